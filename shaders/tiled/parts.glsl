@@ -11,8 +11,11 @@
 }
 //% endfor
 //% elif count
-for (int {{name}} = 0; {{name}} < {{count}}; ++{{name}}) {
+{
+int {{name}} = 0;
+do {
 {{caller()}}
+} while (++{{name}} < {{count}});
 }
 //% endif
 //% endmacro
