@@ -14,6 +14,7 @@ import moderngl
 
 from glfuse.errors import GLError, InputError
 from glfuse.runtime.functions import Functions, Limits
+from glfuse.runtime.workers import naming_new_threads, spread_workers
 
 BACKENDS = ("auto", "egl", "glfw")
 INSTALL_ADVICE = (
@@ -89,7 +90,10 @@ def open_context(backend: str | None = None) -> Context:
         for name in BACKENDS[1:] if backend == "auto" else (backend,):
             try:
                 if name not in _contexts:
-                    _contexts[name] = _open_egl() if name == "egl" else _open_glfw()
+                    with naming_new_threads():
+                        _contexts[name] = _open_egl() if name == "egl" else _open_glfw()
+                    if "llvmpipe" in _contexts[name].renderer.name:
+                        spread_workers()
                 return _contexts[name]
             except Exception as error:  # moderngl raises plain Exception
                 complaints.append(f"  {name}: {error}")

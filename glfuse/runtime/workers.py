@@ -1,0 +1,53 @@
+"""Gives each of a software renderer's compute threads cores of its own.
+
+llvmpipe wakes its threads for every dispatch. Linux tends to queue such short sleepers on the core
+that woke them, so they take turns while the other cores idle.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_THREADS = Path("/proc/self/task")
+_OWN_NAME = Path("/proc/thread-self/comm")
+_WORKER_NAME = b"glfuse-compute"
+
+
+@contextmanager
+def naming_new_threads() -> Iterator[None]:
+    """A thread inherits its parent's name, and of llvmpipe's only the compute threads keep it."""
+    name = None
+    with suppress(OSError):
+        name = _OWN_NAME.read_bytes().removesuffix(b"\n")
+        _OWN_NAME.write_bytes(_WORKER_NAME)
+    try:
+        yield
+    finally:
+        if name is not None:
+            with suppress(OSError):
+                _OWN_NAME.write_bytes(name)
+
+
+def workers() -> list[int]:
+    found = []
+    for name in _THREADS.glob("*/comm"):
+        with suppress(OSError):  # a thread may end meanwhile
+            if name.read_bytes().strip() == _WORKER_NAME:
+                found.append(int(name.parent.name))
+    return sorted(found)
+
+
+def spread_workers() -> None:
+    """Within the cores that they may already use. A system that refuses only runs slower."""
+    threads = workers()
+    if len(threads) < 2 or os.environ.get("GLFUSE_SPREAD_THREADS") == "0":
+        return
+    with suppress(OSError):
+        cores = sorted(set().union(*map(os.sched_getaffinity, threads)))
+        shares = min(len(threads), len(cores))
+        for number, thread in enumerate(threads):
+            os.sched_setaffinity(thread, cores[number % shares :: shares])
+            # Woken, it would push aside the caller, who still holds the lock that it needs.
+            if os.sched_getscheduler(thread) == os.SCHED_OTHER:
+                os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
