@@ -76,7 +76,8 @@ def build_environment() -> None:
     target = f"--python={PYTHON}"
     # Hashes pin every file, so it does not matter which index supplies it.
     locked = ["--require-hashes", "--index-strategy=unsafe-best-match", str(LOCK)]
-    if not succeeds([uv, "pip", "sync", target, *locked], environment):
+    # Without bytecode, every start would parse the libraries again where Python may not cache them.
+    if not succeeds([uv, "pip", "sync", "--compile-bytecode", target, *locked], environment):
         fail(f"could not install the packages. {INDEX_ADVICE}")
     # The build backend is in the lock, so this step fetches nothing.
     editable = ["--no-deps", "--no-build-isolation", "--editable", str(ROOT)]

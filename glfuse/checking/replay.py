@@ -45,7 +45,8 @@ class Replay:
         self.plan, self._context, self._progress = plan, context, progress
         kept = tuple(dispatch for dispatch in plan.dispatches if runs(dispatch.shader))
         self._positions = {dispatch.shader: i for i, dispatch in enumerate(kept)}
-        self._executable = Executable(context, replace(plan, dispatches=kept), True, progress)
+        singly = replace(plan, dispatches=kept, relays=())
+        self._executable = Executable(context, singly, True, progress)
         self._buffers = self._executable.buffers
 
     def close(self) -> None:

@@ -32,7 +32,7 @@ def fuse(
     as_json: bool,
 ) -> None:
     """Plan the dispatches and explain each decision. Needs no OpenGL."""
-    from glfuse.codegen import generate
+    from glfuse.codegen.dispatch import generate
     from glfuse.files import replacing, require_other_file, write_folder
     from glfuse.importers.arrays import fit_shapes
     from glfuse.tuning.cache import plan_for_this_host

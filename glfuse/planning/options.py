@@ -30,6 +30,7 @@ PASSES = {
         "separable",
         "epilogue",
         "recompute",
+        "relay",
     ),
 }
 KEEP_FP32 = "fp16"  # switched off for an operator, it keeps that operator in fp32

@@ -19,6 +19,7 @@ from glfuse.ir.trace import Trace
 from glfuse.kernels.portable import portable_kernel
 from glfuse.planning.borrowed import fuse_like_the_delegate, without_literals
 from glfuse.planning.options import Options
+from glfuse.planning.relays import form_relays
 from glfuse.planning.shaders import dispatch_of, shader_of, stored_as_halves
 from glfuse.planning.targets import Target
 from glfuse.simplify import tuned
@@ -32,8 +33,10 @@ Controls = dict[Tensor, Control]  # by their node's first output
 def plan_portable(model: Model | Graph[Shader], options: Options, target: Target) -> Plan:
     trace = Trace(options.switched_off)
     if isinstance(model, Graph):
-        return _fused_plan(model, {}, options, target, trace)
-    return _plan_operators(model.graph, options, target, trace)
+        return _fused_plan(model, {}, options, replace(target, crew=None), trace)
+    # HLO's loops are steered by its data, so a relay could not count on their length.
+    crew = target.crew if model.is_tflite else None
+    return _plan_operators(model.graph, options, replace(target, crew=crew), trace)
 
 
 def _plan_operators(graph: Graph[Operator], options: Options, target: Target, trace: Trace) -> Plan:
@@ -98,6 +101,6 @@ def _fused_plan(
     )
     copied = {t for d in dispatches if d.control for t in d.shader.bindings.values()}
     halves = stored_as_halves(graph, options, trace) - copied
-    return Plan(
-        graph, dispatches, graph.inputs, graph.outputs, trace, halves, access=target.costs.access
-    )
+    plan = Plan(graph, dispatches, graph.inputs, graph.outputs, trace, halves)
+    relays = form_relays(plan, target.crew, target.costs.relay_lines) if target.crew else ()
+    return replace(plan, access=target.costs.access, relays=relays)

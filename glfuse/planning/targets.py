@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from glfuse.fusion.tuned.costs import Costs
 from glfuse.ir import ops
 from glfuse.ir.ops import Operator
-from glfuse.ir.plan import Access
+from glfuse.ir.plan import Access, Crew
 from glfuse.ir.trace import Refusal
 from glfuse.kernels.portable.tiled import Tile
 from glfuse.planning import tiles
@@ -22,6 +22,7 @@ SOFTWARE = Costs(
     compiling=400,
     most_sums=64,
     most_literals=2400,
+    relay_lines=700,
     access=Access(paired_lanes=True),
 )
 # Faster shaders that take longer to compile, the fastest first. llvmpipe calls a function for
@@ -40,6 +41,7 @@ HARDWARE = Costs(
     compiling=50,
     most_sums=8,
     most_literals=0,
+    relay_lines=0,
     access=Access(),
 )
 
@@ -55,6 +57,7 @@ class Target:
     # Measured choices, by signature. None keeps a depthwise and a pointwise convolution apart.
     choices: Mapping[str, Tile | None] = field(default_factory=dict)
     efforts: tuple[Costs, ...] = ()  # to take in place of `costs`, if compile time allows
+    crew: Crew | None = None  # of a renderer that can run relays
     _estimates: dict[str, dict[Tile, tiles.Estimate]] = field(default_factory=dict, compare=False)
 
     def for_model(self, nodes: Iterable[Operator]) -> "Target":

@@ -1,10 +1,8 @@
 """A plan's tensors in GPU memory."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-import moderngl
 import numpy as np
 
 from glfuse.errors import GLError
@@ -13,10 +11,10 @@ from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.runtime import functions, memory
 from glfuse.runtime.context import Context
-
-Step = Callable[[], object]
+from glfuse.runtime.ranges import Range, Step
 
 _MAX_BYTES = (1 << 31) - 1  # moderngl sizes buffers with a C int
+_FORMATS = {False: functions.RGBA32UI, True: functions.RGBA16F}  # by whether lanes are halves
 
 
 class Buffers:
@@ -24,19 +22,20 @@ class Buffers:
 
     def __init__(self, context: Context, plan: Plan, keep_all: bool, cleanup: ExitStack) -> None:
         self._context, self._plan, self._cleanup = context, plan, cleanup
-        self._places: dict[Tensor, tuple[moderngl.Buffer, int, int]] = {}
-        self._views: dict[Tensor, int] = {}
+        self._ranges: dict[Tensor, Range] = {}
+        self._arenas: dict[tuple[bool, bool], Range] = {}
         self._staging: dict[Tensor, Array] = {}
         alive = memory.lifetimes(plan)
-        self.activation_bytes = self._allocate(dict.fromkeys(alive, (0, 0)) if keep_all else alive)
+        alive = dict.fromkeys(alive, (0, 0)) if keep_all else alive
+        self.activation_bytes = self._allocate(alive, is_constant=False)
         bound = (t for dispatch in plan.dispatches for t in dispatch.shader.bindings.values())
         constants = {t: t.data for t in (*bound, *plan.graph.outputs) if t.data is not None}
-        self._allocate(dict.fromkeys(constants, (0, 0)))
+        self._allocate(dict.fromkeys(constants, (0, 0)), is_constant=True)
         for tensor, values in constants.items():
             self.write(tensor, values)
         self._staging.clear()
 
-    def _allocate(self, alive: dict[Tensor, memory.Lifetime]) -> int:
+    def _allocate(self, alive: dict[Tensor, memory.Lifetime], is_constant: bool) -> int:
         arena = memory.place(self._plan, alive, self._context.limits.alignment)
         complaint = f"{self._context.renderer.name} cannot allocate {arena.size:,} bytes"
         if arena.size > _MAX_BYTES:
@@ -45,7 +44,11 @@ class Buffers:
         self._cleanup.callback(buffer.release)
         if self._context.gl.error == "GL_OUT_OF_MEMORY":
             raise GLError(complaint)
-        self._places |= {tensor: (buffer, *where) for tensor, where in arena.ranges.items()}
+        part = partial(Range, self._context.functions, self._cleanup, buffer)
+        for is_half, texel_format in _FORMATS.items():
+            self._arenas[is_constant, is_half] = part(0, arena.size, texel_format)
+        for tensor, where in arena.ranges.items():
+            self._ranges[tensor] = part(*where, _FORMATS[tensor in self._plan.halves])
         return arena.size
 
     def _staged(self, tensor: Tensor) -> Array:
@@ -64,53 +67,36 @@ class Buffers:
 
     def write_texels(self, tensor: Tensor, texels: Array) -> None:
         if tensor.size:
-            buffer, offset, _ = self._places[tensor]
-            buffer.write(texels, offset)
+            place = self._ranges[tensor]
+            place.buffer.write(texels, place.offset)
 
     def read(self, tensor: Tensor) -> Array:
         return tensor.layout.unpack(self.read_texels(tensor)).reshape(tensor.shape)
 
     def __contains__(self, tensor: Tensor) -> bool:
-        return tensor in self._places
+        return tensor in self._ranges
 
     def read_texels(self, tensor: Tensor) -> Array:
         """As stored: (slice, pixel, lane), spare lanes included."""
         texels = self._blank(tensor)
         if tensor.size:
-            buffer, offset, size = self._places[tensor]
-            buffer.read_into(texels, size, offset)
+            place = self._ranges[tensor]
+            place.buffer.read_into(texels, place.size, place.offset)
         return texels
 
-    def clearing(self, tensor: Tensor) -> Step:
-        buffer, offset, size = self._places[tensor]
-        return partial(buffer.clear, size, offset)
+    def range_of(self, tensor: Tensor) -> Range:
+        return self._ranges[tensor]
+
+    def arena(self, is_constant: bool, is_half: bool) -> Range:
+        """All the constants or all the activations, as texels of one size."""
+        return self._arenas[is_constant, is_half]
+
+    @property
+    def longest_arena_bytes(self) -> int:
+        return max(arena.size for arena in self._arenas.values())
 
     def copying(self, tensor: Tensor, target: "Buffers", twin: Tensor) -> Step:
         """Copies within the GPU, to a tensor of the same type."""
-        (old, start, size), (new, offset, _) = self._places[tensor], target._places[twin]
-        return partial(self._context.gl.copy_buffer, new, old, size, start, offset)
-
-    def storage_binding(self, tensor: Tensor, slot: int) -> Step:
-        buffer, offset, size = self._places[tensor]
-        return partial(buffer.bind_to_storage_buffer, slot, offset, size)
-
-    def texture_binding(self, tensor: Tensor, unit: int) -> tuple[Step, Step]:
-        gl = self._context.functions
-        return (
-            partial(gl.active_texture, functions.TEXTURE0 + unit),
-            partial(gl.bind_texture, functions.TEXTURE_BUFFER, self._view(tensor)),
-        )
-
-    def image_binding(self, tensor: Tensor, unit: int) -> Step:
-        whole = self._view(tensor), 0, False, 0, functions.READ_ONLY, self._format(tensor)
-        return partial(self._context.functions.bind_image, unit, *whole)
-
-    def _format(self, tensor: Tensor) -> int:
-        return functions.RGBA16F if tensor in self._plan.halves else functions.RGBA32UI
-
-    def _view(self, tensor: Tensor) -> int:
-        if tensor not in self._views:
-            gl, (buffer, offset, size) = self._context.functions, self._places[tensor]
-            self._views[tensor] = gl.create_view(buffer.glo, self._format(tensor), offset, size)
-            self._cleanup.callback(gl.delete_view, self._views[tensor])
-        return self._views[tensor]
+        old, new = self._ranges[tensor], target._ranges[twin]
+        copy = self._context.gl.copy_buffer
+        return partial(copy, new.buffer, old.buffer, old.size, old.offset, new.offset)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import moderngl
 
-from glfuse.codegen import Source, describe_line
+from glfuse.codegen.source import Source, describe_line
 from glfuse.errors import GLError, ShaderError
-from glfuse.ir.kernel import MAX_ITERATIONS
+from glfuse.ir.kernel import MAX_ITERATIONS, Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.plan import Dispatch, Plan
 from glfuse.runtime.context import Context
@@ -21,13 +21,11 @@ _COMPLAINT = re.compile(
 
 
 @contextmanager
-def compiled(
-    context: Context, dispatch: Dispatch, source: Source
-) -> Iterator[moderngl.ComputeShader]:
+def compiled(context: Context, shader: Shader, source: Source) -> Iterator[moderngl.ComputeShader]:
     """Identical shaders compile once, and live for as long as any program uses them."""
     text = source.text
     if text not in context.shaders:
-        context.shaders[text] = _compile(context, dispatch, source)
+        context.shaders[text] = _compile(context, shader, source)
     context.shader_users[text] += 1
     try:
         yield context.shaders[text]
@@ -38,17 +36,17 @@ def compiled(
             context.shaders.pop(text).release()
 
 
-def _compile(context: Context, dispatch: Dispatch, source: Source) -> moderngl.ComputeShader:
+def _compile(context: Context, shader: Shader, source: Source) -> moderngl.ComputeShader:
     try:
         return context.gl.compute_shader(source.text)
     except moderngl.Error as error:
         found = _COMPLAINT.search(str(error))
         if found is None:
             log = " ".join(str(error).split())
-            raise ShaderError(f"the shader of {dispatch.shader} does not link: {log}") from None
+            raise ShaderError(f"the shader of {shader} does not link: {log}") from None
         line = source.lines[min(max(int(found[1]), 1), len(source.lines)) - 1]
         complaint = found[2].removeprefix("error: ")
-        raise ShaderError(describe_line(dispatch.shader, line, complaint)) from None
+        raise ShaderError(describe_line(shader, line, complaint)) from None
 
 
 def require_within_limits(context: Context, plan: Plan, dispatch: Dispatch, source: Source) -> None:

@@ -13,8 +13,9 @@ from typing import Any
 import moderngl
 
 from glfuse.errors import GLError, InputError
+from glfuse.ir.plan import Crew
 from glfuse.runtime.functions import Functions, Limits
-from glfuse.runtime.workers import naming_new_threads, spread_workers
+from glfuse.runtime.workers import crew_of, naming_new_threads, spread_workers
 
 BACKENDS = ("auto", "egl", "glfw")
 INSTALL_ADVICE = (
@@ -32,6 +33,7 @@ class Renderer:
     vendor: str
     version: str  # of OpenGL and of the driver
     backend: str
+    crew: Crew | None = None  # of llvmpipe, which can run relays
 
 
 class Context:
@@ -47,8 +49,8 @@ class Context:
             loader: Any = gl.mglo._context
             self.functions = Functions(loader.load_opengl_function)
             self.limits = Limits.query(self.functions)
-            names = (str(gl.info[f"GL_{key}"]) for key in ("RENDERER", "VENDOR", "VERSION"))
-            self.renderer = Renderer(*names, backend)  # type: ignore[call-arg]
+            name, vendor, version = (gl.info[f"GL_{k}"] for k in ("RENDERER", "VENDOR", "VERSION"))
+            self.renderer = Renderer(name, vendor, version, backend, crew_of(name, gl.extensions))
 
     @property
     def is_inherited(self) -> bool:
@@ -92,7 +94,7 @@ def open_context(backend: str | None = None) -> Context:
                 if name not in _contexts:
                     with naming_new_threads():
                         _contexts[name] = _open_egl() if name == "egl" else _open_glfw()
-                    if "llvmpipe" in _contexts[name].renderer.name:
+                    if _contexts[name].renderer.crew:
                         spread_workers()
                 return _contexts[name]
             except Exception as error:  # moderngl raises plain Exception

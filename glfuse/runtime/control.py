@@ -8,7 +8,8 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.plan import Plan
 from glfuse.ir.rounds import run_loop
 from glfuse.ir.tensor import Tensor
-from glfuse.runtime.buffers import Buffers, Step
+from glfuse.runtime.buffers import Buffers
+from glfuse.runtime.ranges import Step
 
 
 class Region(Protocol):

@@ -7,26 +7,22 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
 
-from glfuse.codegen import generate
 from glfuse.errors import GLError, InputError
 from glfuse.ir.layout import Array
-from glfuse.ir.plan import Dispatch, Plan
+from glfuse.ir.plan import Dispatch, Plan, Relay
 from glfuse.ir.tensor import Tensor
 from glfuse.progress import Progress, silent
 from glfuse.runtime import functions
-from glfuse.runtime.buffers import Buffers, Step
-from glfuse.runtime.compiler import compiled, require_within_limits
+from glfuse.runtime.buffers import Buffers
+from glfuse.runtime.companion import companion_for, record_together
+from glfuse.runtime.compiler import compiled
 from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
+from glfuse.runtime.launches import Launch, launch_of
+from glfuse.runtime.ranges import Step
+from glfuse.runtime.relays import Relays, can_relay
 
-# A barrier names how the data will be used *next*. Shaders fetch what earlier ones stored, and
-# store over what earlier ones used; the host then reads, writes and clears the buffer.
-_BETWEEN_DISPATCHES = (
-    functions.TEXTURE_FETCH_BARRIER
-    | functions.SHADER_IMAGE_ACCESS_BARRIER
-    | functions.SHADER_STORAGE_BARRIER
-)
-_BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER
+_BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
 
 
 class Executable:
@@ -40,16 +36,39 @@ class Executable:
         self._release = weakref.finalize(self, _release, context, self._cleanup)
         self._release.atexit = False
         self._progress: Progress | None = progress
+        self._relays: Relays | None = None
+        self._by_dispatch: list[list[Step]] | None = None
         try:
             with context.current():
                 self.buffers = Buffers(context, plan, keep_all, self._cleanup)
-                self._clearings = [self.buffers.clearing(t) for t in _not_wholly_written(plan)]
-                self._steps = [self._record(d) for d in progress(plan.dispatches, "compiling")]
+                gapped = map(self.buffers.range_of, _not_wholly_written(plan))
+                self._clearings = [place.clearing() for place in gapped]
+                if can_relay(context, plan, self.buffers):
+                    self._relays = Relays(context, plan, self.buffers, self._cleanup)
+                    self._steps = self._record_relays(self._relays, progress)
+                else:
+                    self._steps = self._singly(progress)
                 if (error := context.gl.error) != "GL_NO_ERROR":
                     raise GLError(f"{context.renderer.name} could not load the program: {error}")
         except BaseException:
             self.close()
             raise
+
+    def _record_relays(self, relays: Relays, progress: Progress) -> list[list[Step]]:
+        launches = [
+            relays.launch(part) if isinstance(part, Relay) else self._launch(part)
+            for part in self.plan.launches
+        ]
+        if companion := companion_for(self.context, launches, self._cleanup):
+            steps = record_together(self.context, companion, launches, self._cleanup, progress)
+            return [[relays.reset, *steps]]
+        return [[relays.reset], *map(self._compiled, progress(launches, "compiling"))]
+
+    def _singly(self, progress: Progress = silent) -> list[list[Step]]:
+        """A launch for each dispatch. A plan with relays compiles these only if they are needed."""
+        if self._by_dispatch is None:
+            self._by_dispatch = list(map(self._record, progress(self.plan.dispatches, "compiling")))
+        return self._by_dispatch
 
     def _record(self, dispatch: Dispatch) -> list[Step]:
         if control := dispatch.control:
@@ -59,16 +78,14 @@ class Executable:
             ]
             settle = partial(self.context.functions.memory_barrier, _BEFORE_HOST_ACCESS)
             return [settle, control_step(control.op, dispatch.shader, self.buffers, regions)]
-        source = generate(self.plan, dispatch, self.context.limits.texture_texels)
-        require_within_limits(self.context, self.plan, dispatch, source)
-        program = self._cleanup.enter_context(compiled(self.context, dispatch, source))
-        steps: list[Step] = []
-        for unit, tensor in enumerate(source.sampled):
-            steps += self.buffers.texture_binding(tensor, unit)
-        steps += (self.buffers.image_binding(t, unit) for unit, t in enumerate(source.images))
-        steps += (self.buffers.storage_binding(t, slot) for slot, t in enumerate(source.stored))
-        barrier = partial(self.context.functions.memory_barrier, _BETWEEN_DISPATCHES)
-        return [*steps, partial(program.run, *dispatch.groups), barrier]
+        return self._compiled(self._launch(dispatch))
+
+    def _launch(self, dispatch: Dispatch) -> Launch:
+        return launch_of(self.context, self.plan, self.buffers, dispatch)
+
+    def _compiled(self, launch: Launch) -> list[Step]:
+        program = self._cleanup.enter_context(compiled(self.context, launch.shader, launch.source))
+        return launch.steps(self.context, program)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Takes and returns the values of the graph's inputs and outputs."""
@@ -80,6 +97,9 @@ class Executable:
                 for step in steps:
                     step()
             self.context.functions.memory_barrier(_BEFORE_HOST_ACCESS)
+            if self._relays and self._relays.overran():
+                self._relays, self._steps = None, self._singly()
+                return self.run(inputs)
             return [self.buffers.read(tensor) for tensor in self.plan.graph.outputs]
 
     def execute(self) -> None:
@@ -99,8 +119,8 @@ class Executable:
 
     def dispatch(self, position: int) -> float:
         """Run one dispatch and wait for it; the seconds that it took."""
-        start = time.perf_counter()
-        for step in self._steps[position]:
+        steps, start = self._singly()[position], time.perf_counter()
+        for step in steps:
             step()
         self.context.functions.memory_barrier(_BEFORE_HOST_ACCESS)
         self.context.gl.finish()

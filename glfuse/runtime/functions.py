@@ -1,4 +1,4 @@
-"""The few OpenGL calls that moderngl lacks: texture buffers and some limits."""
+"""The few OpenGL calls that moderngl lacks: texture buffers, images and some limits."""
 
 import ctypes
 from collections.abc import Callable
@@ -11,7 +11,9 @@ from glfuse.ir.layout import Size3
 TEXTURE0 = 0x84C0
 TEXTURE_BUFFER = 0x8C2A
 RGBA32UI = 0x8D70
+RGBA32I = 0x8D82
 RGBA16F = 0x881A
+DISPATCH_INDIRECT_BUFFER = 0x90EE
 READ_ONLY = 0x88B8
 TEXTURE_FETCH_BARRIER = 0x0008
 SHADER_IMAGE_ACCESS_BARRIER = 0x0020
@@ -29,11 +31,20 @@ class Functions:
         image_binding = c_uint, c_uint, c_int, c_ubyte, c_int, c_uint, c_uint
         self.bind_image = function("glBindImageTexture", *image_binding)
         self.memory_barrier = function("glMemoryBarrier", c_uint)
+        self._use_program = function("glUseProgram", c_uint)
+        self._bind_buffer = function("glBindBuffer", c_uint, c_uint)
+        self._launch = function("glDispatchComputeIndirect", c_ssize_t)
         self._generate = function("glGenTextures", c_int, POINTER(c_uint))
         self._delete = function("glDeleteTextures", c_int, POINTER(c_uint))
         self._view = function("glTexBufferRange", c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
         self._get = function("glGetInteger64v", c_uint, POINTER(c_uint64))
         self._get_indexed = function("glGetIntegeri_v", c_uint, c_uint, POINTER(c_int))
+
+    def launch_indirectly(self, program: int, groups: int) -> None:
+        """Unlike moderngl's, this call lets other Python threads run meanwhile."""
+        self._use_program(program)
+        self._bind_buffer(DISPATCH_INDIRECT_BUFFER, groups)
+        self._launch(0)
 
     def create_view(self, buffer: int, texel_format: int, offset: int, size: int) -> int:
         """A texture that reads a range of a buffer."""

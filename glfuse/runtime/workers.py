@@ -1,17 +1,33 @@
-"""Gives each of a software renderer's compute threads cores of its own.
+"""Counts llvmpipe's compute threads, and gives each cores of its own.
 
 llvmpipe wakes its threads for every dispatch. Linux tends to queue such short sleepers on the core
 that woke them, so they take turns while the other cores idle.
 """
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from glfuse.ir.plan import Crew
+
+_LLVMPIPE = re.compile(r"llvmpipe \(.*\b(128|256|512) bits\)")
+_MOST_THREADS = 32  # llvmpipe's own limit
 _THREADS = Path("/proc/self/task")
 _OWN_NAME = Path("/proc/thread-self/comm")
 _WORKER_NAME = b"glfuse-compute"
+
+
+def crew_of(renderer: str, extensions: Collection[str]) -> Crew | None:
+    """A wrong number of threads would only cost speed."""
+    found = _LLVMPIPE.match(renderer)
+    if found is None or "GL_ARB_shader_ballot" not in extensions:
+        return None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("LP_NUM_THREADS", "")
+    threads = min(int(asked) if asked.isdecimal() else _MOST_THREADS, cores or 1)
+    return Crew(max(threads, 1), int(found[1]) // 32)
 
 
 @contextmanager

@@ -76,7 +76,9 @@ def store_choices(renderer: "Renderer", choices: Mapping[str, Tile | None]) -> N
 def target_for(renderer: "Renderer") -> Target:
     is_software = any(name in renderer.name.lower() for name in _SOFTWARE_RENDERERS)
     choices = load_choices(renderer)
-    return Target(SOFTWARE, choices, SOFTWARE_EFFORTS) if is_software else Target(HARDWARE, choices)
+    if not is_software:
+        return Target(HARDWARE, choices)
+    return Target(SOFTWARE, choices, SOFTWARE_EFFORTS, renderer.crew)
 
 
 def plan_for_this_host(model: Model | Graph[Shader], options: Options) -> Plan:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
-from glfuse.codegen import generate
+from glfuse.codegen.dispatch import generate
 from glfuse.errors import GLError
 from glfuse.ir import ops
 from glfuse.ir.layout import Array

@@ -67,13 +67,14 @@ vec4 read_{{name}}(int i) { return uint(i) < {{length}}u ? {{name}}[i] : vec4(0.
 void write_{{name}}(int i, vec4 value) { if (uint(i) < {{length}}u) {{name}}[i] = value; }
 
 //: opening
+//% from "generator/numbering.glsl" import place_of
 void main() {
 //% if flat
 uint invocation = gl_GlobalInvocationID.x{{" + gl_WorkGroupID.y * %du" % (groups[0] * workgroup[0]) if groups[1] > 1}};
 //% if ragged
 if (invocation >= {{workload[0] * workload[1] * workload[2]}}u) return;
 //% endif
-ivec3 gid = ivec3(invocation % {{workload[0]}}u, invocation / {{workload[0]}}u % {{workload[1]}}u, invocation / {{workload[0] * workload[1]}}u);
+ivec3 gid = {{place_of(workload)}};
 //% else
 ivec3 gid = ivec3(gl_GlobalInvocationID);
 //% if not shared
@@ -87,6 +88,8 @@ for (uint i = gl_LocalInvocationIndex; i < {{length}}u; i += {{workgroup[0] * wo
 //% if shared
 barrier();
 //% endif
+
+//: values
 //% for T in values
 {{T}} value_{{loop.index0}} = {{T}}(0);
 //% endfor
@@ -95,4 +98,3 @@ barrier();
 //% for position in range(stores)
 {{"if (all(lessThan(gid, ivec3%s))) " % (workload,) if shared}}$output_data_{{position}}[gid.x, gid.y, gid.z] = value_{{position}}$;
 //% endfor
-}

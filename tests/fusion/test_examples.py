@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.codegen import generate
+from glfuse.codegen.dispatch import generate
 from glfuse.errors import DelegateError
 from glfuse.files import bundled
 from glfuse.importers import open_model

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.codegen import generate
+from glfuse.codegen.dispatch import generate
 from glfuse.importers import examples, open_model
 from glfuse.ir.trace import Trace
 from glfuse.simplify.xla.rng import decompose_rng

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from glfuse.fusion.tuned.costs import Costs, invocations
 from glfuse.fusion.tuned.grouping import Group
 from glfuse.ir.code import Code, Line, Template, braced, edited, expand, identifiers
 from glfuse.ir.graph import joined_origins
@@ -10,7 +11,7 @@ from glfuse.ir.literals import parameter_literal
 from glfuse.ir.tensor import Tensor
 
 
-def assemble(group: Group) -> Shader:
+def assemble(group: Group, costs: Costs) -> Shader:
     members = [*group.recomputed[::-1], *filter(None, [group.root]), *group.tail[::-1]]
     if len(members) == 1:
         return members[0]
@@ -35,7 +36,7 @@ def assemble(group: Group) -> Shader:
         host.kernel.workgroup,
         objects=writer.objects,
         functions=tuple(functions),
-        iterations=max(member.kernel.iterations for member in members),
+        iterations=max(host.kernel.iterations, round(group.iterations / invocations(host, costs))),
         portable=all(member.kernel.portable for member in members),
     )
     ordered = sorted(members, key=lambda member: member.last_origin)

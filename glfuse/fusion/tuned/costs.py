@@ -22,6 +22,7 @@ class Costs:
     compiling: float  # of one statement, as the time per run that would justify it
     most_sums: int  # vec4 accumulators in a tile
     most_literals: int  # weights written into one shader
+    relay_lines: int  # of code in one relay; compile time grows faster than their number
     access: Access  # that these figures are for
 
 

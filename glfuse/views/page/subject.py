@@ -54,7 +54,9 @@ def timed(
         for number, variant in enumerate(variants):
             try:
                 require_runnable(variant.plan)
-                executable = Executable(context, variant.plan, progress=progress)
+                executable = Executable(
+                    context, replace(variant.plan, relays=()), progress=progress
+                )
                 cleanup.enter_context(closing(executable))
                 executable.run(inputs := stored_inputs(variant.plan, arrays))
                 loaded[number] = executable, inputs

@@ -1,0 +1,95 @@
+// One shader that runs several dispatches, its legs, in order. Each workgroup is one vector of the
+// renderer, and takes chunks of a leg's invocations until none is left.
+
+//: header
+#version 430
+#extension GL_ARB_shader_ballot : require
+layout(local_size_x = {{lanes}}) in;
+// A leg's tally counts the chunks that were asked for, and from bit 16 those that are finished.
+layout(std430, binding = 0) coherent buffer tally_block { int overrun, tallies[]; };
+// The first leg's number; then for each circuit its rounds, and where its legs' buffers start.
+layout(binding = 0) uniform isamplerBuffer schedule;
+ivec4 {% for row in range(rows) %}{{", " if row}}starts{{row}}{% endfor %};
+
+//: reader
+//% if is_image
+layout(binding = {{slot}}, {{"rgba16f" if half else "rgba32ui"}}) coherent readonly uniform {{"" if half else "u"}}imageBuffer {{name}};
+//% else
+layout(binding = {{slot}}) uniform {{"" if half else "u"}}samplerBuffer {{name}};
+//% endif
+
+//: writer
+layout(std430, binding = {{slot}}) coherent buffer {{name}}_block { {{"uvec2" if half else "dvec2"}} {{name}}[]; };
+//% if half
+void write_{{name}}(int i, vec4 value) { {{name}}[i] = uvec2(packHalf2x16(value.xy), packHalf2x16(value.zw)); }
+//% else
+void write_{{name}}(int i, uvec4 bits) { {{name}}[i] = dvec2(packDouble2x32(bits.xy), packDouble2x32(bits.zw)); }
+//% endif
+
+//: main
+//% macro run(leg)
+// A workgroup waits only for chunks that another is working on, and gives up when its patience
+// ends. Whoever finishes the last chunk goes on, so the work gets done in any order of threads.
+{
+  int request = int(is_ready), taken = 0;
+  do {
+    int tally = 0;
+    memoryBarrier();
+    if (gl_LocalInvocationIndex == 0u) tally = atomicAdd(tallies[leg], request);
+    tally = readFirstInvocationARB(tally);
+    memoryBarrier();
+    is_ready = tally + request >> 16 == {{leg.chunks}};
+    int chunk = tally & 0xffff;
+    request = request != 0 && chunk < {{leg.chunks}} ? 0x10001 : 0;
+    //% if leg.chunks > 2
+    // Two workgroups start from opposite ends, so each mostly reads what it has stored itself.
+    if (gl_NumWorkGroups.x == 2u) chunk = gl_WorkGroupID.x == 0u ? taken : {{leg.chunks - 1}} - taken;
+    ++taken;
+    //% endif
+    if (request != 0) {
+      // The tally is never negative. Depending on it keeps every read after the wait.
+      //% for row in range(leg.rows)
+      starts{{row}} = texelFetch(schedule, place + {{row}} + (tally >> 31));
+      //% endfor
+      uint next = uint(chunk * {{leg.chunk_size}});
+      //% if leg.chunk_size > lanes
+      uint end = min(next + {{leg.chunk_size}}u, {{leg.invocations}}u);
+      do {
+      //% endif
+      // Lanes past the end repeat the last invocation.
+      uint invocation = min(next + gl_LocalInvocationIndex, {{leg.invocations - 1}}u);
+      {{names[leg]}}({{place_of(leg.dispatch.shader.workload)}});
+      //% if leg.chunk_size > lanes
+      } while ((next += {{lanes}}u) < end);
+      //% endif
+    } else {
+      patience -= {{leg.idle_iterations}};
+    }
+  } while (request != 0 || !is_ready && patience > 0);
+  ++leg;
+  place += {{leg.rows}};
+}
+//% endmacro
+//% from "generator/numbering.glsl" import place_of
+void main() {
+int leg = texelFetch(schedule, 0).x, place = 1, patience = {{patience}};
+bool is_ready = true;
+//% for circuit in circuits
+//% if circuit.is_loop
+{
+int rounds = texelFetch(schedule, place++).x;
+do {
+//% endif
+//% for leg in circuit.rounds[0]
+{{run(leg)}}
+//% endfor
+//% if circuit.is_loop
+} while (--rounds > 0);
+}
+//% endif
+//% endfor
+// A loop that cannot take a second turn shows that the driver has stopped looping.
+int turns = 0;
+do ++turns; while (turns < 2 + (leg >> 31));
+if (turns < 2 || gl_SubGroupSizeARB != {{lanes}}u) overrun = 1;
+}
