@@ -33,10 +33,10 @@ Controls = dict[Tensor, Control]  # by their node's first output
 def plan_portable(model: Model | Graph[Shader], options: Options, target: Target) -> Plan:
     trace = Trace(options.switched_off)
     if isinstance(model, Graph):
-        return _fused_plan(model, {}, options, replace(target, crew=None), trace)
+        return _fused_plan(model, {}, options, target.without_relays(), trace)
     # HLO's loops are steered by its data, so a relay could not count on their length.
-    crew = target.crew if model.is_tflite else None
-    return _plan_operators(model.graph, options, replace(target, crew=crew), trace)
+    target = target if model.is_tflite else target.without_relays()
+    return _plan_operators(model.graph, options, target, trace)
 
 
 def _plan_operators(graph: Graph[Operator], options: Options, target: Target, trace: Trace) -> Plan:

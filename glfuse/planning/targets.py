@@ -14,23 +14,30 @@ from glfuse.planning import tiles
 # Measured on Mesa 22's llvmpipe, where a fetch is eight scattered loads and a shuffle, and a store
 # goes a word at a time.
 SOFTWARE = Costs(
-    store=4.5,
-    product=0.27,
-    invocation=5,
+    store=4,
+    product=0.21,
+    invocation=2,
     dispatch=130_000,  # mostly the time to wake its threads
     lanes=6,
-    compiling=400,
+    compiling=500,
     most_sums=64,
     most_literals=2400,
-    relay_lines=700,
+    relay_lines=800,
     access=Access(paired_lanes=True),
 )
-# Faster shaders that take longer to compile, the fastest first. llvmpipe calls a function for
-# texelFetch, but inlines imageLoad.
-SOFTWARE_EFFORTS = tuple(
-    replace(SOFTWARE, compiling=compiling, access=Access(images, paired_lanes=True))
-    for compiling, images in ((40, True), (100, True), (200, True), (120, False), (240, False))
+# Faster shaders that take longer to compile, the fastest first.
+_EFFORTS = tuple(
+    replace(SOFTWARE, compiling=compiling, access=Access(images, True), relay_lines=lines)
+    for compiling, images, lines in (
+        (60, True, 4000),
+        (100, True, 2500),
+        (200, True, 2000),
+        (240, True, 1400),
+        (240, False, 1400),
+        (320, False, 1000),
+    )
 )
+_LEG = 20_000  # a dispatch within a relay, with its share of the launch
 # Not measured: small tiles, which any GPU's registers hold, and little recomputation.
 HARDWARE = Costs(
     store=2,
@@ -45,10 +52,10 @@ HARDWARE = Costs(
     access=Access(),
 )
 
-# About what the real delegate spends on compiling one operator, in statements.
-_STATEMENTS_PER_OPERATOR = 170
+# What one core compiles in about half the time that the real delegate spends on an operator.
+_STATEMENTS_PER_OPERATOR = 105
 _STATEMENTS_PER_SHADER = 60  # the cost of an empty one
-_IMAGE_FACTOR = 1.55
+_LINES_THAT_DOUBLE = 2500  # in a relay of this length, each statement takes twice as long
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ class Target:
     choices: Mapping[str, Tile | None] = field(default_factory=dict)
     efforts: tuple[Costs, ...] = ()  # to take in place of `costs`, if compile time allows
     crew: Crew | None = None  # of a renderer that can run relays
-    _estimates: dict[str, dict[Tile, tiles.Estimate]] = field(default_factory=dict, compare=False)
+    _estimates: dict[tuple[str, Access], dict[Tile, tiles.Estimate]] = field(
+        default_factory=dict, compare=False
+    )
 
     def for_model(self, nodes: Iterable[Operator]) -> "Target":
         """With the greatest effort that starts about as soon as the delegate would.
@@ -70,19 +79,27 @@ class Target:
         distinct = {tiles.signature(node): node for node in tiled}
         for costs in self.efforts if tiled else ():
             target = replace(self, costs=costs, efforts=())
-            each = (
-                target.estimate(n).statements + _STATEMENTS_PER_SHADER for n in distinct.values()
-            )
-            statements = sum(each) * (_IMAGE_FACTOR if costs.access.images else 1)
-            if (
-                statements <= _STATEMENTS_PER_OPERATOR * len(tiled)
-                or distinct.keys() <= self.choices.keys()
+            if distinct.keys() <= self.choices.keys() or (
+                target._compile_time(distinct.values()) <= _STATEMENTS_PER_OPERATOR * len(tiled)
             ):
                 return target
         return replace(self, efforts=())
 
+    def without_relays(self) -> "Target":
+        base, *efforts = (
+            replace(costs, dispatch=SOFTWARE.dispatch) for costs in (self.costs, *self.efforts)
+        )
+        return Target(base, self.choices, tuple(efforts)) if self.crew else self
+
+    def _compile_time(self, nodes: Iterable[Operator]) -> float:
+        statements = sum(self.estimate(node).statements + _STATEMENTS_PER_SHADER for node in nodes)
+        if self.crew is None:
+            return statements
+        cores = min(self.crew.threads, 2)
+        return statements * (1 + self.costs.relay_lines / _LINES_THAT_DOUBLE) / cores
+
     def estimates(self, node: Operator) -> dict[Tile, tiles.Estimate]:
-        key = tiles.signature(node)
+        key = tiles.signature(node), self.costs.access
         if key not in self._estimates:
             options = tiles.candidates(node, self.costs)
             self._estimates[key] = {
@@ -107,6 +124,15 @@ class Target:
         separate = sum(self.estimate(node).total(self.costs) for node in apart)
         message = f"one shader would cost {together:,.0f} fetches, two cost {separate:,.0f}"
         return Refusal("too_costly", message) if together > separate else None
+
+
+def software_target(choices: Mapping[str, Tile | None], crew: Crew | None) -> Target:
+    if crew is None:
+        return Target(SOFTWARE, choices, _EFFORTS)
+    # At the end of a leg, about half the crew waits for the last vector.
+    idle = (crew.threads + 1) * crew.lanes // 2
+    base, *efforts = (replace(costs, dispatch=_LEG, lanes=idle) for costs in (SOFTWARE, *_EFFORTS))
+    return Target(base, choices, tuple(efforts), crew)
 
 
 def unfused_target() -> Target:

@@ -17,7 +17,7 @@ from glfuse.ir.plan import Plan
 from glfuse.kernels.portable.tiled import Tile
 from glfuse.planning.modes import make_plan
 from glfuse.planning.options import Options
-from glfuse.planning.targets import HARDWARE, SOFTWARE, SOFTWARE_EFFORTS, Target
+from glfuse.planning.targets import HARDWARE, Target, software_target
 
 if TYPE_CHECKING:
     from glfuse.runtime.context import Renderer
@@ -76,9 +76,7 @@ def store_choices(renderer: "Renderer", choices: Mapping[str, Tile | None]) -> N
 def target_for(renderer: "Renderer") -> Target:
     is_software = any(name in renderer.name.lower() for name in _SOFTWARE_RENDERERS)
     choices = load_choices(renderer)
-    if not is_software:
-        return Target(HARDWARE, choices)
-    return Target(SOFTWARE, choices, SOFTWARE_EFFORTS, renderer.crew)
+    return software_target(choices, renderer.crew) if is_software else Target(HARDWARE, choices)
 
 
 def plan_for_this_host(model: Model | Graph[Shader], options: Options) -> Plan:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from glfuse.ir.layout import Shape, divide_up
@@ -91,3 +91,42 @@ class Patch:
                 f"first.{a} + {i} < {n}" for a, i, n, step in sides if i >= (n % step or step)
             ]
             yield pixel, across, down, checks
+
+
+@dataclass(frozen=True)
+class Strip(Patch):
+    """A tall patch, which a loop slides down: a turn reads one stride of rows, and ends one row."""
+
+    @property
+    def open_rows(self) -> int:
+        """The output rows whose windows share an input row."""
+        return divide_up(self.window.size[0], self.window.stride[0])
+
+    @property
+    def first_turn(self) -> int:
+        """Turns that would read only the padding above the map are left out."""
+        above = self.window.before[0] // self.window.stride[0] if self.down == 1 else 0
+        return min(above, self.open_rows - 1)
+
+    @property
+    def turns(self) -> int:
+        return self.rows + self.open_rows - 1 - self.first_turn
+
+    def age_of(self, tap: int) -> int:
+        """The turns since a window was opened, when it comes to a tap."""
+        return tap // self.window.size[1] // self.window.stride[0]
+
+    def _offsets(self, axis: int) -> dict[int, list[tuple[int, int]]]:
+        if axis:
+            return super()._offsets(axis)
+        height, stride = self.window.size[0], self.window.stride[0]
+        return {top: [(0, row) for row in range(top, height, stride)] for top in range(stride)}
+
+    def _check(self, axis: int, offset: int) -> str:
+        return super()._check(axis, offset) if axis else f"uint(at.y) < {self.source[1]}u"
+
+    def places_in_row(self) -> Iterator[tuple[int, list[str]]]:
+        """Each pixel of the `row` that a turn ends, and the checks that it is one to store."""
+        below = [f"row < {self.target[1]}"] if self.target[1] % self.rows else []
+        for pixel, _, _, checks in islice(self.places(), self.columns):
+            yield pixel, ["row >= first.y", *below, *checks]

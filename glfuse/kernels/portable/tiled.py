@@ -13,7 +13,7 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.kernels import indexing
 from glfuse.kernels.portable.elementwise import elementwise_kernel
-from glfuse.kernels.portable.patches import Patch
+from glfuse.kernels.portable.patches import Patch, Strip
 from glfuse.kernels.spatial import map_shapes
 from glfuse.kernels.weights import grouped_by_output
 from glfuse.shader_library import render
@@ -30,6 +30,7 @@ class Tile:
     slices: int = 1
     literals: bool = False  # the weights are written into the shader, so it takes all slices
     workgroup: int | None = None
+    slides: bool = False  # down its rows in a loop, rather than holding them all at once
 
 
 Tiling = Callable[[Operator], Tile]
@@ -61,7 +62,8 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
 
 def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile) -> Kernel:
     patch = patch_of(op, node, tile)
-    code = render("tiled/depthwise.glsl", patch=patch, tap=lambda: "$taps[next_tap++]$")
+    template = "tiled/sliding.glsl" if tile.slides else "tiled/depthwise.glsl"
+    code = render(template, patch=patch, tap=lambda: "$taps[next_tap++]$")
     objects = {"taps": grouped_by_output(op, 1, with_bias=True)}
     workload = patch.across, patch.down * patch.target[0], node.output.layout.slices
     return _tiled(Kernel(code, _OWN, objects=objects, iterations=patch.turns), workload, tile)
@@ -114,7 +116,8 @@ def matmul_kernel(node: Operator, tile: Tile) -> Kernel:
 
 
 def patch_of(op: ops.Depthwise, node: Operator, tile: Tile) -> Patch:
-    return Patch(op.window, node.inputs[0].shape, node.output.shape, tile.columns, tile.rows)
+    kind = Strip if tile.slides else Patch
+    return kind(op.window, node.inputs[0].shape, node.output.shape, tile.columns, tile.rows)
 
 
 def _summing(weights: Tensor, layout: Layout, tile: Tile) -> dict[str, Any]:
