@@ -85,6 +85,10 @@ class Target:
                 return target
         return replace(self, efforts=())
 
+    def utmost(self) -> "Target":
+        """With the fastest shaders, however long they take to compile."""
+        return replace(self, costs=(*self.efforts, self.costs)[0], efforts=())
+
     def without_relays(self) -> "Target":
         base, *efforts = (
             replace(costs, dispatch=SOFTWARE.dispatch) for costs in (self.costs, *self.efforts)

@@ -7,27 +7,16 @@ from typing import NamedTuple
 
 from glfuse.fusion.tuned.costs import Costs
 from glfuse.ir import ops
-from glfuse.ir.layout import LANES, divide_up
+from glfuse.ir.layout import divide_up
 from glfuse.ir.ops import Operator
-from glfuse.kernels.portable.patches import Strip
-from glfuse.kernels.portable.tiled import Tile, patch_of
+from glfuse.kernels.portable.tiled import Tile
+from glfuse.planning.work import work_of
 
 _COLUMNS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16)
 _ROWS = (1, 2, 3, 4)
 _STRIPS = (1, 2, 3, 4, 6, 8)  # above one another
+_STEPS = (1, 2, 4, 8)  # of a reduction in one turn, or the rows of a softmax
 _MOST_SLICES = 16
-
-
-class Work(NamedTuple):
-    fetches: float = 0
-    products: float = 0  # of two vec4
-    stores: float = 0
-
-    def times(self, factor: float) -> "Work":
-        return Work(*(factor * amount for amount in self))
-
-    def plus(self, other: "Work") -> "Work":
-        return Work(*map(sum, zip(self, other, strict=True)))
 
 
 class Estimate(NamedTuple):
@@ -42,14 +31,37 @@ def signature(node: Operator) -> str:
     """All that the best tile depends on."""
     op = node.op.depthwise if isinstance(node.op, ops.Separable) else node.op
     sizes = [*(tensor.shape for tensor in node.inputs), node.output.shape]
-    if isinstance(op, ops.Weighted):
+    if isinstance(op, ops.Weighted | ops.Pool):
         sizes += op.window.size, op.window.stride, op.window.dilation
+    if isinstance(op, ops.Pool):
+        sizes.append((len(node.outputs),))
+    if isinstance(op, ops.Reduce):
+        sizes.append(op.axes)
     return " ".join([type(node.op).__name__, *("x".join(map(str, size)) for size in sizes)])
 
 
 def candidates(node: Operator, costs: Costs) -> Iterator[Tile]:
+    match op := node.op:
+        case ops.Reduce():
+            chunk = divide_up(math.prod(op.extents(node.inputs[0].shape)), op.parts)
+            yield from (Tile(n) for n in _STEPS if n <= max(chunk, 1))
+        case ops.Softmax():
+            layout = node.output.layout
+            most = min(max(costs.most_sums // layout.slices, 1), layout.pixels)
+            yield from (Tile(n) for n in _STEPS if n <= most)
+        case ops.Pool() if len(node.outputs) > 1 or not _overlaps(op.window):
+            yield Tile()
+        case _:
+            yield from _rectangles(node, costs)
+
+
+def _overlaps(window: ops.Window) -> bool:
+    return any(size > stride for size, stride in zip(window.size, window.stride, strict=True))
+
+
+def _rectangles(node: Operator, costs: Costs) -> Iterator[Tile]:
     op, layout = node.op, node.output.layout
-    is_patch = isinstance(op, ops.Depthwise | ops.Separable)
+    is_patch = isinstance(op, ops.Depthwise | ops.Separable | ops.Pool)
     span = layout.width if is_patch or isinstance(op, ops.MatMul) else layout.pixels
     columns = [n for n in _COLUMNS if n <= span]
     rows = [n for n in _ROWS if n <= node.output.shape[1]] if is_patch else [1]
@@ -57,7 +69,8 @@ def candidates(node: Operator, costs: Costs) -> Iterator[Tile]:
     even = {
         divide_up(layout.slices, divide_up(layout.slices, n)) for n in range(1, _MOST_SLICES + 1)
     }
-    slices = [1] if isinstance(op, ops.Depthwise) or layout.pixels == 1 else sorted(even)
+    is_single = isinstance(op, ops.Depthwise | ops.Pool) or layout.pixels == 1
+    slices = [1] if is_single else sorted(even)
     for sizes in product(columns, rows, slices):
         if math.prod(sizes) <= costs.most_sums:
             yield Tile(*sizes)
@@ -73,7 +86,7 @@ def candidates(node: Operator, costs: Costs) -> Iterator[Tile]:
 
 
 def estimate(node: Operator, tile: Tile, costs: Costs) -> Estimate:
-    invocations, done, written = _work(node, tile)
+    invocations, done, written = work_of(node, tile)
     each = (
         costs.invocation + done.fetches + done.products * costs.product + done.stores * costs.store
     )
@@ -84,37 +97,3 @@ def estimate(node: Operator, tile: Tile, costs: Costs) -> Estimate:
         written.fetches * per_fetch + written.products * per_product + written.stores * per_store
     )
     return Estimate(each * (invocations + costs.lanes) + costs.dispatch, statements)
-
-
-def _work(node: Operator, tile: Tile) -> tuple[int, Work, Work]:
-    """The invocations, the work that each does, and the work in the source."""
-    op, layout, pixels = node.op, node.output.layout, tile.columns * tile.rows
-    groups, depth = divide_up(layout.slices, tile.slices), node.inputs[0].layout.channels
-    lane = Work(tile.slices * (not tile.literals), pixels * tile.slices)
-    ends = Work(fetches=lane.fetches, stores=pixels * tile.slices)
-    if isinstance(op, ops.Depthwise | ops.Separable):
-        patch = patch_of(op.depthwise if isinstance(op, ops.Separable) else op, node, tile)
-        invocations = patch.across * patch.down * patch.target[0] * groups
-        if isinstance(patch, Strip):
-            return invocations, *_sliding(patch)
-        taps = patch.span * patch.window.size[1]
-        turn = Work(patch.reads_per_turn + taps, pixels * taps)
-        if isinstance(op, ops.Depthwise):
-            return invocations, turn.times(patch.turns).plus(ends), turn.plus(ends)
-        mixing = lane.times(LANES).plus(Work(fetches=1))
-        done = turn.times(patch.turns).plus(mixing).times(depth / LANES)
-        return invocations, done.plus(ends), turn.plus(mixing).plus(ends)
-    taps, runs = 1, divide_up(layout.width, tile.columns) * layout.height
-    if isinstance(op, ops.Weighted):
-        taps, runs = op.window.taps, divide_up(layout.pixels, tile.columns)
-    turn = Work(pixels)
-    done = lane.times(depth).plus(turn.times(divide_up(depth, LANES))).times(taps)
-    written = lane.times(min(depth, LANES + depth % LANES)).plus(turn)
-    return runs * groups, done.plus(ends), (done if tile.literals else written).plus(ends)
-
-
-def _sliding(strip: Strip) -> tuple[Work, Work]:
-    columns, taps = strip.columns, strip.window.taps
-    turn = Work(strip.reads_per_turn, columns * taps, columns)
-    weights, unstored = Work(taps + 1), Work(stores=columns * (strip.rows - strip.turns))
-    return turn.times(strip.turns).plus(weights).plus(unstored), turn.plus(weights)

@@ -19,6 +19,7 @@ from glfuse.simplify.xla.lowering import parts_of
 _MOST_CONCAT_OPERANDS = 8
 _MOST_REDUCTION_STEPS = 1024  # in one invocation, before a reduction is done in stages
 _STEPS_PER_PART = 256
+_MOST_SOFTMAX_SLICES = 8  # of a row that one invocation holds; a longer one is reduced in steps
 _MOST_PRODUCT_STEPS = MAX_ITERATIONS // 2
 
 
@@ -127,6 +128,8 @@ def _reduce(op: ops.Reduce, parts: Parts, x: Tensor) -> None:
 
 @expand.register
 def _softmax(op: ops.Softmax, parts: Parts, x: Tensor) -> None:
+    if x.layout.slices <= _MOST_SOFTMAX_SLICES:
+        return
     last, kept = (x.rank - 1,), (*x.shape[:-1], 1)
     logits = x if op.beta == 1 else parts.apply("mul", x, op.beta)
     shifted = parts.apply("subtract", logits, parts.emit(ops.Reduce("max", last), [logits], kept))

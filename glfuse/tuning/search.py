@@ -72,7 +72,7 @@ def tune(
         inputs = stored_inputs(before.plan, arrays)
         before.run(inputs)
         # Whoever tunes a model cares more for its speed than for its start.
-        utmost = replace(known, costs=(*known.efforts, known.costs)[0], efforts=())
+        utmost = known.utmost()
         sites = find_sites(model, before.plan, dispatch_seconds(before, inputs, 5), utmost)
         search = _Search(context, utmost, sites, evaluate(model.graph, arrays), cleanup)
         for step in progress(range(1, _PROGRESS_STEPS + 1), "tuning"):

@@ -63,7 +63,8 @@ class Site:
             yield from (
                 self._choosing(key, tile) for key, tile in zip(self.nodes, row, strict=True) if tile
             )
-            for size in _WORKGROUPS if rank == _TILES_BEFORE_WORKGROUPS else ():
+            # A relay's workgroup is always one vector.
+            for size in _WORKGROUPS if rank == _TILES_BEFORE_WORKGROUPS and not target.crew else ():
                 for key, node in self.nodes.items():
                     yield {key: replace(target.tile(node), workgroup=size)}
 

@@ -19,23 +19,28 @@ from tests.support.case import Case, assert_outputs_match
 @dataclass(frozen=True)
 class AnyTile(Target):
     rng: np.random.Generator = None
+    rare_share: float = 0.3
 
     def tile(self, node):
         choices = [
-            t for t in tiles.candidates(node, self.costs) if t.columns * t.rows * t.slices <= 12
+            t
+            for t in tiles.candidates(node, self.costs)
+            if t.columns * (3 if t.slides else t.rows) * t.slices <= 12
         ]
-        literal = [tile for tile in choices if tile.literals]
-        tile = self.rng.choice(literal if literal and self.rng.random() < 0.3 else choices)
+        rare = [tile for tile in choices if tile.literals or tile.slides]
+        tile = self.rng.choice(rare if rare and self.rng.random() < self.rare_share else choices)
         return Tile(**vars(tile) | {"workgroup": self.rng.choice([None, 16, 128])})
 
     def separable_refusal(self, joined, *apart):
         return None
 
 
-def assert_right_with_any_tiles(case, context, rng):
-    plan = make_plan(case.model(), Options("tuned"), AnyTile(SOFTWARE, rng=rng))
+def assert_right_with_any_tiles(case, context, rng, **bias):
+    crew = context.renderer.crew if rng.random() < 0.5 else None
+    plan = make_plan(case.model(), Options("tuned"), AnyTile(SOFTWARE, crew=crew, rng=rng, **bias))
     with closing(Executable(context, plan)) as executable:
         assert_outputs_match(case, executable.run(case.inputs), case.reference_outputs())
+    return plan
 
 
 def windowed(builder, rng, x, name, channels, pointwise=False):
@@ -87,3 +92,64 @@ def test_random_tiles_on_matrix_products(seed, context):
     assert_right_with_any_tiles(
         Case(builder.build(builder.op("ABS", [product])), inputs), context, rng
     )
+
+
+def random_case(builder, output, shape, rng):
+    return Case(builder.build(output), [rng.normal(size=shape).astype(np.float32)])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_depthwise_convolution_slides_down_any_window(seed, context):
+    rng, builder = np.random.default_rng(seed), ModelBuilder()
+    shape = rng.integers([1, 20, 6, 1], [3, 30, 12, 7]).tolist()
+    stride = rng.integers(1, 3, 2).tolist()
+    size = [int(rng.integers(stride[0] + 1, 6)), int(rng.integers(1, 6))]
+    valid = int(rng.integers(2))
+    triples = zip(shape[1:3], size, stride, strict=True)
+    sides = [(n - (k if valid else 1)) // s + 1 for n, k, s in triples]
+    table = options("DepthwiseConv2D", padding=valid, strideH=stride[0], strideW=stride[1])
+    constants = [builder.constant(rng.normal(size=s)) for s in ((1, *size, shape[3]), shape[3])]
+    operands = [builder.input(shape), *constants]
+    y = builder.op("DEPTHWISE_CONV_2D", operands, (shape[0], *sides, shape[3]), table)
+
+    case = random_case(builder, y, shape, rng)
+    (dispatch,) = assert_right_with_any_tiles(case, context, rng, rare_share=1).dispatches
+
+    assert any("++turn" in line.text for line in dispatch.shader.kernel.source)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_tiles_on_pools(seed, context):
+    rng, builder = np.random.default_rng(seed), ModelBuilder()
+    shape = rng.integers([1, 6, 6, 1], [3, 14, 14, 7]).tolist()
+    size, stride = rng.integers(2, 6, 2).tolist(), rng.integers(1, 3, 2).tolist()
+    valid = int(rng.integers(2))
+    triples = zip(shape[1:3], size, stride, strict=True)
+    sides = [(n - (k if valid else 1)) // s + 1 for n, k, s in triples]
+    window = {"filterHeight": size[0], "filterWidth": size[1]}
+    table = options("Pool2D", padding=valid, strideH=stride[0], strideW=stride[1], **window)
+    name = ("MAX_POOL_2D", "AVERAGE_POOL_2D")[seed % 2]
+    y = builder.op(name, [builder.input(shape)], (shape[0], *sides, shape[3]), table)
+    assert_right_with_any_tiles(random_case(builder, y, shape, rng), context, rng)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_tiles_on_reductions(seed, context):
+    rng, builder = np.random.default_rng(seed), ModelBuilder()
+    shape = rng.integers(1, [3, 60, 60, 11]).tolist()
+    axes = sorted(rng.choice(4, rng.integers(1, 4), replace=False).tolist())
+    kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
+    operands = [builder.input(shape), builder.constant(axes, "int32")]
+    name = ("MEAN", "REDUCE_MAX")[seed % 2]
+    y = builder.op(name, operands, kept, options("Reducer", keepDims=True))
+    assert_right_with_any_tiles(random_case(builder, y, shape, rng), context, rng)
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 21, 32, 33, 200])
+@pytest.mark.parametrize("name", ["SOFTMAX", "LOG_SOFTMAX"])
+def test_a_short_row_of_a_softmax_takes_one_dispatch(name, length, context):
+    rng, builder, shape = np.random.default_rng(length), ModelBuilder(), (2, 3, 5, length)
+    table = options("Softmax", beta=-40.0) if name == "SOFTMAX" else None
+    y = builder.op(name, [builder.input(shape)], shape, table)
+    plan = assert_right_with_any_tiles(random_case(builder, y, shape, rng), context, rng)
+    assert length > 32 or len(plan.dispatches) == 1

@@ -101,7 +101,8 @@ def test_the_fastest_candidate_is_stored_and_used(context, monkeypatch):
 def test_a_wrong_candidate_never_wins(context, monkeypatch):
     (node,) = pointwise_model().graph
     assert tiles.signature(node) == KEY
-    default, right = cache.target_for(context.renderer).tile(node), tiled.convolution_kernel
+    default = cache.target_for(context.renderer).utmost().tile(node)
+    right = tiled.convolution_kernel
 
     def wrong_unless_default(op, node, tile):
         return right(op if tile == default else replace(op, weights=op.weights * 1.01), node, tile)

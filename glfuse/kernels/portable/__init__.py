@@ -30,11 +30,13 @@ def _kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
         case ops.Convolution() | ops.FullyConnected():
             return tiled.convolution_kernel(op, node, tiling(node))
         case ops.Reduce():
-            return reductions.reduce_kernel(op, node)
+            return reductions.reduce_kernel(op, node, tiling(node))
         case ops.MatMul():
             return tiled.matmul_kernel(node, tiling(node))
         case ops.Pool():
-            return spatial.pool_kernel(op, node)
+            return tiled.pool_kernel(op, node, tiling(node))
+        case ops.Softmax():
+            return tiled.softmax_kernel(op, node, tiling(node))
         case ops.MaxUnpool():
             return spatial.unpool_kernel(op, node)
         case ops.Resize():

@@ -11,10 +11,12 @@ from glfuse.ir.literals import literal, parameter_literal
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import BOOL, Storage, Tensor
 from glfuse.kernels import indexing
+from glfuse.kernels.portable.tiled import Tile
 from glfuse.shader_library import render
 
 
-def reduce_kernel(op: ops.Reduce, node: Operator) -> Kernel:
+def reduce_kernel(op: ops.Reduce, node: Operator, tile: Tile) -> Kernel:
+    """A turn of its loop takes as many steps as the tile has columns."""
     x, output = node.inputs[0], node.output
     across_lanes = x.rank - 1 in op.axes
     extents = op.extents(x.shape)
@@ -31,7 +33,7 @@ def reduce_kernel(op: ops.Reduce, node: Operator) -> Kernel:
     at |= zip(op.axes, indexing.split_index("step", extents), strict=True)
     *pixel_at, slice_at = (at[axis] for axis in range(x.rank))
     lanes = indexing.used_lanes(output) if across_lanes else [None]
-    chunk = divide_up(steps, op.parts)
+    chunk = max(divide_up(steps, op.parts), 1)
     code = render(
         "reduce.glsl",
         function=op.function,
@@ -43,11 +45,14 @@ def reduce_kernel(op: ops.Reduce, node: Operator) -> Kernel:
         part=part,
         chunk=chunk,
         steps=steps,
+        steps_per_turn=tile.columns,
+        is_ragged=chunk % tile.columns or steps < chunk * op.parts,
         texel=indexing.read_texel(0, x, pixel_at, slice_at),
         spare_lanes=range(x.layout.channels % LANES or LANES, LANES) if across_lanes else (),
         is_last_slice=f"{slice_at} == {x.layout.slices - 1}",
     )
-    return Kernel(code, input=Structure.ONLY_DEFINITIONS, iterations=chunk * len(lanes))
+    turns = divide_up(chunk, tile.columns) * len(lanes)
+    return Kernel(code, input=Structure.ONLY_DEFINITIONS, iterations=turns)
 
 
 def _identity(op: ops.Reduce, x: Tensor) -> float:

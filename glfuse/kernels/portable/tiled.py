@@ -1,5 +1,6 @@
 """Kernels in which one invocation computes several pixels and slices."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,13 +9,12 @@ from typing import Any
 from glfuse.ir import ops
 from glfuse.ir.kernel import Kernel, Structure
 from glfuse.ir.layout import LANES, Layout, Size3, divide_up
-from glfuse.ir.literals import parameter_literal
+from glfuse.ir.literals import literal, parameter_literal
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
-from glfuse.kernels import indexing
+from glfuse.kernels import indexing, spatial
 from glfuse.kernels.portable.elementwise import elementwise_kernel
 from glfuse.kernels.portable.patches import Patch, Strip
-from glfuse.kernels.spatial import map_shapes
 from glfuse.kernels.weights import grouped_by_output
 from glfuse.shader_library import render
 
@@ -44,7 +44,7 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
     is_function = tile == Tile()
     code = render(
         "tiled/convolution.glsl",
-        **map_shapes(node),
+        **spatial.map_shapes(node),
         **_summing(weights, layout, tile),
         window=op.window,
         layout=layout,
@@ -115,7 +115,29 @@ def matmul_kernel(node: Operator, tile: Tile) -> Kernel:
     return kernel if tile == Tile() else _tiled(kernel, groups, tile)
 
 
-def patch_of(op: ops.Depthwise, node: Operator, tile: Tile) -> Patch:
+def pool_kernel(op: ops.Pool, node: Operator, tile: Tile) -> Kernel:
+    if tile == Tile():
+        return spatial.pool_kernel(op, node)
+    patch = patch_of(op, node, tile)
+    code = render("tiled/pool.glsl", patch=patch, function=op.function, lowest=literal(-math.inf))
+    workload = patch.across, patch.down * patch.target[0], node.output.layout.slices
+    return _tiled(Kernel(code, _OWN, iterations=patch.turns), workload, tile)
+
+
+def softmax_kernel(op: ops.Softmax, node: Operator, tile: Tile) -> Kernel:
+    layout = node.output.layout
+    code = render(
+        "tiled/softmax.glsl",
+        tile=tile,
+        layout=layout,
+        lanes=["xyzw"[: layout.channels - first] for first in range(0, layout.channels, LANES)],
+        beta=literal(op.beta),
+        logarithm=op.logarithm,
+    )
+    return _tiled(Kernel(code, _OWN), (divide_up(layout.pixels, tile.columns), 1, 1), tile)
+
+
+def patch_of(op: ops.Depthwise | ops.Pool, node: Operator, tile: Tile) -> Patch:
     kind = Strip if tile.slides else Patch
     return kind(op.window, node.inputs[0].shape, node.output.shape, tile.columns, tile.rows)
 
