@@ -17,6 +17,8 @@ def doctor(settings: Settings) -> None:
 
     context = settings.context()
     rows = {**vars(context.renderer), **vars(context.limits), "cache": cache_folder()}
+    if crew := rows.pop("crew"):
+        rows |= vars(crew)
     show_table(
         ("what", "found"), ((name.replace("_", " "), value) for name, value in rows.items()), 1
     )

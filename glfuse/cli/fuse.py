@@ -33,6 +33,7 @@ def fuse(
 ) -> None:
     """Plan the dispatches and explain each decision. Needs no OpenGL."""
     from glfuse.codegen.dispatch import generate
+    from glfuse.codegen.relay import generate_relay
     from glfuse.files import replacing, require_other_file, write_folder
     from glfuse.importers.arrays import fit_shapes
     from glfuse.tuning.cache import plan_for_this_host
@@ -52,6 +53,8 @@ def fuse(
     operator = None if why is None else find_operator(diagram, why)
     if shaders:
         sources = {name: generate(own, d).text for name, own, d in plan.named_dispatches()}
+        for number, relay in enumerate(plan.relays):
+            sources[f"relay-{number:03}"] = generate_relay(plan, relay).text
         write_folder(shaders, {f"{name}.glsl": text.encode() for name, text in sources.items()})
     for path, exporter in exporters.items():
         with replacing(path) as stream:

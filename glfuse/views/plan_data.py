@@ -11,6 +11,7 @@ from glfuse.ir.trace import Decision
 def plan_data(plan: Plan) -> dict[str, Any]:
     return {
         "dispatches": [dispatch_data(plan, dispatch) for dispatch in plan.dispatches],
+        "relays": relays_data(plan),
         "decisions": [decision_data(decision) for decision in plan.trace.decisions],
         "hazards": [
             {**vars(finding_of(fault)), "certain": fault.is_certain} for fault in plan.trace.faults
@@ -36,6 +37,17 @@ def dispatch_data(plan: Plan, dispatch: Dispatch) -> dict[str, Any]:
         "auto_input_fusions": list(shader.kernel.auto_input_fusions),
         "bytes": plan.bytes_moved(dispatch),
     }
+
+
+def relays_data(plan: Plan) -> list[dict[str, Any]]:
+    numbers = {dispatch: number for number, dispatch in enumerate(plan.dispatches)}
+    return [
+        {
+            "dispatches": [numbers[leg.dispatch] for leg in relay.legs],
+            "end": relay.end and relay.end._asdict(),
+        }
+        for relay in plan.relays
+    ]
 
 
 def decision_data(decision: Decision) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from glfuse.text import counted
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import reason_letters
+from glfuse.views.plan_data import relays_data
 from glfuse.views.words import format_bytes, one_line, reason_title
 
 _MOST_LINES = 3
@@ -50,6 +51,7 @@ def _show_dispatches(diagram: Diagram) -> None:
         show_table(("#", "dispatch", "operators", "workload", "workgroup", "why"), rows, wide=1)
         say()
     _show_regions(diagram.plan)
+    _show_relays(diagram.plan)
     show_table(
         ("why", "a result is stored, not fused", "edges"),
         ((letters[why], f"{reason_title(why)} ({why})", n) for why, n in diagram.reasons()),
@@ -66,6 +68,17 @@ def _show_regions(plan: Plan) -> None:
     ]
     if rows:
         show_table(("in a loop or a branch", "dispatch", "workload"), rows, wide=1)
+        say()
+
+
+def _show_relays(plan: Plan) -> None:
+    rows = [
+        (number, f"{legs[0]}-{legs[-1]}", one_line(relay["end"]["message"]) if relay["end"] else "")
+        for number, relay in enumerate(relays_data(plan))
+        for legs in [relay["dispatches"]]
+    ]
+    if rows:
+        show_table(("relay", "dispatches in one launch", "why no more"), rows, wide=2)
         say()
 
 

@@ -88,8 +88,9 @@ do {
 }
 //% endif
 //% endfor
-// A loop that cannot take a second turn shows that the driver has stopped looping.
+// A short loop that ends early shows that the driver has stopped looping. Two turns would not do,
+// since the compiler counts one ahead.
 int turns = 0;
-do ++turns; while (turns < 2 + (leg >> 31));
-if (turns < 2 || gl_SubGroupSizeARB != {{lanes}}u) overrun = 1;
+do ++turns; while (turns < 8 + (leg >> 31));
+if (turns < 8 || gl_SubGroupSizeARB != {{lanes}}u) overrun = 1;
 }

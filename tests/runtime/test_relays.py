@@ -1,0 +1,176 @@
+"""A relay must give the bits that its dispatches give one by one, however its work is shared."""
+
+import gc
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import glfuse
+from glfuse.importers import open_model
+from glfuse.ir.plan import Access
+from glfuse.planning import relays
+from glfuse.planning.modes import make_plan
+from glfuse.planning.options import Options
+from glfuse.planning.targets import SOFTWARE, Target
+from glfuse.runtime import companion
+from glfuse.runtime.executable import Executable
+from glfuse.runtime.relays import Relays
+from tests.runtime.test_executable import live_objects
+from tests.support.builder import ModelBuilder, options
+
+SHAPE = (1, 24, 20, 12)
+X = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def _only_on_llvmpipe(context):
+    if context.renderer.crew is None:
+        pytest.skip("only llvmpipe runs relays")
+
+
+def blocks(*sizes):
+    """Residual blocks, each with a window of the given size, and weights of its own."""
+    builder, rng, depth = ModelBuilder(), np.random.default_rng(1), SHAPE[3]
+    table = options("Conv2D", strideW=1, strideH=1)
+    x = builder.input(SHAPE)
+    for size in sizes:
+        y = x
+        for side in (size, 3):
+            weights = rng.normal(size=(depth, side, side, depth)) / (side * depth)
+            y = builder.op("CONV_2D", [y, builder.constant(weights), None], SHAPE, table)
+        x = builder.op("ADD", [x, y], SHAPE, options("Add"))
+    return builder.build(x)
+
+
+@pytest.fixture
+def planned(context):
+    def plan(content, *switched_off, precision="fp32", threads=2, **costs):
+        crew = replace(context.renderer.crew, threads=threads)
+        target = Target(replace(SOFTWARE, most_literals=0, **costs), crew=crew)
+        chosen = Options(precision=precision, switched_off=frozenset(switched_off))
+        return make_plan(open_model(content).model(), chosen, target)
+
+    return plan
+
+
+@pytest.fixture
+def overruns(monkeypatch):
+    seen, ask = [], Relays.overran
+    monkeypatch.setattr(Relays, "overran", lambda self: seen.append(ask(self)) or seen[-1])
+    return seen
+
+
+def assert_same_bits_as_singly(context, plan, runs=3):
+    with (
+        closing(Executable(context, plan)) as relayed,
+        closing(Executable(context, replace(plan, relays=()))) as singly,
+    ):
+        for run in range(1, runs + 1):
+            np.testing.assert_array_equal(relayed.run([X * run]), singly.run([X * run]))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("images", [False, True])
+def test_a_relay_gives_the_same_bits(context, planned, overruns, precision, images):
+    plan = planned(blocks(1, 2), precision=precision, access=Access(images, True))
+    assert len(plan.launches) == 1 < len(plan.dispatches)
+    assert_same_bits_as_singly(context, plan)
+    assert overruns == [False] * 3
+
+
+@pytest.mark.parametrize("patience", [0, 10, 15_000])
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_any_crew_with_any_patience_does_all_the_work(
+    context, planned, overruns, threads, patience
+):
+    plan = planned(blocks(2, 2, 2, 2), threads=threads)
+    impatient = tuple(replace(relay, patience=patience) for relay in plan.relays)
+    assert_same_bits_as_singly(context, replace(plan, relays=impatient), runs=30)
+    assert overruns == [False] * 30
+
+
+def test_repeated_blocks_share_their_code(planned):
+    (relay,) = planned(blocks(1, 2, 2, 2)).relays
+    shapes = [(len(circuit.rounds), len(circuit.rounds[0])) for circuit in relay.circuits]
+    assert sum(rounds * legs for rounds, legs in shapes) == 8
+    assert sum(legs for _, legs in shapes) == 4
+
+
+def test_a_relay_ends_before_the_driver_would_stop_looping(context, planned, overruns):
+    plan = planned(blocks(*[4] * 12), threads=1, most_sums=1, dispatch=0)
+    assert len(plan.relays) > 1
+    assert [relay.end and relay.end.reason for relay in plan.relays][-2:] == ["loop_limit", None]
+    assert_same_bits_as_singly(context, plan, runs=1)
+    assert overruns == [False]
+
+
+def test_a_miscounted_loop_is_noticed_and_costs_only_time(context, planned, overruns, monkeypatch):
+    monkeypatch.setattr(relays, "_MOST_ITERATIONS", 10**9)
+    plan = planned(blocks(*[4] * 12), threads=1, most_sums=1, dispatch=0)
+    assert_same_bits_as_singly(context, plan, runs=2)
+    assert overruns == [True]
+
+
+def test_a_relay_ends_at_its_code_size_and_where_it_is_switched_off(planned):
+    assert planned(blocks(1, 2, 4), relay_lines=250).relays[0].end.reason == "code_size"
+    assert planned(blocks(1, 2, 4), "relay").relays == ()
+    first, _ = planned(blocks(1, 2, 4), "relay:3", relay_lines=5000).relays
+    assert (len(first.legs), first.end.reason) == (2, "switched_off")
+
+
+def test_an_arena_too_long_to_bind_is_run_dispatch_by_dispatch(
+    context, planned, overruns, monkeypatch
+):
+    monkeypatch.setattr(context, "limits", replace(context.limits, texture_texels=2000))
+    assert_same_bits_as_singly(context, planned(blocks(1, 2)))
+    assert overruns == []
+
+
+def test_fuse_lists_the_relays_and_writes_their_shaders(glfuse_cli, tmp_path):
+    (model := tmp_path / "m.tflite").write_bytes(blocks(1))
+    answer = json.loads(glfuse_cli("fuse", model, "--fusion", "tuned", "--json").stdout)
+    assert answer["relays"] == [{"dispatches": [0, 1], "end": None}]
+    shown = glfuse_cli("fuse", model, "--fusion", "tuned", "--shaders", tmp_path / "glsl").stdout
+    assert "dispatches in one launch" in shown
+    assert "atomicAdd" in (tmp_path / "glsl" / "relay-000.glsl").read_text()
+
+
+@pytest.fixture
+def companions(context, monkeypatch):
+    """Any two launches are compiled on two threads."""
+    if context.renderer.backend != "egl":
+        pytest.skip("a companion is an EGL context")
+    crew = replace(context.renderer.crew, threads=2)
+    monkeypatch.setattr(context, "renderer", replace(context.renderer, crew=crew))
+    monkeypatch.setattr(companion, "_LEAST_LINES", 0)
+    closed, close = [], companion.Companion.close
+    monkeypatch.setattr(companion.Companion, "close", lambda self: closed.append(close(self)))
+    return closed
+
+
+def test_two_contexts_give_the_same_bits_and_leak_nothing(context, planned, companions):
+    plan = planned(blocks(1, 2, 4, 5), relay_lines=250)
+    gc.collect()
+    before = live_objects(context)
+    assert_same_bits_as_singly(context, plan)
+    assert len(companions) == 1
+    # The driver keeps the program that was used last until another takes its place.
+    assert live_objects(context)[:2] == before[:2]
+    assert live_objects(context)[2] <= before[2] + 1
+
+
+def test_an_interrupted_compilation_stops_both_threads(context, planned, companions):
+    def interrupted(items, description):
+        yield items[0]
+        raise KeyboardInterrupt
+
+    gc.collect()
+    before, shaders = live_objects(context), set(context.shaders)
+    with pytest.raises(KeyboardInterrupt):
+        Executable(context, planned(blocks(1, 2, 4, 5), relay_lines=250), progress=interrupted)
+    assert (live_objects(context)[:2], set(context.shaders)) == (before[:2], shaders)
+    assert len(companions) == 1
+    assert np.isfinite(glfuse.compile(blocks(1))(X)).all()
