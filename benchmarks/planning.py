@@ -3,9 +3,14 @@
 Run it from the repository's root: python -m benchmarks.planning
 """
 
+import gc
 import time
+from statistics import median
 
 from glfuse.importers import open_model
+from glfuse.ir.graph import Graph
+from glfuse.ir.kernel import Shader
+from glfuse.ir.model import Model
 from glfuse.planning.modes import make_plan
 from glfuse.planning.options import FUSIONS, Options
 from tests.support.graph_shapes import SHAPES
@@ -13,23 +18,25 @@ from tests.support.graph_shapes import SHAPES
 SMALL, LARGE = 1_000, 10_000
 
 
-def seconds(content: bytes, fusion: str, repeats: int) -> float:
-    model, times = open_model(content).model(), []
+def seconds(model: Model | Graph[Shader], fusion: str, repeats: int) -> float:
+    gc.collect()
+    start = time.perf_counter()
     for _ in range(repeats):
-        start = time.perf_counter()
         make_plan(model, Options(fusion))
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return (time.perf_counter() - start) / repeats
+
+
+def cell(small: Model | Graph[Shader], large: Model | Graph[Shader], fusion: str) -> str:
+    """The sizes take turns for equally long, so that a busy machine slows them alike."""
+    pairs = [(seconds(small, fusion, LARGE // SMALL), seconds(large, fusion, 1)) for _ in range(3)]
+    return f"{median(b / a for a, b in pairs):.1f}x ({median(b for _, b in pairs):.1f} s)"
 
 
 def main() -> None:
     print(f"| shape | {' | '.join(FUSIONS)} |\n|---|{'---|' * len(FUSIONS)}")
     for name, build in SHAPES.items():
-        small, large = build(SMALL), build(LARGE)
-        times = [(seconds(small, fusion, 3), seconds(large, fusion, 2)) for fusion in FUSIONS]
-        print(
-            f"| {name} | {' | '.join(f'{b / a:.1f}x ({b:.1f} s)' for a, b in times)} |", flush=True
-        )
+        small, large = (open_model(build(size)).model() for size in (SMALL, LARGE))
+        print(f"| {name} | {' | '.join(cell(small, large, f) for f in FUSIONS)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """The emulated devices: what the delegate chooses on each, and the limits that bind it there."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from glfuse.ir.layout import Size3
+if TYPE_CHECKING:  # `--help` lists the devices, and must not wait for NumPy
+    from glfuse.ir.layout import Size3
 
 # (least workload depth, workgroup): the first row that fits is taken.
-WorkgroupTable = tuple[tuple[int, Size3], ...]
+WorkgroupTable = tuple[tuple[int, "Size3"], ...]
 
 
-def workgroup_from(table: WorkgroupTable, workload: Size3) -> Size3:
+def workgroup_from(table: WorkgroupTable, workload: "Size3") -> "Size3":
     return next(workgroup for depth, workgroup in table if workload[2] >= depth)
 
 

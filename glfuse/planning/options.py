@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from glfuse.errors import InputError
+from glfuse.ir.devices import DEVICES
 
 FUSIONS = ("none", "delegate", "tuned")
 PRECISIONS = ("fp32", "fp16")
-DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")
+DEVICE_NAMES = tuple(DEVICES)
 PASSES = {
     "delegate": (
         "unwrap_landmarks",

@@ -107,11 +107,27 @@ def test_a_relay_ends_before_the_driver_would_stop_looping(context, planned, ove
     assert overruns == [False]
 
 
+def stops_looping(context):
+    source = """#version 430
+        layout(local_size_x = 1) in;
+        layout(std430, binding = 0) buffer block { int end; float turns; };
+        void main() { float n = 0.0; for (int i = end; i > 0; --i) n += 1.0; turns = n; }"""
+    with context.current():
+        buffer, shader = context.gl.buffer(np.int32([70_000, 0])), context.gl.compute_shader(source)
+        buffer.bind_to_storage_buffer(0)
+        shader.run()
+        context.gl.memory_barrier()
+        turns = np.frombuffer(buffer.read(), np.float32)[1]
+        shader.release()
+        buffer.release()
+    return turns < 70_000
+
+
 def test_a_miscounted_loop_is_noticed_and_costs_only_time(context, planned, overruns, monkeypatch):
     monkeypatch.setattr(relays, "_MOST_ITERATIONS", 10**9)
-    plan = planned(blocks(*[4] * 12), threads=1, most_sums=1, dispatch=0)
+    plan = planned(blocks(*[7] * 12), threads=1, most_sums=1, dispatch=0)
     assert_same_bits_as_singly(context, plan, runs=2)
-    assert overruns == [True]
+    assert overruns == ([True] if stops_looping(context) else [False, False])
 
 
 def test_a_relay_ends_at_its_code_size_and_where_it_is_switched_off(planned):
