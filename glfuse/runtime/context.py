@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ class Context:
         self._activation = activation
         self._lock = threading.RLock()
         self._depth = 0
+        self._abandoned: list[ExitStack] = []
         self._process = os.getpid()
         with self.current():
             loader: Any = gl.mglo._context
@@ -68,8 +69,25 @@ class Context:
                 else:
                     with self._activation():
                         yield
+                        while self._abandoned:
+                            self._abandoned.pop().close()
             finally:
                 self._depth -= 1
+
+    def abandon(self, cleanup: ExitStack) -> None:
+        """Release GL objects now, or when the context is next free.
+
+        The collector calls this on any thread, even one that the context's holder is waiting for.
+        """
+        if self.is_inherited:
+            return
+        self._abandoned.append(cleanup)
+        if self._lock.acquire(blocking=False):
+            try:
+                with self.current():
+                    pass
+            finally:
+                self._lock.release()
 
 
 _AFTER_FORK = (

@@ -33,7 +33,7 @@ class Executable:
     ) -> None:
         self.context, self.plan = context, plan
         self._cleanup = ExitStack()
-        self._release = weakref.finalize(self, _release, context, self._cleanup)
+        self._release = weakref.finalize(self, context.abandon, self._cleanup)
         self._release.atexit = False
         self._progress: Progress | None = progress
         self._relays: Relays | None = None
@@ -127,13 +127,9 @@ class Executable:
         return time.perf_counter() - start
 
     def close(self) -> None:
-        self._release()
-
-
-def _release(context: Context, cleanup: ExitStack) -> None:
-    if not context.is_inherited:
-        with context.current():
-            cleanup.close()
+        if self._release.detach() and not self.context.is_inherited:
+            with self.context.current():
+                self._cleanup.close()
 
 
 def _not_wholly_written(plan: Plan) -> list[Tensor]:

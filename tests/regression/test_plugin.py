@@ -33,7 +33,7 @@ def project(tmp_path, trained):
 
 
 def run_pytest(project, *words):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", *words]
+    command = [sys.executable, "-m", "pytest", "-q", *words]
     return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout
 
 

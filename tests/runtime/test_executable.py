@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -195,3 +196,14 @@ def test_a_thousand_runs_create_no_gl_object_and_keep_no_memory(context):
     tracemalloc.stop()
     assert growth < 16_000  # less than one small object a run
     assert live_objects(context) == objects
+
+
+def test_a_program_collected_while_another_thread_holds_the_context_waits_for_nothing(context):
+    gc.collect()
+    before, programs = live_objects(context), [glfuse.compile("max_relu_add")]
+    collector = threading.Thread(target=programs.clear, daemon=True)
+    with context.current():
+        collector.start()
+        collector.join(30)
+        assert not collector.is_alive()
+    assert live_objects(context)[:2] == before[:2]
