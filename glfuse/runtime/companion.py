@@ -5,10 +5,10 @@ the calling context. So a second context takes some launches, and runs them ever
 """
 
 import ctypes
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from ctypes import c_int, c_void_p
 from functools import partial
 from itertools import chain, groupby
@@ -50,13 +50,31 @@ class Companion:
         if not self._egl.eglMakeCurrent(self._display, None, None, context):
             raise GLError(f"EGL could not change contexts: error {self._egl.eglGetError():#x}")
 
-    def on_this_thread(self, work: Callable[[], None]) -> None:
-        self._egl.eglBindAPI(_OPENGL_API)
-        self.enter()
+    @contextmanager
+    def working(self, work: Callable[[], None]) -> Iterator[None]:
+        """Do `work` on another thread meanwhile, unless no thread can be started."""
+        errors: list[BaseException] = []
+
+        def in_own_context() -> None:
+            try:
+                self._egl.eglBindAPI(_OPENGL_API)
+                self.enter()
+                work()
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                self._egl.eglReleaseThread()
+
+        thread = threading.Thread(target=in_own_context)
+        with suppress(RuntimeError):
+            thread.start()
         try:
-            work()
+            yield
         finally:
-            self._egl.eglReleaseThread()
+            if thread.ident:
+                thread.join()
+        if errors:
+            raise errors[0]
 
     def close(self) -> None:
         self._egl.eglDestroyContext(self._display, self._own)
@@ -97,17 +115,14 @@ def record_together(
             programs[launch.source.text] = program
             yield launch.source.text
 
-    counts = range(1, len(waiting) + 1)
-    with ThreadPoolExecutor(1) as pool:
+    counts, ours = range(1, len(waiting) + 1), build(waiting.popleft)
+    with companion.working(lambda: theirs.update(build(waiting.pop))):
         try:
-            other = pool.submit(companion.on_this_thread, lambda: theirs.update(build(waiting.pop)))
-            ours = build(waiting.popleft)
             for count in progress(counts, "compiling"):
                 if len(programs) < count:
                     next(ours, None)
         finally:
             waiting.clear()  # so that an error or Ctrl-C stops the other thread too
-        other.result()
     steps: list[Step] = []
     for is_theirs, run in groupby(launches, lambda launch: launch.source.text in theirs):
         inner = list(chain(*(x.steps(context, programs[x.source.text]) for x in run)))

@@ -2,8 +2,11 @@
 
 import math
 import re
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 import moderngl
 
@@ -24,16 +27,35 @@ _COMPLAINT = re.compile(
 def compiled(context: Context, shader: Shader, source: Source) -> Iterator[moderngl.ComputeShader]:
     """Identical shaders compile once, and live for as long as any program uses them."""
     text = source.text
-    if text not in context.shaders:
-        context.shaders[text] = _compile(context, shader, source)
     context.shader_users[text] += 1
     try:
+        if text not in context.shaders:
+            with _interrupt_deferred():
+                context.shaders[text] = _compile(context, shader, source)
         yield context.shaders[text]
     finally:
         context.shader_users[text] -= 1
         if not context.shader_users[text]:
             del context.shader_users[text]
-            context.shaders.pop(text).release()
+            if text in context.shaders:
+                context.shaders.pop(text).release()
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """moderngl calls Python code after it has linked a shader, and crashes if that raises."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    frames: list[FrameType | None] = []
+    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if frames:
+            handler(signal.SIGINT, frames[0])
 
 
 def _compile(context: Context, shader: Shader, source: Source) -> moderngl.ComputeShader:

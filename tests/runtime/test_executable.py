@@ -207,3 +207,23 @@ def test_a_program_collected_while_another_thread_holds_the_context_waits_for_no
         collector.join(30)
         assert not collector.is_alive()
     assert live_objects(context)[:2] == before[:2]
+
+
+INTERRUPTED_IN_MODERNGL = """
+import signal, _moderngl, glfuse
+from glfuse.runtime.context import open_context
+signal.signal(signal.SIGINT, signal.default_int_handler)
+describe = _moderngl.make_uniform
+_moderngl.make_uniform = lambda *a: signal.raise_signal(signal.SIGINT) or describe(*a)
+try:
+    glfuse.compile("max_relu_add")
+except KeyboardInterrupt:
+    print(len(open_context().shaders), signal.getsignal(signal.SIGINT).__name__)
+"""
+
+
+def test_ctrl_c_while_the_driver_compiles_is_an_ordinary_interrupt():
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED_IN_MODERNGL], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.split()) == (0, ["0", "default_int_handler"])

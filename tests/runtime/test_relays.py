@@ -190,3 +190,12 @@ def test_an_interrupted_compilation_stops_both_threads(context, planned, compani
     assert (live_objects(context)[:2], set(context.shaders)) == (before[:2], shaders)
     assert len(companions) == 1
     assert np.isfinite(glfuse.compile(blocks(1))(X)).all()
+
+
+def test_without_a_second_thread_the_first_compiles_all(context, planned, companions, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(companion.threading.Thread, "start", refuse)
+    assert_same_bits_as_singly(context, planned(blocks(1, 2, 4, 5), relay_lines=250))
+    assert len(companions) == 1
