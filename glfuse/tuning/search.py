@@ -28,6 +28,8 @@ from glfuse.tuning.timing import dispatch_seconds, speedup
 _TOLERANCE = 1e-4  # against the reference; tiles differ only in the order of their sums
 _LEAST_GAIN = 1.03  # anything less is noise
 _PROGRESS_STEPS = 100
+_VERDICT_SHARE = 0.1  # of the budget, on top of it: a gain of a few percent takes many runs to see
+_VERDICT_RUNS = (15, 200)
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,24 @@ def tune(
         before.run(inputs)
         # Whoever tunes a model cares more for its speed than for its start.
         utmost = known.utmost()
-        sites = find_sites(model, before.plan, dispatch_seconds(before, inputs, 5), utmost)
+        seconds = dispatch_seconds(before, inputs, 5)
+        sites = find_sites(model, before.plan, seconds, utmost)
         search = _Search(context, utmost, sites, evaluate(model.graph, arrays), cleanup)
         for step in progress(range(1, _PROGRESS_STEPS + 1), "tuning"):
             while search.contests and time.monotonic() < start + budget * step / _PROGRESS_STEPS:
                 search.try_next()
         after = load(make_plan(model, Options("tuned"), search.target))
-        gain = speedup(before, after, inputs, runs=15) if search.tried else 1.0
+        runs = _verdict_runs(budget, sum(seconds))
+        gain = speedup(before, after, inputs, runs) if search.tried else 1.0
     if gain > 1:
         store_choices(context.renderer, _every_tile(sites, search.target) | search.choices)
     return Tuning(search.tried, search.rejected, search.improved, gain, gain > 1)
+
+
+def _verdict_runs(budget: float, run_seconds: float) -> int:
+    fewest, most = _VERDICT_RUNS
+    affordable = _VERDICT_SHARE * budget / max(2 * run_seconds, 1e-6)
+    return int(max(fewest, min(affordable, most)))
 
 
 def _every_tile(sites: list[Site], target: Target) -> Choices:

@@ -116,6 +116,18 @@ def test_a_wrong_candidate_never_wins(context, monkeypatch):
     assert cache.load_choices(context.renderer) == {KEY: default}
 
 
+@pytest.mark.parametrize(("run_seconds", "runs"), [(1.0, 15), (0.0625, 48), (0.001, 200)])
+def test_the_last_comparison_takes_the_runs_that_the_budget_affords(
+    context, monkeypatch, run_seconds, runs
+):
+    asked = []
+    monkeypatch.setattr(search, "dispatch_seconds", lambda *arguments: [run_seconds])
+    monkeypatch.setattr(search, "speedup", lambda *arguments: asked.append(arguments[-1]) or 1.0)
+
+    assert not search.tune(context, pointwise_model(), [X], budget=60).is_stored
+    assert asked[-1] == runs
+
+
 def test_no_budget_no_search(glfuse_cli):
     done = glfuse_cli("tune", model_of("residual_block"), "--seconds", 0, "--json")
     assert json.loads(done.stdout)["tried"] == 0
