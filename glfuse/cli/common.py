@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from glfuse.choices import BACKENDS, PIXEL_RANGES
 from glfuse.planning.options import DEVICE_NAMES, FUSIONS, PRECISIONS
 from glfuse.settings import Settings
 from glfuse.text import printable
@@ -69,14 +70,14 @@ RUNNING = [
     click.option(
         "--range",
         "pixel_range",
-        type=click.Choice(["0,1", "-1,1", "0,255"]),
+        type=click.Choice(list(PIXEL_RANGES)),
         default="0,1",
         help="Of pictures and random inputs.",
     ),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="Of random inputs."),
     click.option(
         "--backend",
-        type=click.Choice(["auto", "egl", "glfw"]),
+        type=click.Choice(BACKENDS),
         help="Where OpenGL comes from.  [default: EGL, else a hidden GLFW window]",
     ),
 ]

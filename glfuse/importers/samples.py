@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from glfuse.choices import PIXEL_RANGES
 from glfuse.errors import InputError
 from glfuse.files import read_bytes
 from glfuse.importers import ModelFile
@@ -18,7 +19,6 @@ from glfuse.ir.tensor import Tensor
 
 InputSource = str | os.PathLike[str] | Sequence[npt.ArrayLike] | Array | None
 
-PIXEL_RANGES = {"0,1": (0, 1), "-1,1": (-1, 1), "0,255": (0, 255)}
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 _SAMPLE_SUFFIXES = (".npz", ".npy", *_PICTURE_SUFFIXES)
 _PICTURE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}

@@ -33,4 +33,6 @@ def telling_samples(file: ModelFile, samples: Sequence[Sample], are_random: bool
         return [
             samples[0] if is_finite(samples[0]) else next(filter(is_finite, others), samples[0])
         ]
+    if len(samples) == 1:
+        return list(samples)
     return sorted(samples, key=lambda sample: -max(map(largest_magnitude, values(sample))))

@@ -12,12 +12,12 @@ from typing import Any
 
 import moderngl
 
+from glfuse.choices import BACKENDS
 from glfuse.errors import GLError, InputError
 from glfuse.ir.plan import Crew
 from glfuse.runtime.functions import Functions, Limits
 from glfuse.runtime.workers import crew_of, naming_new_threads, spread_workers
 
-BACKENDS = ("auto", "egl", "glfw")
 INSTALL_ADVICE = (
     "On Debian or Ubuntu, Mesa's software renderer needs neither a GPU nor a display:\n"
     "    sudo apt-get install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
