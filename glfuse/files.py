@@ -3,6 +3,8 @@
 import codecs
 import os
 import secrets
+import stat
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import BinaryIO
 from glfuse.errors import InputError
 
 MODEL_SUFFIXES = (".tflite", ".hlo")
+LFS_POINTER = b"version https://git-lfs"
 MAX_FILE_BYTES = 1 << 31  # what a flatbuffer can address
 
 _PACKAGE = Path(__file__).parent
@@ -31,6 +34,10 @@ def is_model_file(path: Path) -> bool:
     return path.suffix.lower() in MODEL_SUFFIXES and path.name[0] != "." and not path.is_dir()
 
 
+def is_bundle(path: Path) -> bool:
+    return path.suffix.lower() == ".task" and path.name[0] != "." and not path.is_dir()
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
@@ -40,6 +47,8 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if too_large:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
+    if content.startswith(LFS_POINTER):
+        raise InputError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     return content
 
 
@@ -59,18 +68,34 @@ def decode_text(content: bytes) -> str | None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that appears whole or not at all."""
-    draft = path.parent / f".glfuse-{secrets.token_hex(6)}.tmp"
+    """Write a file that appears whole or not at all. A link, a pipe or a device stays one."""
     try:
+        is_stream, target = _is_stream(path), Path(os.path.realpath(path))
+        folder = Path(tempfile.gettempdir()) if is_stream else target.parent
+        draft = folder / f".glfuse-{secrets.token_hex(6)}.tmp"
         with draft.open("xb") as stream:
             try:
                 yield stream
                 stream.close()
-                draft.replace(path)
+                if is_stream:
+                    with path.open("ab") as sink:
+                        sink.write(draft.read_bytes())
+                else:
+                    draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe, a device, or /dev/stdout, which may lead to a log that must keep its other lines."""
+    with suppress(OSError):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            return path.is_symlink() and any(os.path.samestat(status, os.fstat(n)) for n in (1, 2))
+        return not stat.S_ISDIR(status.st_mode)
+    return False
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:

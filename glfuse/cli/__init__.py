@@ -4,7 +4,8 @@ import io
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import click
@@ -13,32 +14,40 @@ from glfuse.cli import bench, check, common, doctor, explain, fuse, repair, run
 from glfuse.errors import GlfuseError, InputError
 
 
-class _Commands(click.Group):
+@contextmanager
+def _reporting_failures(as_json: bool) -> Iterator[None]:
     """Ends every failure with one line and a status that cannot be taken for a finding's."""
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except GlfuseError as error:
+        common.print_error(str(error), as_json)
+        sys.exit(error.exit_status)
+    except MemoryError:
+        common.print_error("there is not enough memory for this model", as_json)
+        sys.exit(InputError.exit_status)
+    except KeyboardInterrupt:
+        common.print_error("interrupted", as_json=False)
+        sys.exit(128 + signal.SIGINT)
+    except OSError as error:
+        with suppress(OSError):  # else Python tries to write the rest again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        common.print_error(str(error), as_json=False)
+        sys.exit(InputError.exit_status)
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_failures(as_json=False):  # --help and --version print from here
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        as_json = "--json" in ctx.args
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except GlfuseError as error:
-            common.print_error(str(error), as_json)
-            sys.exit(error.exit_status)
-        except MemoryError:
-            common.print_error("there is not enough memory for this model", as_json)
-            sys.exit(InputError.exit_status)
-        except KeyboardInterrupt:
-            common.print_error("interrupted", as_json=False)
-            sys.exit(128 + signal.SIGINT)
-        except OSError as error:
-            with suppress(OSError):  # else Python tries to write the rest again as it exits
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if isinstance(error, BrokenPipeError):
-                sys.exit(128 + signal.SIGPIPE)
-            common.print_error(str(error), as_json=False)
-            sys.exit(InputError.exit_status)
+        with _reporting_failures("--json" in ctx.args):
+            return super().invoke(ctx)
 
 
 @click.group(

@@ -54,10 +54,12 @@ def check(
     """
     from glfuse.checking.remedies import require_codes
     from glfuse.files import replacing, require_other_file
-    from glfuse.regression.suite import expand_folders
+    from glfuse.regression.suite import bundles_in_folders, expand_folders
     from glfuse.views import summaries
 
     require_codes(accept)
+    for bundle in bundles_in_folders(models):
+        common.print_error(f"left out the bundle {bundle}; name its models as FILE:NAME", False)
     names = expand_folders(models)
     writers = {junit: summaries.junit_xml, markdown: summaries.markdown}
     if junit and junit == markdown:

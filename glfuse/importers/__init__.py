@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from glfuse.errors import InputError
-from glfuse.files import MAX_FILE_BYTES, bundled, decode_text, read_bytes
+from glfuse.files import LFS_POINTER, MAX_FILE_BYTES, bundled, decode_text, read_bytes
 from glfuse.importers import known_models
 from glfuse.importers.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers.shader_graph import ShaderGraphFile
@@ -25,7 +25,7 @@ ModelSource = str | os.PathLike[str] | bytes
 _HLO = re.compile(r"(^[ \t]*|\] )HloModule\s|^ENTRY [%\w]", re.MULTILINE)
 _MLIR = re.compile(r"^module @", re.MULTILINE)
 _FOREIGN = {
-    b"version https://git-lfs": "a Git LFS pointer, not the model; run `git lfs pull`",
+    LFS_POINTER: "a Git LFS pointer, not the model; run `git lfs pull`",
     b"\x89HDF": "a Keras or HDF5 file; convert it to .tflite first",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x93NUMPY": "a NumPy array, which belongs after --inputs",

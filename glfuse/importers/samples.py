@@ -14,6 +14,7 @@ from glfuse.errors import InputError
 from glfuse.files import read_bytes
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import fit_arrays, fit_shapes
+from glfuse.importers.numpy_files import Archive, read_array
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import Tensor
 
@@ -91,20 +92,21 @@ def _read(file: ModelFile, path: Path, shapes: list[Shape], pixel_range: str) ->
 
 def _stored_arrays(content: bytes, inputs: Sequence[Tensor]) -> list[Array]:
     try:
-        stored = np.load(io.BytesIO(content), allow_pickle=False)
-        if isinstance(stored, np.ndarray):
-            return [stored]
-        keys = [f"arg{i}" if f"arg{i}" in stored else t.name for i, t in enumerate(inputs)]
-        if all(key in stored for key in keys):
-            return [stored[key] for key in keys]
-        if stored.files == [f"arr_{i}" for i in range(len(inputs))]:  # np.savez(path, *arrays)
-            return list(stored.values())
+        if not content.startswith(b"PK"):
+            return [read_array(io.BytesIO(content))]
+        archive = Archive(content)
+        names = archive.names
+        keys = [f"arg{i}" if f"arg{i}" in names else t.name for i, t in enumerate(inputs)]
+        if all(key in names for key in keys):
+            return list(map(archive.read, keys))
+        if names == [f"arr_{i}" for i in range(len(inputs))]:  # np.savez(path, *arrays)
+            return list(map(archive.read, names))
+    except InputError:
+        raise
     except Exception as error:  # NumPy passes on what zipfile and its header parser raise
         raise InputError(f"it is not a readable NumPy file: {error}") from None
-    missing = [f"arg{i} or {key!r}" for i, key in enumerate(keys) if key not in stored]
-    raise InputError(
-        f"it lacks {', '.join(missing)}; it holds {', '.join(stored.files) or 'nothing'}"
-    )
+    missing = [f"arg{i} or {key!r}" for i, key in enumerate(keys) if key not in names]
+    raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(names) or 'nothing'}")
 
 
 def _picture(

@@ -10,6 +10,7 @@ import numpy as np
 
 from glfuse.errors import InputError
 from glfuse.files import decode_text, read_bytes, write_folder
+from glfuse.importers.numpy_files import Archive
 from glfuse.reference.compare import largest_magnitude
 from glfuse.regression.snapshot import Snapshot, digest
 
@@ -37,11 +38,10 @@ class _Document(_Header):
 
 def load(path: Path) -> Snapshot:
     document = _document(path)
+    content = read_bytes(_values_path(path, document))
     try:
-        stored = np.load(io.BytesIO(read_bytes(_values_path(path, document))), allow_pickle=False)
-        outputs = tuple(stored[f"out{position}"] for position in range(len(document.outputs)))
-    except InputError:
-        raise
+        archive = Archive(content)
+        outputs = tuple(archive.read(f"out{position}") for position in range(len(document.outputs)))
     except Exception as error:  # NumPy passes on what zipfile and its header parser raise
         raise InputError(f"{_values_path(path, document)} is damaged: {error}") from None
     if digest(outputs) != document.values:

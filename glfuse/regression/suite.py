@@ -13,7 +13,7 @@ import msgspec
 
 from glfuse.checking.report import Report
 from glfuse.errors import InputError
-from glfuse.files import MODEL_SUFFIXES, is_model_file
+from glfuse.files import MODEL_SUFFIXES, is_bundle, is_model_file
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,13 @@ def expand_folders(models: Sequence[str]) -> list[str]:
         else:
             raise InputError(f"{model} holds no {' or '.join(MODEL_SUFFIXES)} file")
     return found
+
+
+def bundles_in_folders(models: Sequence[str]) -> list[Path]:
+    """Those that `expand_folders` passes over, and that none of the models comes from."""
+    named = {Path(name) for model in models for name in (model, model.rpartition(":")[0])}
+    inside = (path for model in models if Path(model).is_dir() for path in Path(model).rglob("*"))
+    return sorted(set(filter(is_bundle, inside)) - named)
 
 
 def check_apart(model: str, arguments: Sequence[str], timeout: float) -> Result:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from glfuse.errors import GlfuseError
-from glfuse.files import is_model_file, write_folder
+from glfuse.files import is_bundle, is_model_file, write_folder
 from glfuse.testing.failure import CheckFailed
 
 if TYPE_CHECKING:
@@ -54,6 +54,14 @@ def pytest_configure(config: pytest.Config) -> None:
         )
 
 
+def pytest_terminal_summary(
+    terminalreporter: "pytest.TerminalReporter", config: pytest.Config
+) -> None:
+    for pattern in _project(config).idle_patterns() if _PROJECT in config.stash else ():
+        line = f"glfuse: the pattern {pattern!r} in [tool.glfuse.model] matches no file"
+        terminalreporter.write_line(line, yellow=True)
+
+
 def _project(config: pytest.Config) -> "Project":
     from glfuse.testing.project import Project
 
@@ -79,7 +87,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     folders = parent.config.stash[_FOLDERS]
     if (
         folders
-        and is_model_file(file_path)
+        and (is_model_file(file_path) or is_bundle(file_path))
         and any(map(file_path.parent.resolve().is_relative_to, folders))
     ):
         return ModelTests.from_parent(parent, path=file_path)
@@ -88,7 +96,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class ModelTests(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        yield ModelTest.from_parent(self, name="glfuse")
+        test = ModelTest.from_parent(self, name="glfuse")
+        if is_bundle(self.path):
+            reason = f'guard the models of a bundle with glfuse_guard("{self.path.name}:NAME")'
+            test.add_marker(pytest.mark.skip(reason=reason))
+        yield test
 
 
 class ModelTest(pytest.Item):

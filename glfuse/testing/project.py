@@ -1,5 +1,6 @@
 """A project's `[tool.glfuse]` table, and the checks that it asks for."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -72,6 +73,17 @@ class Project:
             self.root / self.table.baselines / f"{name}.{variant}.json", drift, update
         )
         return report
+
+    def idle_patterns(self) -> list[str]:
+        """Probably typos, but no error: a pattern may also match the `name` given to a guard."""
+
+        def matches_a_file(pattern: str) -> bool:
+            folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0].lstrip("/")
+            folders = *self.table.models, folder
+            files = (path for name in folders for path in (self.root / name).rglob("*"))
+            return any(fnmatchcase(self._name_of(path) or "", pattern) for path in files)
+
+        return [pattern for pattern in self.table.model if not matches_a_file(pattern)]
 
     def _name_of(self, model: ModelSource) -> str | None:
         if isinstance(model, bytes):

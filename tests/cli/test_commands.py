@@ -115,8 +115,10 @@ def test_a_full_disk_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--json"]])
-def test_a_closed_pipe_and_a_full_standard_output_end_without_a_traceback(flags):
+@pytest.mark.parametrize(
+    "words", [["fuse", NAME], ["fuse", NAME, "--json"], ["--help"], ["--version"]]
+)
+def test_a_closed_pipe_and_a_full_standard_output_end_without_a_traceback(words):
     reading, writing = os.pipe()
     os.close(reading)
     for descriptor, status in (
@@ -124,7 +126,7 @@ def test_a_closed_pipe_and_a_full_standard_output_end_without_a_traceback(flags)
         (os.open("/dev/full", os.O_WRONLY), 2),
     ):
         done = subprocess.run(
-            [*GLFUSE, "fuse", NAME, *flags], stdout=descriptor, stderr=subprocess.PIPE, text=True
+            [*GLFUSE, *words], stdout=descriptor, stderr=subprocess.PIPE, text=True
         )
         os.close(descriptor)
         assert (done.returncode, done.stderr.count("\n")) == (status, status == 2)

@@ -131,3 +131,20 @@ def test_a_task_bundle_opens_with_a_choice_of_model(padding, tmp_path):
     with pytest.raises(glfuse.InputError, match=r"detector\.tflite, landmarks\.tflite"):
         open_model(path)
     assert open_model(f"{path}:landmarks").content == model_of("max_relu_add").read_bytes()
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "cause"),
+    [("<f4", (10**6, 10**6), "elements in one array"), ("|S1000000", (10**6,), "bytes in one")],
+)
+def test_a_huge_stored_array_is_refused_by_its_header(dtype, shape, cause, is_zipped, tmp_path):
+    header, path = io.BytesIO(), tmp_path / "inputs"
+    fields = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    path.write_bytes(header.getvalue())
+    if is_zipped:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("arg0.npy", header.getvalue())
+    with pytest.raises(glfuse.InputError, match=f"{cause}.*the limit is"):
+        load_samples(taking(X.shape), path)

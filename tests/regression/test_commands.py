@@ -52,3 +52,12 @@ def test_diff_says_what_changed_and_where_it_starts(glfuse_cli, trained, tmp_pat
     for phrase in ("out0 't4' moved by", "at CONV_2D #0", "1 constant changed: 'kernel'"):
         assert phrase in nudged.stdout
     assert "new finding: unsupported at operator 2" in longer.stdout
+
+
+def test_a_bundle_in_a_folder_is_named_as_left_out(glfuse_cli, tmp_path):
+    shutil.copy(model_of("diamond"), tmp_path)
+    (bundle := tmp_path / "hands.TASK").touch()
+    done = glfuse_cli("check", tmp_path, "--json")
+    assert (done.returncode, len(json.loads(done.stdout)["models"])) == (0, 1)
+    assert f"left out the bundle {bundle}" in done.stderr
+    assert suite.bundles_in_folders([str(tmp_path), f"{bundle}:palm"]) == []

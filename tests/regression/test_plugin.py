@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -103,3 +104,19 @@ def test_the_assertion_names_the_layer():
     assert assert_equivalent(model_of(name), accept=["spare_lanes"]).warnings
     with pytest.raises(AssertionError, match="spare_lanes at operator 1, tensor 'pad_"):
         assert_equivalent(model_of(name))
+
+
+def test_a_bundle_and_a_mistyped_pattern_do_not_pass_in_silence(project):
+    with zipfile.ZipFile(project / "models" / "hands.task", "w") as bundle:
+        bundle.write(model_of("diamond"), "palm.tflite")
+    (project / "tests" / "test_net.py").write_text(
+        'def test_palm(glfuse_guard):\n    glfuse_guard("models/hands.task:palm")\n'
+    )
+    (project / "pyproject.toml").write_text(
+        SETTINGS + '[tool.glfuse.model."model/*"]\n[tool.glfuse.model."*/net.*"]\n'
+    )
+    output = run_pytest(project, "--glfuse-update", "-rs")
+    assert "2 passed, 1 skipped" in output
+    assert "hands.task:NAME" in output
+    assert "'model/*' in [tool.glfuse.model] matches no file" in output
+    assert output.count("matches no file") == 1
