@@ -31,11 +31,15 @@ def cache_folder() -> Path:
 
 def is_model_file(path: Path) -> bool:
     """Whether a folder's entry counts as one of its models."""
-    return path.suffix.lower() in MODEL_SUFFIXES and path.name[0] != "." and not path.is_dir()
+    return _is_visible_file(path, MODEL_SUFFIXES)
 
 
 def is_bundle(path: Path) -> bool:
-    return path.suffix.lower() == ".task" and path.name[0] != "." and not path.is_dir()
+    return _is_visible_file(path, (".task",))
+
+
+def _is_visible_file(path: Path, suffixes: tuple[str, ...]) -> bool:
+    return path.suffix.lower() in suffixes and path.name[0] != "." and not path.is_dir()
 
 
 def read_bytes(path: Path) -> bytes:
