@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.ir.layout import Array
+from glfuse.ir.options import PRECISIONS, PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import PRECISIONS, Options
 from glfuse.reference.compare import TOLERANCES, error_of
 from tests.support.case import Case
 from tests.support.dispatches import dispatch_difference
@@ -47,10 +47,10 @@ class Answer:
     outputs: list[Array] = field(default_factory=list)
 
 
-Real = Callable[[Case, Options], Answer]
+Real = Callable[[Case, PlanOptions], Answer]
 
 
-def run_command(command: Path, case: Case, options: Options) -> Answer:
+def run_command(command: Path, case: Case, options: PlanOptions) -> Answer:
     with tempfile.TemporaryDirectory() as name:
         model, inputs, saved = (Path(name, file) for file in ("m.tflite", "in.npz", "out.npz"))
         model.write_bytes(case.content)
@@ -67,7 +67,7 @@ def run_command(command: Path, case: Case, options: Options) -> Answer:
         return Answer(None, answer["dispatches"], outputs)
 
 
-def compare(case: Case, options: Options, answer: Answer) -> tuple[str, str | None]:
+def compare(case: Case, options: PlanOptions, answer: Answer) -> tuple[str, str | None]:
     """What the real delegate did, and how glfuse differs from that, if it does."""
     plan = make_plan(case.model(), options)
     keywords = {"precision": options.precision, "device": options.device}
@@ -123,7 +123,7 @@ def cases(graphs: int, first_seed: int = 0) -> Iterator[tuple[str, Case]]:
         yield f"{generator.__name__}({seed})", generator(seed)
 
 
-def campaign(real: Real, options: Options, named_cases: Iterator[tuple[str, Case]]) -> int:
+def campaign(real: Real, options: PlanOptions, named_cases: Iterator[tuple[str, Case]]) -> int:
     """Print each difference and a tally, and return the number of differences."""
     tally: Counter[str] = Counter()
     for name, case in named_cases:
@@ -143,7 +143,7 @@ def main() -> int:
     parser.add_argument("--graphs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    options = Options("delegate", arguments.device, arguments.precision)
+    options = PlanOptions("delegate", arguments.device, arguments.precision)
     real = partial(run_command, arguments.command.resolve())
     return min(campaign(real, options, cases(arguments.graphs, arguments.first_seed)), 1)
 

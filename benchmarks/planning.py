@@ -7,12 +7,12 @@ import gc
 import time
 from statistics import median
 
+from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import FUSIONS, Options
+from glfuse.ir.options import FUSIONS, PlanOptions
 from tests.support.graph_shapes import SHAPES
 
 SMALL, LARGE = 1_000, 10_000
@@ -22,7 +22,7 @@ def seconds(model: Model | Graph[Shader], fusion: str, repeats: int) -> float:
     gc.collect()
     start = time.perf_counter()
     for _ in range(repeats):
-        make_plan(model, Options(fusion))
+        make_plan(model, PlanOptions(fusion))
     return (time.perf_counter() - start) / repeats
 
 

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from benchmarks.differential import run_command
-from glfuse.files import replacing
+from glfuse.base.files import replacing
 from tests.support.quirks import QUIRKS, RECORD
 
 

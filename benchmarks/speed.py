@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glfuse.importers import known_models, open_model
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
+from glfuse.native.tiling.cache import plan_for_this_host
 from glfuse.runtime import memory
 from glfuse.runtime.context import open_context
-from glfuse.tuning.cache import plan_for_this_host
 
 MANUAL = Path(__file__).parent.parent / "docs" / "speed.md"
 TABLE = re.compile(r"(?<=<!-- benchmarks.speed -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -75,7 +75,7 @@ def row_of(path: Path, arguments: argparse.Namespace, scratch: str) -> list[floa
         tune = [sys.executable, "-m", "glfuse", "tune", str(path), "--seconds", arguments.tune]
         subprocess.run(tune, env=cold, check=True, capture_output=True)
         after_tuning = ratio(real("fp16"), engine("glfuse"))
-    plan = plan_for_this_host(open_model(path).model(), Options())
+    plan = plan_for_this_host(open_model(path).model(), PlanOptions())
     arena = memory.place(plan, memory.lifetimes(plan), open_context().limits.alignment)
     return [
         ours.ms,

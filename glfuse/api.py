@@ -9,7 +9,7 @@ from glfuse.importers import ModelSource
 from glfuse.importers.samples import InputSource
 from glfuse.program import Program
 from glfuse.reference.compare import Tolerance
-from glfuse.settings import Settings
+from glfuse.request import Request
 from glfuse.views.notebook import display_of_check
 
 
@@ -30,9 +30,9 @@ def compile(
     The keywords are the command line's options; docs/commands.md describes them.
     `topk_pays(sort, k)` can veto the TopK rewrite of a sort; docs/xla.md describes it.
     """
-    settings = Settings(fusion, device, precision, switch_off, signature)
+    request = Request(fusion, device, precision, switch_off, signature)
     return Program(
-        settings.open(model), replace(settings.options, topk_pays=topk_pays), shapes, backend
+        request.open(model), replace(request.options, topk_pays=topk_pays), shapes, backend
     )
 
 
@@ -56,6 +56,6 @@ def check(
     `inputs` is a file, a folder of samples, or the arrays themselves; by default they are random.
     """
     planning = fusion, device, precision, switch_off, signature, shapes
-    settings = Settings(*planning, backend, inputs, pixel_range, seed, tolerance)
-    checked = settings.check(file := settings.open(model))
+    request = Request(*planning, backend, inputs, pixel_range, seed, tolerance)
+    checked = request.check(file := request.open(model))
     return checked.report._displayed_as(display_of_check(file, checked))

@@ -5,17 +5,17 @@ from typing import Self
 
 import numpy.typing as npt
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
+from glfuse.base.progress import Progress, silent
+from glfuse.engines.modes import make_plan
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import fit_arrays, fit_shapes
 from glfuse.ir.layout import Array, Shape
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
+from glfuse.ir.options import PlanOptions
+from glfuse.native.tiling.cache import target_for
 from glfuse.runtime.context import open_context
 from glfuse.runtime.edges import require_runnable, resized, stored_inputs
 from glfuse.runtime.executable import Executable
-from glfuse.tuning.cache import target_for
 
 
 class Program:
@@ -27,7 +27,7 @@ class Program:
     def __init__(
         self,
         file: ModelFile,
-        options: Options,
+        options: PlanOptions,
         shapes: Sequence[Sequence[int]] | None = None,
         backend: str | None = None,
         progress: Progress = silent,

@@ -10,16 +10,16 @@ from typing import Self, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
+from glfuse.engines.modes import make_plan
 from glfuse.ir import xla
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.random_bits import random_bits
 from glfuse.ir.tensor import FLOAT32, INT32, INT64, UINT32, UINT64, DType, Tensor, require_size
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
 from glfuse.runtime.context import open_context
 from glfuse.runtime.executable import Executable
 
@@ -125,7 +125,7 @@ def _dtype(given: npt.DTypeLike, *choices: DType) -> DType:
 
 @lru_cache(maxsize=16)
 def _program(algorithm: xla.Algorithm, shape: Shape, dtype: DType | None) -> Executable:
-    return Executable(open_context(), make_plan(_model(algorithm, shape, dtype), Options()))
+    return Executable(open_context(), make_plan(_model(algorithm, shape, dtype), PlanOptions()))
 
 
 def _model(algorithm: xla.Algorithm, shape: Shape, dtype: DType | None) -> Model:

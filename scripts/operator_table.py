@@ -6,9 +6,9 @@ Run it as `python -m scripts.operator_table`.
 
 from pathlib import Path
 
-from glfuse.files import replacing
+from glfuse.base.files import replacing
+from glfuse.delegate.support import ANY_VERSION, SPLITS, WITH_KERNEL, WITHOUT_KERNEL
 from glfuse.importers.tflite.reader import CONVERTERS
-from glfuse.simplify.delegate.support import ANY_VERSION, SPLITS, WITH_KERNEL, WITHOUT_KERNEL
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 

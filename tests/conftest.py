@@ -6,7 +6,7 @@ import pytest
 from glfuse.checking.check import check_model
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
 from glfuse.runtime.context import open_context
 
 
@@ -45,7 +45,7 @@ def quick_check(context):
         file = open_model(model)
         samples = load_samples(file, inputs)
         return check_model(
-            context, file, samples, Options(fusion, **options), thorough=False
+            context, file, samples, PlanOptions(fusion, **options), thorough=False
         ).report
 
     return check

@@ -3,7 +3,7 @@
 import pytest
 
 import glfuse
-from glfuse.planning.options import DEVICE_NAMES
+from glfuse.ir.options import DEVICE_NAMES
 from tests.support.case import assert_outputs_match
 from tests.support.random_models import awkward_model, random_model
 

@@ -7,9 +7,9 @@ from glfuse.checking.programs import Programs
 from glfuse.checking.replay import Values
 from glfuse.ir.graph import Origin
 from glfuse.ir.kernel import Shader
+from glfuse.ir.options import KEEP_FP32
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Fault
-from glfuse.planning.options import KEEP_FP32
 
 _MOST_LINES = 12
 

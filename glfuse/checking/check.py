@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from glfuse.base.progress import Progress, silent
 from glfuse.checking.litert import InterpreterFailed, interpreter_outputs
 from glfuse.checking.programs import Programs
 from glfuse.checking.report import Report
@@ -18,10 +19,9 @@ from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
 from glfuse.reference.compare import Tolerance, error_of
 from glfuse.runtime.context import Context
 
@@ -42,7 +42,7 @@ def check_model(
     context: Context,
     file: ModelFile,
     samples: Sequence[Sample],
-    options: Options,
+    options: PlanOptions,
     tolerance: Tolerance = None,
     progress: Progress = silent,
     thorough: bool = True,

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glfuse.base.minimize import minimize
 from glfuse.checking.programs import Programs, Run
 from glfuse.checking.replay import Values
 from glfuse.checking.report import KeepFp32
 from glfuse.checking.verdict import Verdict
 from glfuse.ir.kernel import Shader
+from glfuse.ir.options import KEEP_FP32
 from glfuse.ir.trace import Fault
-from glfuse.minimize import minimize
-from glfuse.planning.options import KEEP_FP32
 from glfuse.reference.compare import error_of, largest_magnitude
 
 LARGEST_HALF = 65504.0

@@ -7,22 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
+from glfuse.base.progress import Progress, silent
 from glfuse.checking.replay import Replay, Values
+from glfuse.engines.modes import make_plan
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import KEEP_FP32, PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Fault
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import KEEP_FP32, Options
-from glfuse.progress import Progress, silent
+from glfuse.native.tiling.cache import target_for
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, Tolerance, error_of, tolerances_of
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import resized
-from glfuse.tuning.cache import target_for
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Programs:
         self,
         context: Context,
         model: Model | Graph[Shader],
-        options: Options,
+        options: PlanOptions,
         tolerance: Tolerance = None,
         progress: Progress = silent,
     ) -> None:
@@ -69,11 +69,13 @@ class Programs:
 
     @cached_property
     def unfused(self) -> Replay:
-        return self._kept(make_plan(self.model, Options("none", precision=self.options.precision)))
+        return self._kept(
+            make_plan(self.model, PlanOptions("none", precision=self.options.precision))
+        )
 
     @cached_property
     def _unfused_in_fp32(self) -> Replay:
-        return self._kept(make_plan(self.model, Options("none")))
+        return self._kept(make_plan(self.model, PlanOptions("none")))
 
     def replan(self, switches: Collection[str]) -> Plan:
         switched_off = self.options.switched_off | self._stoppers | set(switches)

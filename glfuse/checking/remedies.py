@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from glfuse.base.errors import InputError
 from glfuse.checking.report import Finding
-from glfuse.errors import InputError
 from glfuse.ir.trace import Fault
 
 _FIX = "; `glfuse fix` does that"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from glfuse.base.minimize import minimize
+from glfuse.base.progress import Progress, silent
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
-from glfuse.minimize import minimize
-from glfuse.progress import Progress, silent
 from glfuse.reference.compare import error_of
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import resized

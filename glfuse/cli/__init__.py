@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
+from glfuse.base.errors import GlfuseError, InputError
 from glfuse.cli import bench, check, common, doctor, explain, fuse, repair, run
-from glfuse.errors import GlfuseError, InputError
 
 
 @contextmanager

@@ -2,16 +2,16 @@
 
 import click
 
+from glfuse.base.errors import InputError
 from glfuse.cli import common
-from glfuse.errors import InputError
-from glfuse.planning.options import FUSIONS
-from glfuse.settings import Settings
+from glfuse.ir.options import FUSIONS
+from glfuse.request import Request
 
 
 @click.command()
 @common.model_argument
 @click.option("--fusion", "modes", type=click.Choice(FUSIONS), multiple=True, default=FUSIONS)
-@common.with_settings(common.PLANNING, common.RUNNING, common.MODEL)
+@common.with_request(common.PLANNING, common.RUNNING, common.MODEL)
 @click.option("--runs", type=click.IntRange(min=1), default=20, help="Timed runs of each mode.")
 @click.option("--warm-up", type=click.IntRange(min=0), default=3, help="Runs before those.")
 @click.option("--dispatches", is_flag=True, help="List the time of each dispatch.")
@@ -19,7 +19,7 @@ from glfuse.settings import Settings
 def bench(
     model: str,
     modes: tuple[str, ...],
-    settings: Settings,
+    request: Request,
     runs: int,
     warm_up: int,
     dispatches: bool,
@@ -32,9 +32,9 @@ def bench(
     from glfuse.views.console import progress_bar
     from glfuse.views.timing_text import show_timings
 
-    variants = [replace(settings.options, fusion=mode) for mode in dict.fromkeys(modes)]
-    file = settings.open(model)
-    sample, context = settings.samples(file)[0], settings.context()
+    variants = [replace(request.options, fusion=mode) for mode in dict.fromkeys(modes)]
+    file = request.open(model)
+    sample, context = request.samples(file)[0], request.context()
     timings = time_modes(
         context, file.model(sample.shapes), sample.arrays, variants, runs, warm_up, progress_bar
     )
@@ -46,22 +46,22 @@ def bench(
 
 @click.command()
 @common.model_argument
-@common.with_settings(common.RUNNING, common.MODEL)
+@common.with_request(common.RUNNING, common.MODEL)
 @click.option("--seconds", type=click.FloatRange(min=0), default=60, help="The search's budget.")
 @common.json_option
-def tune(model: str, settings: Settings, seconds: float, as_json: bool) -> None:
+def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     """Search for the fastest kernels on this GPU, and cache the choice."""
+    from glfuse.base.text import counted
     from glfuse.ir.model import Model
-    from glfuse.text import counted
+    from glfuse.native.tiling.cache import cache_path
     from glfuse.tuning import search
-    from glfuse.tuning.cache import cache_path
     from glfuse.views.console import progress_bar, say
 
-    file = settings.open(model)
-    sample = settings.samples(file)[0]
+    file = request.open(model)
+    sample = request.samples(file)[0]
     if not isinstance(imported := file.model(sample.shapes), Model):
         raise InputError(f"{model} is a shader graph, whose kernels are run as they are written")
-    context = settings.context()
+    context = request.context()
     result = search.tune(context, imported, sample.arrays, seconds, progress_bar)
     path = cache_path(context.renderer)
     if as_json:

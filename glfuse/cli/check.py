@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from glfuse.base.errors import GlfuseError, InputError
 from glfuse.cli import common
-from glfuse.errors import GlfuseError, InputError
-from glfuse.settings import Settings
+from glfuse.request import Request
 
 if TYPE_CHECKING:
     from glfuse.regression.suite import Result
 
-_SETTINGS = (
+_OPTIONS = (
     common.fusion_option("delegate"),
     common.PLANNING,
     common.RUNNING,
@@ -26,7 +26,7 @@ _SETTINGS = (
 @click.argument(
     "models", metavar="MODEL...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@common.with_settings(*_SETTINGS)
+@common.with_request(*_OPTIONS)
 @click.option("--accept", multiple=True, metavar="CODE", help="Count this finding as a warning.")
 @click.option("--tensors", is_flag=True, help="List every stored tensor's error and fp16 headroom.")
 @click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML here.")
@@ -40,7 +40,7 @@ _SETTINGS = (
 @common.json_option
 def check(
     models: tuple[str, ...],
-    settings: Settings,
+    request: Request,
     accept: tuple[str, ...],
     tensors: bool,
     junit: Path | None,
@@ -52,8 +52,8 @@ def check(
 
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
+    from glfuse.base.files import replacing, require_other_file
     from glfuse.checking.remedies import require_codes
-    from glfuse.files import replacing, require_other_file
     from glfuse.regression.suite import bundles_in_folders, expand_folders
     from glfuse.views import summaries
 
@@ -66,11 +66,11 @@ def check(
         raise InputError("--junit and --markdown need a file each")
     for path in filter(None, writers):
         bundles = (name.rpartition(":")[0] for name in names)
-        require_other_file(path, *names, *bundles, settings.inputs)
+        require_other_file(path, *names, *bundles, request.inputs)
     if len(models) == 1 and names == [*models]:
-        results = [_check_one(names[0], settings, accept, tensors, as_json)]
+        results = [_check_one(names[0], request, accept, tensors, as_json)]
     else:
-        arguments = [*common.arguments_of(settings), *(f"--accept={code}" for code in accept)]
+        arguments = [*common.arguments_of(request), *(f"--accept={code}" for code in accept)]
         results = _check_many(names, arguments, timeout, as_json)
     for path in filter(None, writers):
         with replacing(path) as stream:
@@ -79,7 +79,7 @@ def check(
 
 
 def _check_one(
-    model: str, settings: Settings, accept: tuple[str, ...], tensors: bool, as_json: bool
+    model: str, request: Request, accept: tuple[str, ...], tensors: bool, as_json: bool
 ) -> "Result":
     from glfuse.regression.suite import Result
     from glfuse.views.console import progress_bar
@@ -87,7 +87,7 @@ def _check_one(
 
     start = time.monotonic()
     try:
-        checked = settings.check(settings.open(model), progress_bar)
+        checked = request.check(request.open(model), progress_bar)
     except GlfuseError as error:
         common.print_error(str(error), as_json)
         return Result(model, error.exit_status, time.monotonic() - start, error=str(error))
@@ -104,8 +104,8 @@ def _check_many(
 ) -> list["Result"]:
     from textwrap import indent
 
+    from glfuse.base.text import counted
     from glfuse.regression.suite import check_apart
-    from glfuse.text import counted
     from glfuse.views.console import say
     from glfuse.views.summaries import explanation, headline
 
@@ -128,25 +128,25 @@ def _check_many(
 @click.command()
 @click.argument("old", type=click.Path(readable=False))
 @click.argument("new", type=click.Path(readable=False))
-@common.with_settings(*_SETTINGS)
+@common.with_request(*_OPTIONS)
 @common.json_option
-def diff(old: str, new: str, settings: Settings, as_json: bool) -> None:
+def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
     from glfuse.checking.check import check_model
     from glfuse.regression.versions import compare_versions
     from glfuse.views.console import progress_bar, say
 
-    options, files = settings.options, [settings.open(model) for model in (old, new)]
-    samples = [settings.samples(file) for file in files]
+    options, files = request.options, [request.open(model) for model in (old, new)]
+    samples = [request.samples(file) for file in files]
     lines: list[str] = []
     for pair in zip(*samples, strict=True):
         before, after = (
             check_model(
-                settings.context(), file, [sample], options, None, progress_bar, thorough=False
+                request.context(), file, [sample], options, None, progress_bar, thorough=False
             )
             for file, sample in zip(files, pair, strict=True)
         )
-        if found := compare_versions(before, after, settings.tolerance):
+        if found := compare_versions(before, after, request.tolerance):
             lines = [f"inputs: {pair[0].description}", *found]
             break
     if as_json:

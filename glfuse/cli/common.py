@@ -8,21 +8,21 @@ from typing import Any
 
 import click
 
-from glfuse.choices import BACKENDS, PIXEL_RANGES
-from glfuse.planning.options import DEVICE_NAMES, FUSIONS, PRECISIONS
-from glfuse.settings import Settings
-from glfuse.text import printable
+from glfuse.base.choices import BACKENDS, PIXEL_RANGES
+from glfuse.base.text import printable
+from glfuse.ir.options import DEVICE_NAMES, FUSIONS, PRECISIONS
+from glfuse.request import Request
 
 Command = Callable[..., Any]
 
 
-def arguments_of(settings: Settings) -> list[str]:
-    """A command line that gives the same settings."""
-    shapes = tuple("x".join(map(str, shape)) for shape in settings.shapes or ())
+def arguments_of(request: Request) -> list[str]:
+    """A command line that makes the same request."""
+    shapes = tuple("x".join(map(str, shape)) for shape in request.shapes or ())
     flags = {"shapes": "shape", "pixel_range": "range", "switch_off": "switch-off"}
     return [
         f"--{flags.get(name, name)}={item}"
-        for name, value in (vars(settings) | {"shapes": shapes, "announce": None}).items()
+        for name, value in (vars(request) | {"shapes": shapes, "announce": None}).items()
         for item in (value if isinstance(value, tuple) else [value])
         if item is not None
     ]
@@ -89,15 +89,15 @@ TOLERANCE = [
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-def with_settings(*groups: list[Command]) -> Callable[[Command], Command]:
-    """Add groups of shared options, and hand them to the command as one `settings`."""
+def with_request(*groups: list[Command]) -> Callable[[Command], Command]:
+    """Add groups of shared options, and hand them to the command as one `request`."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def gathered(**values: Any) -> Any:
-            shared = {name: values.pop(name) for name in vars(Settings()) if name in values}
+            shared = {name: values.pop(name) for name in vars(Request()) if name in values}
             return command(
-                settings=Settings(**shared, announce=partial(click.echo, err=True)), **values
+                request=Request(**shared, announce=partial(click.echo, err=True)), **values
             )
 
         decorated: Command = gathered

@@ -3,26 +3,26 @@
 import click
 
 from glfuse.cli import common
-from glfuse.settings import Settings
+from glfuse.request import Request
 
 
 @click.command()
-@common.with_settings(common.RUNNING[-1:])
-def doctor(settings: Settings) -> None:
+@common.with_request(common.RUNNING[-1:])
+def doctor(request: Request) -> None:
     """Say which OpenGL was found, or what to install."""
     from glfuse.api import check
-    from glfuse.errors import GLError
-    from glfuse.files import cache_folder
+    from glfuse.base.errors import GLError
+    from glfuse.base.files import cache_folder
     from glfuse.views.console import say, show_table
 
-    context = settings.context()
+    context = request.context()
     rows = {**vars(context.renderer), **vars(context.limits), "cache": cache_folder()}
     if crew := rows.pop("crew"):
         rows |= vars(crew)
     show_table(
         ("what", "found"), ((name.replace("_", " "), value) for name, value in rows.items()), 1
     )
-    if not check("max_relu_add", backend=settings.backend).ok:
+    if not check("max_relu_add", backend=request.backend).ok:
         raise GLError(f"{context.renderer.name} computes a simple shader wrongly")
     say("OK: a test shader compiles and runs.", "bold green")
 

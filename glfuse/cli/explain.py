@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from glfuse.cli import common
-from glfuse.planning.options import DEVICE_NAMES, FUSIONS, Options
-from glfuse.settings import Settings
+from glfuse.ir.options import DEVICE_NAMES, FUSIONS, PlanOptions
+from glfuse.request import Request
 
 
 @click.command()
@@ -19,7 +19,7 @@ from glfuse.settings import Settings
     default="report.html",
     help="The page to write.",
 )
-@common.with_settings(
+@common.with_request(
     common.fusion_option("delegate"),
     common.PLANNING,
     common.RUNNING,
@@ -37,32 +37,32 @@ from glfuse.settings import Settings
 def explain(
     model: str,
     output: Path,
-    settings: Settings,
+    request: Request,
     compare: tuple[str, ...],
     runs: int,
     no_run: bool,
 ) -> None:
     """Write one offline page with the graph, every decision, the GLSL and the errors."""
+    from glfuse.base.errors import GLError
+    from glfuse.base.files import replacing, require_other_file
+    from glfuse.base.text import counted
     from glfuse.checking.check import check_model
-    from glfuse.errors import GLError
-    from glfuse.files import replacing, require_other_file
-    from glfuse.text import counted
-    from glfuse.tuning.cache import plan_for_this_host
+    from glfuse.native.tiling.cache import plan_for_this_host
     from glfuse.views.console import progress_bar, say
     from glfuse.views.page import Subject, Variant, render_page
     from glfuse.views.page.subject import timed
     from glfuse.views.words import format_bytes
 
-    options, file = settings.options, settings.open(model)
-    require_other_file(output, file.path, settings.inputs)
-    samples = settings.samples(file)
+    options, file = request.options, request.open(model)
+    require_other_file(output, file.path, request.inputs)
+    samples = request.samples(file)
     with replacing(output) as stream:  # opened first, so that a bad path costs no run
         checked, unchecked = None, "--no-run was given"
         if not no_run:
             try:
-                context = settings.context()
+                context = request.context()
                 checked = check_model(
-                    context, file, samples, options, settings.tolerance, progress_bar
+                    context, file, samples, options, request.tolerance, progress_bar
                 )
             except GLError as error:
                 unchecked = str(error)
@@ -82,7 +82,7 @@ def explain(
     say(f"Wrote {output} ({format_bytes(size)}): {', '.join(facts)}.")
 
 
-def _compared(options: Options, names: tuple[str, ...]) -> list[Options]:
+def _compared(options: PlanOptions, names: tuple[str, ...]) -> list[PlanOptions]:
     default = "tuned" if options.fusion == "delegate" else "delegate"
     variants = (
         replace(options, fusion=name)

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from glfuse.cli import common
-from glfuse.settings import Settings
+from glfuse.request import Request
 
 
 @click.command()
 @common.model_argument
-@common.with_settings(common.fusion_option("delegate"), common.PLANNING, common.MODEL)
+@common.with_request(common.fusion_option("delegate"), common.PLANNING, common.MODEL)
 @click.option("--why", metavar="OPERATOR", help="Explain one: its index, name or output's name.")
 @click.option(
     "--shaders", type=click.Path(path_type=Path), help="A folder for each dispatch's GLSL."
@@ -25,18 +25,18 @@ from glfuse.settings import Settings
 @common.json_option
 def fuse(
     model: str,
-    settings: Settings,
+    request: Request,
     why: str | None,
     shaders: Path | None,
     exports: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Plan the dispatches and explain each decision. Needs no OpenGL."""
-    from glfuse.codegen.dispatch import generate
-    from glfuse.codegen.relay import generate_relay
-    from glfuse.files import replacing, require_other_file, write_folder
+    from glfuse.base.files import replacing, require_other_file, write_folder
+    from glfuse.glsl.codegen.dispatch import generate
     from glfuse.importers.arrays import fit_shapes
-    from glfuse.tuning.cache import plan_for_this_host
+    from glfuse.native.tiling.cache import plan_for_this_host
+    from glfuse.runtime.llvmpipe.relay_codegen import generate_relay
     from glfuse.views.exports import exporter_for
     from glfuse.views.graph.diagram import Diagram
     from glfuse.views.plan_data import plan_data
@@ -44,10 +44,10 @@ def fuse(
     from glfuse.views.why import find_operator, show_why, why_data
 
     exporters = {path: exporter_for(path) for path in exports}
-    options, file = settings.options, settings.open(model)
+    options, file = request.options, request.open(model)
     for path in exports:
         require_other_file(path, file.path)
-    imported = file.model(fit_shapes(file, settings.shapes))
+    imported = file.model(fit_shapes(file, request.shapes))
     plan = plan_for_this_host(imported, options)
     diagram = Diagram(imported, plan, options)
     operator = None if why is None else find_operator(diagram, why)

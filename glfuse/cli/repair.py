@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from glfuse.base.errors import InputError
 from glfuse.cli import common
-from glfuse.errors import InputError
-from glfuse.settings import Settings
+from glfuse.request import Request
 
 if TYPE_CHECKING:
     from glfuse.importers import ModelFile
 
 
-def _open_tflite(settings: Settings, model: str) -> "ModelFile":
-    file = settings.open(model)
+def _open_tflite(request: Request, model: str) -> "ModelFile":
+    file = request.open(model)
     if not file.is_tflite:
         raise InputError(f"{model} is not a .tflite model, and only those can be rewritten")
     return file
@@ -25,22 +25,22 @@ def _open_tflite(settings: Settings, model: str) -> "ModelFile":
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), required=True, help="The new .tflite."
 )
-@common.with_settings(common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL)
+@common.with_request(common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL)
 @common.json_option
-def fix(model: str, output: Path, settings: Settings, as_json: bool) -> None:
+def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
     """Write an equivalent model that the delegate computes correctly."""
     from dataclasses import asdict
 
-    from glfuse.files import replacing, require_other_file
+    from glfuse.base.files import replacing, require_other_file
     from glfuse.repair.evidence import telling_samples
     from glfuse.repair.fix import fix_model
     from glfuse.views.console import progress_bar
     from glfuse.views.repair_text import show_repair
 
-    file = _open_tflite(settings, model)
-    require_other_file(output, file.path, settings.inputs)
-    samples = telling_samples(file, settings.samples(file), are_random=settings.inputs is None)
-    repair = fix_model(settings.context(), file, samples, settings.options, progress_bar)
+    file = _open_tflite(request, model)
+    require_other_file(output, file.path, request.inputs)
+    samples = telling_samples(file, request.samples(file), are_random=request.inputs is None)
+    repair = fix_model(request.context(), file, samples, request.options, progress_bar)
     is_written = bool(repair.changes or not repair.unrepaired)
     if is_written:
         with replacing(output) as stream:
@@ -57,7 +57,7 @@ def fix(model: str, output: Path, settings: Settings, as_json: bool) -> None:
 @common.model_argument
 @click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="A folder.")
 @click.option("--code", help="The finding to keep.  [default: the first]")
-@common.with_settings(
+@common.with_request(
     common.fusion_option("delegate"),
     common.PRECISION,
     common.DEVICE,
@@ -65,23 +65,23 @@ def fix(model: str, output: Path, settings: Settings, as_json: bool) -> None:
     common.MODEL,
     common.TOLERANCE,
 )
-def reduce(model: str, output: Path, code: str | None, settings: Settings) -> None:
+def reduce(model: str, output: Path, code: str | None, request: Request) -> None:
     """Shrink a failing model to a case for a bug report."""
-    from glfuse.files import require_other_file, write_folder
+    from glfuse.base.files import require_other_file, write_folder
+    from glfuse.base.text import counted
     from glfuse.repair.reduce import reduce_model
-    from glfuse.text import counted
     from glfuse.views.console import progress_bar, say
 
-    file = _open_tflite(settings, model)
-    whole = settings.check(file, progress_bar, thorough=False)
+    file = _open_tflite(request, model)
+    whole = request.check(file, progress_bar, thorough=False)
     finding = next((f for f in whole.report.findings if code in (None, f.code)), None)
     if finding is None:
         raise InputError(f"{model} shows no {code or 'finding'}, so there is nothing to reduce")
     reduction = reduce_model(
-        settings.context(), file, whole, finding, settings.options, settings.tolerance, progress_bar
+        request.context(), file, whole, finding, request.options, request.tolerance, progress_bar
     )
     for name in reduction.files:
-        require_other_file(output / name, file.path, settings.inputs)
+        require_other_file(output / name, file.path, request.inputs)
     write_folder(output, reduction.files)
     before, after = whole.report.operators, len(reduction.operators)
     say(f"{counted(before, 'operator')} became {after}, which still show {finding.code}.", "bold")

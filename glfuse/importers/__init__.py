@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from glfuse.errors import InputError
-from glfuse.files import LFS_POINTER, MAX_FILE_BYTES, bundled, decode_text, read_bytes
+from glfuse.base.errors import InputError
+from glfuse.base.files import LFS_POINTER, MAX_FILE_BYTES, bundled, decode_text, read_bytes
 from glfuse.importers import known_models
 from glfuse.importers.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers.shader_graph import ShaderGraphFile

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
+from glfuse.base.text import counted
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import Tensor, is_float, require_size
-from glfuse.text import counted
 
 
 def fit_arrays(file: ModelFile, arrays: Sequence[npt.ArrayLike]) -> list[Array]:

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from glfuse.errors import InputError
-from glfuse.files import cache_folder, replacing
+from glfuse.base.errors import InputError
+from glfuse.base.files import cache_folder, replacing
 
 
 class KnownModel(NamedTuple):

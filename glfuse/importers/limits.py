@@ -1,6 +1,6 @@
 """Limits on what a file may ask for, far above real models. docs/limits.md lists them."""
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 
 MAX_NODES = 100_000
 MAX_TEXT_BYTES = 64 << 20

@@ -7,8 +7,8 @@ from typing import IO
 
 from numpy.lib import format as npy
 
-from glfuse.errors import InputError
-from glfuse.files import MAX_FILE_BYTES
+from glfuse.base.errors import InputError
+from glfuse.base.files import MAX_FILE_BYTES
 from glfuse.importers.limits import require_count
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import MAX_ELEMENTS

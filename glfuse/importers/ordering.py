@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import networkx as nx
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.ir.graph import Origin
 
 Key = TypeVar("Key", bound=Hashable)

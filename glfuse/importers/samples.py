@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from glfuse.choices import PIXEL_RANGES
-from glfuse.errors import InputError
-from glfuse.files import read_bytes
+from glfuse.base.choices import PIXEL_RANGES
+from glfuse.base.errors import InputError
+from glfuse.base.files import read_bytes
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import fit_arrays, fit_shapes
 from glfuse.importers.numpy_files import Archive, read_array

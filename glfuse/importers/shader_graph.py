@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
 from glfuse.importers.ordering import Wiring, execution_order
 from glfuse.ir.code import TemplateError, parse_code, templates

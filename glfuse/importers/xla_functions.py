@@ -1,6 +1,6 @@
 """XLA's elementwise opcodes, which HLO text and the STABLEHLO operators of .tflite share."""
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.ir.builder import Builder
 from glfuse.ir.tensor import BOOL, Tensor, is_float
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.ir import ops, xla
 from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Graph, Origin

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.ir.layout import Shape
 from glfuse.ir.ops import Op
 from glfuse.ir.tensor import Tensor

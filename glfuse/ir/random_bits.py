@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.ir import xla
 from glfuse.ir.builder import Builder
 from glfuse.ir.layout import Shape, divide_up, with_size

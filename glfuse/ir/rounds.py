@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 
 MAX_ROUNDS = 20_000
 _VARIABLE = "GLFUSE_MAX_ROUNDS"

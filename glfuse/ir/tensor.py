@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.ir.layout import Array, Layout, Shape
 
 DType = np.dtype[Any]

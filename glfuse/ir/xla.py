@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Shape
 from glfuse.ir.ops import Elementwise, Op, Operator, Reshape

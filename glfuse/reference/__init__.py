@@ -21,8 +21,8 @@ from glfuse.reference import (  # noqa: F401
     sampling,
     windows,
 )
-from glfuse.reference.holding import as_held_by, widened
 from glfuse.reference.registry import Operands, compute
+from glfuse.reference.rounding import as_held_by, widened
 
 
 def evaluate(graph: Graph[Operator], inputs: Sequence[Array]) -> dict[Tensor, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import Tensor
 

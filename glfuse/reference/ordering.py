@@ -10,8 +10,8 @@ from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import Tensor
 from glfuse.reference.elementwise import total_order
-from glfuse.reference.holding import as_held_by, widened
 from glfuse.reference.registry import Operands, compute
+from glfuse.reference.rounding import as_held_by, widened
 
 
 def _mapped(region: Graph[ops.Operator], arguments: Operands) -> list[Array]:

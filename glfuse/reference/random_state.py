@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.ir import xla
 from glfuse.ir.layout import Array, Shape
 from glfuse.reference.registry import Operands, compute

@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from glfuse.errors import InputError
-from glfuse.files import decode_text, read_bytes, write_folder
+from glfuse.base.errors import InputError
+from glfuse.base.files import decode_text, read_bytes, write_folder
 from glfuse.importers.numpy_files import Archive
 from glfuse.reference.compare import largest_magnitude
 from glfuse.regression.snapshot import Snapshot, digest

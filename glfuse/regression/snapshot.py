@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glfuse.base.text import counted
 from glfuse.checking.check import Checked
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Dispatch
 from glfuse.ir.trace import format_size
 from glfuse.reference.compare import Tolerance, error_of, tolerances_of
-from glfuse.text import counted
 
 # Far below a check's tolerance, since a model is compared with itself; above a driver's rounding.
 DRIFT = {"fp32": 1e-4, "fp16": 1e-2}

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from glfuse.base.errors import InputError
+from glfuse.base.files import MODEL_SUFFIXES, is_bundle, is_model_file
 from glfuse.checking.report import Report
-from glfuse.errors import InputError
-from glfuse.files import MODEL_SUFFIXES, is_bundle, is_model_file
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glfuse.base.text import counted, elided
 from glfuse.checking.check import Checked
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.reference.compare import Tolerance, error_of
 from glfuse.regression.snapshot import DRIFT, Snapshot, differences
-from glfuse.text import counted, elided
 
 _MOST_NAMED = 5
 

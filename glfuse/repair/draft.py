@@ -9,18 +9,18 @@ from glfuse.checking.check import check_model
 from glfuse.checking.half_precision import LARGEST_HALF
 from glfuse.checking.remedies import finding_of
 from glfuse.checking.report import Finding, Report
+from glfuse.delegate.devices import DEVICES
+from glfuse.editing.editor import Editor
+from glfuse.engines.modes import make_plan
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Sample
-from glfuse.ir.devices import DEVICES
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
-from glfuse.repair.editor import Editor
 from glfuse.runtime.context import Context
 
 EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
@@ -39,7 +39,7 @@ class Draft:
     context: Context
     file: ModelFile
     samples: Sequence[Sample]
-    options: Options
+    options: PlanOptions
     positions: Sequence[int]  # for each operator, the one in the user's file that it stems from
 
     @cached_property

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from glfuse.base.errors import InputError, RepairError
+from glfuse.base.progress import Progress, silent
 from glfuse.checking.litert import InterpreterFailed, interpreter_outputs
 from glfuse.checking.report import Finding
-from glfuse.errors import InputError, RepairError
+from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
-from glfuse.repair import flatbuffer
+from glfuse.ir.options import PlanOptions
 from glfuse.repair.draft import EQUIVALENT, Depth, Draft
 from glfuse.repair.recipes import RECIPES
 from glfuse.runtime.context import Context
@@ -46,7 +46,7 @@ def fix_model(
     context: Context,
     file: ModelFile,
     samples: Sequence[Sample],
-    options: Options,
+    options: PlanOptions,
     progress: Progress = silent,
 ) -> Repair:
     count = len(

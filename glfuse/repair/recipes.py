@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from glfuse.editing import idioms
+from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
 from glfuse.ir.layout import LANES, with_size
 from glfuse.ir.tensor import Tensor
-from glfuse.repair import idioms, substitutes
-from glfuse.repair.editor import Editor, options
+from glfuse.repair import substitutes
 from glfuse.repair.rescaling import rescale
 
 Recipe = Callable[[Editor], str | None]

@@ -9,20 +9,20 @@ import jinja2
 import networkx as nx
 import numpy as np
 
+from glfuse.base.errors import InputError
+from glfuse.base.minimize import minimize
+from glfuse.base.progress import Progress, silent
+from glfuse.base.text import printable
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.report import Finding
-from glfuse.errors import InputError
+from glfuse.editing.extraction import Extractor
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Sample
 from glfuse.ir.model import FileOperator, Model
-from glfuse.minimize import minimize
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
+from glfuse.ir.options import PlanOptions
 from glfuse.reference import evaluate
 from glfuse.reference.compare import Tolerance
-from glfuse.repair.extraction import Extractor
 from glfuse.runtime.context import Context
-from glfuse.text import printable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -44,7 +44,7 @@ def reduce_model(
     file: ModelFile,
     whole: Checked,
     finding: Finding,
-    options: Options,
+    options: PlanOptions,
     tolerance: Tolerance = None,
     progress: Progress = silent,
 ) -> Reduction:

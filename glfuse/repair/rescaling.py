@@ -7,12 +7,12 @@ either small again or never stored.
 import math
 
 from glfuse.checking.half_precision import LARGEST_HALF
+from glfuse.editing import idioms
+from glfuse.editing.editor import Editor
 from glfuse.ir import ops
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.reference.compare import largest_magnitude
-from glfuse.repair import idioms
-from glfuse.repair.editor import Editor
 
 _HEADROOM = 4  # for inputs that reach further than the samples
 _MOVERS = ops.Pool, ops.Resize, ops.Reshape, ops.Slice, ops.Tile, ops.DepthToSpace, ops.SpaceToDepth

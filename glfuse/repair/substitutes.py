@@ -1,8 +1,8 @@
 """Recipes that replace an operator which the delegate declines with ones that it runs."""
 
+from glfuse.editing import idioms
+from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
-from glfuse.repair import idioms
-from glfuse.repair.editor import Editor, options
 
 
 def as_reshape(editor: Editor) -> str | None:

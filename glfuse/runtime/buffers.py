@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from glfuse.errors import GLError
+from glfuse.base.errors import GLError
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor

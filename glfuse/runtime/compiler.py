@@ -10,8 +10,8 @@ from types import FrameType
 
 import moderngl
 
-from glfuse.codegen.source import Source, describe_line
-from glfuse.errors import GLError, ShaderError
+from glfuse.base.errors import GLError, ShaderError
+from glfuse.glsl.codegen.source import Source, describe_line
 from glfuse.ir.kernel import MAX_ITERATIONS, Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.plan import Dispatch, Plan

@@ -12,11 +12,11 @@ from typing import Any
 
 import moderngl
 
-from glfuse.choices import BACKENDS
-from glfuse.errors import GLError, InputError
+from glfuse.base.choices import BACKENDS
+from glfuse.base.errors import GLError, InputError
 from glfuse.ir.plan import Crew
 from glfuse.runtime.functions import Functions, Limits
-from glfuse.runtime.workers import crew_of, naming_new_threads, spread_workers
+from glfuse.runtime.llvmpipe.threads import crew_of, naming_new_threads, spread_workers
 
 INSTALL_ADVICE = (
     "On Debian or Ubuntu, Mesa's software renderer needs neither a GPU nor a display:\n"

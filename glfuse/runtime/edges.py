@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glfuse.errors import DelegateError
+from glfuse.base.errors import DelegateError
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor

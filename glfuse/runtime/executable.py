@@ -7,20 +7,20 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
 
-from glfuse.errors import GLError, InputError
+from glfuse.base.errors import GLError, InputError
+from glfuse.base.progress import Progress, silent
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Dispatch, Plan, Relay
 from glfuse.ir.tensor import Tensor
-from glfuse.progress import Progress, silent
 from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
-from glfuse.runtime.companion import companion_for, record_together
 from glfuse.runtime.compiler import compiled
 from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
 from glfuse.runtime.launches import Launch, launch_of
+from glfuse.runtime.llvmpipe.relay_buffers import Relays, can_relay
+from glfuse.runtime.llvmpipe.second_context import companion_for, record_together
 from glfuse.runtime.ranges import Step
-from glfuse.runtime.relays import Relays, can_relay
 
 _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
 

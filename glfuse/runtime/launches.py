@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import moderngl
 
-from glfuse.codegen.dispatch import generate
-from glfuse.codegen.source import Source
+from glfuse.glsl.codegen.dispatch import generate
+from glfuse.glsl.codegen.source import Source
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Size3
 from glfuse.ir.plan import Dispatch, Plan

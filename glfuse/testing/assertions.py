@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from glfuse.base.errors import InputError
+from glfuse.base.text import printable
 from glfuse.checking.check import Checked
 from glfuse.checking.remedies import require_codes
 from glfuse.checking.report import Report
-from glfuse.errors import InputError
 from glfuse.importers import ModelFile, ModelSource
 from glfuse.reference.compare import Tolerance
 from glfuse.regression import baseline
 from glfuse.regression.snapshot import Snapshot, differences
-from glfuse.settings import Settings
+from glfuse.request import Request
 from glfuse.testing.failure import CheckFailed
-from glfuse.text import printable
 from glfuse.views.page import page_of_check
 from glfuse.views.summaries import explanation
 
@@ -37,8 +37,8 @@ class Guarded:
         **options: Any,
     ) -> "Guarded":
         codes = require_codes([accept] if isinstance(accept, str) else accept)
-        settings = Settings(fusion, **options)
-        checked = settings.check(file := settings.open(model))
+        request = Request(fusion, **options)
+        checked = request.check(file := request.open(model))
         return cls(file, checked, checked.report.accepting(codes))
 
     def _failure(self, *lines: str) -> CheckFailed:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from glfuse.errors import GlfuseError
-from glfuse.files import is_bundle, is_model_file, write_folder
+from glfuse.base.errors import GlfuseError
+from glfuse.base.files import is_bundle, is_model_file, write_folder
 from glfuse.testing.failure import CheckFailed
 
 if TYPE_CHECKING:

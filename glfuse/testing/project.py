@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
+from glfuse.base.errors import InputError
+from glfuse.base.files import decode_text, read_bytes
 from glfuse.checking.report import Report
-from glfuse.errors import InputError
-from glfuse.files import decode_text, read_bytes
 from glfuse.importers import ModelSource
 from glfuse.testing.assertions import Guarded
 

@@ -5,23 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
-from glfuse.codegen.dispatch import generate
-from glfuse.errors import GLError
+from glfuse.base.errors import GLError
+from glfuse.base.progress import Progress, silent
+from glfuse.engines.modes import make_plan
+from glfuse.glsl.codegen.dispatch import generate
 from glfuse.ir import ops
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
-from glfuse.planning.targets import Target
-from glfuse.progress import Progress, silent
+from glfuse.native.targets import Target
+from glfuse.native.tiling.cache import store_choices, target_for
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import stored_inputs
 from glfuse.runtime.executable import Executable
-from glfuse.tuning.cache import store_choices, target_for
 from glfuse.tuning.sites import Choices, Site, find_sites
 from glfuse.tuning.timing import dispatch_seconds, speedup
 
@@ -70,7 +70,7 @@ def tune(
         def load(plan: Plan) -> Executable:
             return cleanup.enter_context(closing(Executable(context, plan)))
 
-        before = load(make_plan(model, Options("tuned"), known))
+        before = load(make_plan(model, PlanOptions("tuned"), known))
         inputs = stored_inputs(before.plan, arrays)
         before.run(inputs)
         # Whoever tunes a model cares more for its speed than for its start.
@@ -81,7 +81,7 @@ def tune(
         for step in progress(range(1, _PROGRESS_STEPS + 1), "tuning"):
             while search.contests and time.monotonic() < start + budget * step / _PROGRESS_STEPS:
                 search.try_next()
-        after = load(make_plan(model, Options("tuned"), search.target))
+        after = load(make_plan(model, PlanOptions("tuned"), search.target))
         runs = _verdict_runs(budget, sum(seconds))
         gain = speedup(before, after, inputs, runs) if search.tried else 1.0
     if gain > 1:
@@ -143,7 +143,7 @@ class _Search:
     def _load(self, contest: _Contest, change: Choices) -> Executable | None:
         """The site with a change, unless that was tried before or does not work."""
         target = replace(self.target, choices=self.choices | change)
-        plan = make_plan(contest.site.model, Options("tuned"), target)
+        plan = make_plan(contest.site.model, PlanOptions("tuned"), target)
         sources = tuple(generate(plan, dispatch).text for dispatch in plan.dispatches)
         if sources in contest.seen:
             return None

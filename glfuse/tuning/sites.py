@@ -6,16 +6,16 @@ from itertools import zip_longest
 
 import networkx as nx
 
+from glfuse.engines.modes import make_plan
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.model import Model
 from glfuse.ir.ops import Operator
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Refusal
-from glfuse.kernels.portable.tiled import Tile
-from glfuse.planning import tiles
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
-from glfuse.planning.targets import Target
+from glfuse.native.kernels.tiled import Tile
+from glfuse.native.targets import Target
+from glfuse.native.tiling import tiles
 
 Choices = dict[str, Tile | None]
 
@@ -88,7 +88,7 @@ def find_sites(model: Model, plan: Plan, seconds: Sequence[float], target: Targe
     sites: dict[tuple[str, ...], Site] = {}
     for key, nodes in members.items():
         piece, listener = _piece(model.graph, nodes), _Listener(target.costs)
-        make_plan(piece, Options("tuned"), listener)
+        make_plan(piece, PlanOptions("tuned"), listener)
         if listener.nodes:
             site = Site(piece, 0, listener.nodes, listener.joined)
             sites.setdefault(tuple(listener.nodes), site).seconds += spent[key]

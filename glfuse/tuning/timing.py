@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glfuse.errors import DelegateError
+from glfuse.base.errors import DelegateError
+from glfuse.base.progress import Progress, silent
+from glfuse.engines.modes import make_plan
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
+from glfuse.ir.options import PlanOptions
+from glfuse.native.tiling.cache import target_for
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import require_runnable, stored_inputs
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.memory import peak_bytes
-from glfuse.tuning.cache import target_for
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def time_modes(
     context: Context,
     model: Model | Graph[Shader],
     arrays: Sequence[Array],
-    variants: Sequence[Options],
+    variants: Sequence[PlanOptions],
     runs: int,
     warm_up: int,
     progress: Progress = silent,

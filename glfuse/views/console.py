@@ -11,8 +11,8 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
-from glfuse.progress import Item
-from glfuse.text import printable
+from glfuse.base.progress import Item
+from glfuse.base.text import printable
 
 _PIPE_WIDTH = 80
 

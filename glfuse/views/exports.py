@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import Drawing, card_texts
 from glfuse.views.words import one_line

@@ -7,8 +7,8 @@ from dataclasses import replace
 from glfuse.checking.check import Checked
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Shape
-from glfuse.planning.options import Options
-from glfuse.tuning.cache import plan_for_this_host
+from glfuse.ir.options import PlanOptions
+from glfuse.native.tiling.cache import plan_for_this_host
 
 
 def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
@@ -31,7 +31,7 @@ def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
     return display
 
 
-def plan_html(file: ModelFile, shapes: Sequence[Shape], options: Options) -> str:
+def plan_html(file: ModelFile, shapes: Sequence[Shape], options: PlanOptions) -> str:
     from glfuse.views.page import Subject, Variant, render_page
 
     model = file.model(shapes)

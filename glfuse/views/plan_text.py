@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
+from glfuse.base.text import counted
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import format_size
-from glfuse.text import counted
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import reason_letters

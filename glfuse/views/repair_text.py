@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from glfuse.base.text import counted
 from glfuse.repair.fix import Repair
-from glfuse.text import counted
 from glfuse.views.console import say, show_table
 from glfuse.views.report_text import describe
 

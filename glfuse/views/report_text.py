@@ -2,8 +2,8 @@
 
 import textwrap
 
+from glfuse.base.text import counted, elided
 from glfuse.checking.report import Finding, Report
-from glfuse.text import counted, elided
 from glfuse.views.console import say, show_table
 
 _MOST_OF_ONE_CODE = 5

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from glfuse.base.text import counted, elided, printable
 from glfuse.checking.report import Report
 from glfuse.regression.suite import Result
-from glfuse.text import counted, elided, printable
 from glfuse.views.report_text import describe, details
 
 

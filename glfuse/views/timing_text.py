@@ -1,6 +1,6 @@
 """A benchmark's timings, for the terminal."""
 
-from glfuse.text import counted
+from glfuse.base.text import counted
 from glfuse.tuning.timing import Timings
 from glfuse.views.console import say, show_table
 

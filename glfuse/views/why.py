@@ -3,10 +3,10 @@
 from difflib import get_close_matches
 from typing import Any
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
+from glfuse.base.text import counted
 from glfuse.ir.graph import Origin
 from glfuse.ir.trace import format_size
-from glfuse.text import counted
 from glfuse.views.console import say, say_wrapped
 from glfuse.views.graph.diagram import Card, Diagram, Link
 from glfuse.views.plan_data import decision_data, dispatch_data

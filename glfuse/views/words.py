@@ -1,6 +1,6 @@
 """Names, numbers and reasons as every view writes them."""
 
-from glfuse.text import printable
+from glfuse.base.text import printable
 
 # For each reason why a tensor is stored: a title, and the rule behind it.
 _REASONS = {

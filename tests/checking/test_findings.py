@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.base.files import bundled
 from glfuse.checking.remedies import REMEDIES
-from glfuse.files import bundled
-from glfuse.fusion import auto_input
-from glfuse.kernels.delegate import elementwise
+from glfuse.delegate.fusion import auto_input
+from glfuse.delegate.kernels import elementwise
 from tests.support.builder import ModelBuilder, options
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 

@@ -15,11 +15,11 @@ import warnings
 from collections import Counter
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
 from glfuse.ir.graph import Graph
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import FUSIONS, Options
-from glfuse.settings import Settings
+from glfuse.ir.options import FUSIONS, PlanOptions
+from glfuse.request import Request
 from tests.support.operator_cases import CASES
 from tests.support.reported import FOLDER
 
@@ -69,12 +69,12 @@ def outcome_of(content, fusion):
     try:
         file = open_model(content)
         model = file.model()
-        plan = make_plan(model, Options(fusion))
+        plan = make_plan(model, PlanOptions(fusion))
         graph = model if isinstance(model, Graph) else model.graph
         tensors = (*plan.inputs, *(t for node in graph for t in (*node.inputs, *node.outputs)))
         if sum(tensor.size for tensor in tensors) > MOST_ELEMENTS_RUN:
             return "planned"
-        Settings(fusion).check(file, thorough=False)
+        Request(fusion).check(file, thorough=False)
     except glfuse.GlfuseError:
         return "refused"
     return "ran"

@@ -10,7 +10,7 @@ from threading import Barrier
 
 import pytest
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers import known_models
 from glfuse.importers.known_models import KNOWN_MODELS, WHEEL, KnownModel, fetch
 

@@ -5,7 +5,7 @@ import pytest
 
 import glfuse
 from glfuse import importers
-from glfuse.files import MAX_FILE_BYTES
+from glfuse.base.files import MAX_FILE_BYTES
 from glfuse.importers import open_model, shader_graph
 from glfuse.importers.tflite import container
 from tests.support.builder import ModelBuilder

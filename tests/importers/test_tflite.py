@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.tflite import TfliteFile
 from tests.support.builder import ModelBuilder, Ref, options
 from tests.support.case import Case

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from glfuse.base.minimize import minimize
 from glfuse.ir.tensor import Quantization, Tensor
-from glfuse.minimize import minimize
 from glfuse.reference.compare import error_of
 
 NAN, INF = math.nan, math.inf

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse import files
+from glfuse.base import files
 from glfuse.regression import baseline
 from glfuse.regression.snapshot import Snapshot, differences
 

@@ -7,10 +7,11 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import glfuse
+from glfuse.editing import flatbuffer
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples, random_sample
-from glfuse.planning.options import Options
-from glfuse.repair import flatbuffer, recipes
+from glfuse.ir.options import PlanOptions
+from glfuse.repair import recipes
 from glfuse.repair.fix import fix_model
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
@@ -39,7 +40,9 @@ QUIRKS = [
 def fix(context):
     def repaired(model, inputs=None, **options):
         file = open_model(model)
-        return fix_model(context, file, load_samples(file, inputs), Options("delegate", **options))
+        return fix_model(
+            context, file, load_samples(file, inputs), PlanOptions("delegate", **options)
+        )
 
     return repaired
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
 from glfuse.runtime import functions, memory
 from glfuse.runtime.executable import Executable
 from tests.support.builder import ModelBuilder
@@ -32,7 +32,7 @@ def assert_right(program):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_tensors_share_memory_only_when_their_lives_do_not_meet(seed):
-    plan = make_plan(random_model(seed).model(), Options("none"))
+    plan = make_plan(random_model(seed).model(), PlanOptions("none"))
     alive = memory.lifetimes(plan)
     ranges = memory.place(plan, alive, 64).ranges
     for step, dispatch in enumerate(plan.dispatches):
@@ -48,7 +48,7 @@ def test_a_long_chain_needs_room_for_two_tensors():
     x = builder.input((1, 8, 8, 4))
     for _ in range(20):
         x = builder.op("SIN", [x])
-    plan = make_plan(open_model(builder.build(x)).model(), Options("none"))
+    plan = make_plan(open_model(builder.build(x)).model(), PlanOptions("none"))
     assert memory.place(plan, memory.lifetimes(plan), 64).size == memory.peak_bytes(plan) == 2048
 
 
@@ -85,7 +85,7 @@ def test_identical_shaders_compile_once(context):
         x = builder.op("COS", [x])
     gc.collect()
     before = len(context.shaders)
-    plan = make_plan(open_model(builder.build(x)).model(), Options("none"))
+    plan = make_plan(open_model(builder.build(x)).model(), PlanOptions("none"))
     executable = Executable(context, plan)
     assert (len(plan.dispatches), len(context.shaders) - before) == (5, 1)
     executable.close()

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Access
-from glfuse.planning import relays
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
-from glfuse.planning.targets import SOFTWARE, Target
-from glfuse.runtime import companion
+from glfuse.native.targets import SOFTWARE, Target
 from glfuse.runtime.executable import Executable
-from glfuse.runtime.relays import Relays
+from glfuse.runtime.llvmpipe import relay_planning as relays
+from glfuse.runtime.llvmpipe import second_context as companion
+from glfuse.runtime.llvmpipe.relay_buffers import Relays
 from tests.runtime.test_executable import live_objects
 from tests.support.builder import ModelBuilder, options
 
@@ -50,7 +50,7 @@ def planned(context):
     def plan(content, *switched_off, precision="fp32", threads=2, **costs):
         crew = replace(context.renderer.crew, threads=threads)
         target = Target(replace(SOFTWARE, most_literals=0, **costs), crew=crew)
-        chosen = Options(precision=precision, switched_off=frozenset(switched_off))
+        chosen = PlanOptions(precision=precision, switched_off=frozenset(switched_off))
         return make_plan(open_model(content).model(), chosen, target)
 
     return plan

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
 from glfuse.reference import evaluate
 
 RECORDED = Path(__file__).parents[1] / "data" / "xla"
@@ -41,7 +41,7 @@ def shape(kind, sizes):
 
 
 def plan_of(source, fusion="tuned", **options):
-    return make_plan(open_model(source).model(), Options(fusion, **options))
+    return make_plan(open_model(source).model(), PlanOptions(fusion, **options))
 
 
 def run(source, *inputs, fusion="tuned"):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
 from tests.support import random_steps as steps
 from tests.support.builder import options
 from tests.support.case import Case
@@ -105,7 +105,7 @@ class Quirk:
 
     @property
     def options(self):
-        return Options("delegate", self.device, self.precision)
+        return PlanOptions("delegate", self.device, self.precision)
 
     def case(self):
         return CASES[self.source]() if isinstance(self.source, str) else sketched(self.source)

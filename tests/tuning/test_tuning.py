@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
-from glfuse.kernels.portable import tiled
-from glfuse.kernels.portable.tiled import Tile
-from glfuse.planning import tiles
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
+from glfuse.native.kernels import tiled
+from glfuse.native.kernels.tiled import Tile
+from glfuse.native.tiling import cache, tiles
 from glfuse.runtime.context import Renderer
-from glfuse.tuning import cache, search
+from glfuse.tuning import search
 from tests.support.builder import ModelBuilder, options
 from tests.support.reported import model_of
 
@@ -39,7 +39,7 @@ def pointwise_model():
 
 
 def workload(renderer):
-    (dispatch,) = make_plan(pointwise_model(), Options(), cache.target_for(renderer)).dispatches
+    (dispatch,) = make_plan(pointwise_model(), PlanOptions(), cache.target_for(renderer)).dispatches
     return dispatch.shader.workload, dispatch.workgroup
 
 

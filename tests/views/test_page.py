@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 import glfuse
+from glfuse.base.text import printable
 from glfuse.cli import cli
-from glfuse.text import printable
 from tests.support.builder import ModelBuilder, options
 
 expect.set_options(timeout=20_000)

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
-from glfuse.planning.modes import make_plan
-from glfuse.planning.options import FUSIONS, Options
+from glfuse.ir.options import FUSIONS, PlanOptions
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.pictures import is_picture, pictures_of
@@ -22,7 +22,7 @@ from tests.support.builder import ModelBuilder, options
 
 
 def diagram_of(source, fusion="delegate"):
-    model, chosen = open_model(source).model(), Options(fusion)
+    model, chosen = open_model(source).model(), PlanOptions(fusion)
     return Diagram(model, make_plan(model, chosen), chosen)
 
 

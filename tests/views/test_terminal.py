@@ -8,7 +8,7 @@ import pygraphviz
 import pytest
 from rich.cells import cell_len
 
-from glfuse.text import printable
+from glfuse.base.text import printable
 from tests.support.builder import ModelBuilder
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.importers.hlo.inlining import Shared, Writer, parameters_of
 from glfuse.importers.hlo.site import structured, tensors_of, type_of
 from glfuse.importers.hlo.syntax import located, parse

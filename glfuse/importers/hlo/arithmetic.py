@@ -4,7 +4,7 @@ import math
 import re
 from typing import Literal
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.importers import xla_functions
 from glfuse.importers.hlo.site import (
     Site,

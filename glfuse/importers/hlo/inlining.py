@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 from glfuse.importers.hlo import arithmetic, movement, systems  # noqa: F401
 from glfuse.importers.hlo.literals import literal_values
 from glfuse.importers.hlo.site import CONVERTERS, Site, Value, structured, tensors_of, type_of

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 from glfuse.importers.hlo.syntax import ArrayType, Type, describe, leaves
 from glfuse.ir.layout import Array
 

@@ -3,7 +3,7 @@
 import math
 import re
 
-from glfuse.errors import require
+from glfuse.base.errors import require
 from glfuse.importers.hlo.site import Site, converts, require_one_type, require_scalar, type_of
 from glfuse.ir import ops, xla
 from glfuse.ir.builder import Builder

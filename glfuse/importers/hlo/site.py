@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 from glfuse.importers.hlo.syntax import ArrayType, Instruction, LocatedError, Type, describe
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph

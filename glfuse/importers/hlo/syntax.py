@@ -12,7 +12,7 @@ import lark
 import numpy as np
 from lark import Token
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 from glfuse.ir.layout import Shape
 from glfuse.ir.tensor import MAX_RANK, DType, bfloat16, require_size
 

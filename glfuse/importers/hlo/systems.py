@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glfuse.errors import InputError, require
+from glfuse.base.errors import InputError, require
 from glfuse.importers.hlo.site import (
     Site,
     Value,

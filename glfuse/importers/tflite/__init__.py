@@ -11,7 +11,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.ordering import Wiring, execution_order
 from glfuse.importers.tflite import (  # noqa: F401
     arithmetic,

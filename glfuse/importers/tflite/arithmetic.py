@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.tflite.reader import (
     ACTIVATIONS,
     Reader,

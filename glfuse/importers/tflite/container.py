@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, require_size

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
 from glfuse.importers.tflite.windows import bias_of, feature_map, finished, padded, weights_of
 from glfuse.ir import ops

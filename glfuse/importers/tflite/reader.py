@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.errors import InputError
-from glfuse.errors import require as require
+from glfuse.base.errors import InputError
+from glfuse.base.errors import require as require
 from glfuse.importers.tflite.container import enum_names
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glfuse.errors import InputError
+from glfuse.base.errors import InputError
 from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.reader import Reader, axis_of, converts, require
 from glfuse.ir import xla

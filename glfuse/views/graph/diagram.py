@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from glfuse.ir.graph import Graph, Node, Origin
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
-from glfuse.planning.options import Options
 
 
 class Row(NamedTuple):
@@ -52,7 +52,7 @@ class FileEntry(NamedTuple):
 class Diagram:
     """Cards stand in an order in which they could run, apart from those on the CPU."""
 
-    def __init__(self, model: Model | Graph[Shader], plan: Plan, options: Options) -> None:
+    def __init__(self, model: Model | Graph[Shader], plan: Plan, options: PlanOptions) -> None:
         self.plan, self.options = plan, options
         self.operators = _file_entries(model)
         whole = model if isinstance(model, Graph) else model.graph

@@ -5,7 +5,7 @@ from typing import Any
 
 from networkx.utils import UnionFind
 
-from glfuse.planning.options import Options
+from glfuse.ir.options import PlanOptions
 from glfuse.runtime.memory import peak_bytes
 from glfuse.views.page.subject import Variant
 from glfuse.views.words import one_line
@@ -27,7 +27,7 @@ def variant_data(variant: Variant, shown: Variant) -> dict[str, Any]:
     }
 
 
-def _name(options: Options) -> str:
+def _name(options: PlanOptions) -> str:
     is_plain = options.fusion != "delegate" or options.device == "generic"
     return options.fusion if is_plain else f"{options.fusion} on {options.device}"
 

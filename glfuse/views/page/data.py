@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glfuse.codegen.dispatch import generate
+from glfuse.glsl.codegen.dispatch import generate
 from glfuse.ir.tensor import Tensor
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import TINTS, Drawing, reason_letters

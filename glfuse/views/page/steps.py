@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from glfuse.codegen.source import indented
+from glfuse.glsl.codegen.source import indented
 from glfuse.ir.graph import Node, Origin
 from glfuse.ir.kernel import Shader
 from glfuse.ir.tensor import Tensor

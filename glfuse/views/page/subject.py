@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from glfuse.base.errors import DelegateError, GLError
+from glfuse.base.progress import Progress, silent
 from glfuse.checking.check import Checked
-from glfuse.errors import DelegateError, GLError
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.planning.options import Options
-from glfuse.progress import Progress, silent
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import require_runnable, stored_inputs
 from glfuse.runtime.executable import Executable
@@ -25,7 +25,7 @@ from glfuse.tuning.timing import dispatch_seconds
 class Variant:
     """One way to compile the model."""
 
-    options: Options
+    options: PlanOptions
     plan: Plan
     seconds: Sequence[float] | None = None  # of each dispatch
     untimed: str = ""  # why there are none

@@ -1,0 +1,1 @@
+"""Errors, files, text and progress: nothing about models."""

@@ -1,0 +1,1 @@
+"""The delegate's three passes that merge shaders."""

@@ -1,0 +1,53 @@
+"""The kernels of `delegate`: the real ones' structures, workloads and arithmetic, quirks included.
+
+Tensors here are (1, height, width, channels).
+"""
+
+from glfuse.delegate.kernels import elementwise, movement, pooling, reductions, weighted
+from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.glsl.kernels import landmarks, spatial
+from glfuse.ir import ops
+from glfuse.ir.kernel import Kernel
+from glfuse.ir.ops import Operator
+
+__all__ = ["KernelContext", "NoKernel", "delegate_kernel"]
+
+
+def delegate_kernel(node: Operator, context: KernelContext) -> Kernel:
+    op = node.op
+    if isinstance(op, ops.Unrunnable):
+        raise NoKernel(op.reason)
+    if any(tensor.data is not None for tensor in node.inputs):
+        raise NoKernel("its constant operand becomes a node, and there is no shader for that")
+    match op:
+        case ops.Elementwise():
+            return elementwise.runtime_kernel(op, node, context)
+        case ops.WithConstant():
+            return elementwise.constant_kernel(op, node, context)
+        case ops.Lstm():
+            return elementwise.lstm_kernel(node, context)
+        case ops.Weighted():
+            return weighted.weighted_kernel(op, node, context)
+        case ops.Reduce():
+            return reductions.mean_kernel(op, node, context)
+        case ops.Softmax():
+            return reductions.softmax_kernel(node)
+        case ops.Pool():
+            return pooling.pool_kernel(op, node, context)
+        case ops.MaxUnpool():
+            return pooling.unpool_kernel(op, node, context)
+        case ops.Resize():
+            if any(
+                new < old for new, old in zip(node.output.shape, node.inputs[0].shape, strict=True)
+            ):
+                raise NoKernel("it makes the map smaller")
+            return spatial.resize_kernel(op, node, context.half)
+        case ops.TransformTensor() | ops.Resample():
+            return spatial.warp_kernel(node, context.half)
+        case ops.LandmarksToMatrix():
+            message = f"{node} does not rotate when its two landmarks share an x or a y"
+            context.trace.fault("landmarks_rotation", node, message)
+            return landmarks.to_matrix_kernel(op, node, no_slope="axis.x == 0.0 || axis.y == 0.0")
+        case ops.TransformLandmarks():
+            return landmarks.transform_kernel(op, node)
+    return movement.movement_kernel(node)

@@ -1,0 +1,117 @@
+"""The delegate's elementwise kernels. All four lanes are computed, spare ones too."""
+
+import math
+
+from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.glsl.kernels import indexing
+from glfuse.glsl.library import render, sections
+from glfuse.ir import ops
+from glfuse.ir.code import Code
+from glfuse.ir.kernel import Kernel, Structure
+from glfuse.ir.layout import LANES, divide_up
+from glfuse.ir.literals import literal
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor
+
+_OWN, _COMMON = "delegate/elementwise.glsl", "elementwise.glsl"
+
+
+def _code(function: str, a: str, b: str = "", **values: object) -> Code:
+    function = function.removesuffix("_tanh")  # the delegate has only the tanh form of GELU
+    file = _OWN if function in sections(_OWN) else _COMMON
+    return render(f"{file}#{function}", a=a, b=b, nan=literal(math.nan), **values)
+
+
+def _note_quirks(function: str, node: Operator, context: KernelContext, slope: float = 0) -> None:
+    if function == "pow":
+        context.trace.fault("pow_negative_base", node, f"{node} has no result for a base below 0")
+    if not 0 <= slope <= 1:
+        message = f"{node} is right only for a slope from 0 to 1, and has {slope:g}"
+        context.trace.fault("leaky_relu_slope", node, message)
+
+
+def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) -> Kernel:
+    _note_quirks(op.function, node, context, op.parameters.get("alpha", 0))
+    if len(node.inputs) == 1:
+        parameters = {name: float(x) for name, x in op.parameters.items() if x != math.inf}
+        values = dict.fromkeys(op.parameters) | {name: f"${name}$" for name in parameters}
+        return Kernel(_code(op.function, "value_0", "", **values), parameters=parameters)
+    a, b = node.inputs
+    shapes = f"{a.describe()} and {b.describe()}"
+    if op.function == "prelu":
+        raise NoKernel("its slopes are known only at run time")
+    if a.shape == b.shape and op.function != "mul":
+        return Kernel(_code(op.function, "value_0", "value_1"))
+    first, second = indexing.read_at_gid(0), "$input_data_1[0, 0, gid.z]$"
+    if op.function == "mul":
+        if a.shape != node.output.shape:
+            raise NoKernel(f"only its second operand may broadcast, and they are {shapes}")
+        code = _code("mul", first, _broadcast_read("input_data_1", b, b.shape[3] != a.shape[3]))
+        return Kernel(code, input=Structure.ONLY_DEFINITIONS)
+    if b.shape[1:] != (1, 1, a.shape[3]):
+        fault = "unsupported" if op.function == "add" else "small_operand_first"
+        raise NoKernel(
+            f"only a second operand of 1x1xC may broadcast, and they are {shapes}", fault
+        )
+    code = _code(op.function, first, second)
+    if context.rounds and f"{op.function}:half" in sections(_OWN):
+        code = _code(f"{op.function}:half", first, second)
+    # Quirk: all but ADD declare automatic inputs, although they read their operands by name.
+    return Kernel(
+        code, input=Structure.ONLY_DEFINITIONS if op.function == "add" else Structure.AUTO
+    )
+
+
+def _broadcast_read(name: str, operand: Tensor, fills_lanes: bool, repeats: bool = True) -> str:
+    layout = operand.layout
+    x, y = (
+        "0" if repeats and n == 1 else f"gid.{a}" for n, a in zip(layout.grid, "xy", strict=False)
+    )
+    if fills_lanes:
+        return f"${name}[{x}, {y}, 0]$.xxxx"
+    return f"${name}[{x}, {y}, gid.z]$"
+
+
+def constant_kernel(op: ops.WithConstant, node: Operator, context: KernelContext) -> Kernel:
+    _note_quirks(op.function, node, context)
+    x, constant = node.inputs[0], Tensor.constant(op.constant)
+    sets_workload = op.function in ("add", "mul", "prelu") and op.kind != "scalar"
+    if op.kind == "full" and not sets_workload:
+        raise NoKernel("its constant is neither a scalar nor per channel")
+    fits = ((1, 1, x.shape[3]), x.shape[1:])
+    if op.function == "prelu" and (op.constant_first or constant.shape not in fits):
+        raise NoKernel("its slopes are neither per channel nor per element")
+    # Quirk: MUL never repeats a full constant along the height or the width.
+    repeats = op.function == "add" or op.kind != "full"
+    if x.shape != node.output.shape or not (repeats or constant.shape[:2] == x.shape[1:3]):
+        message = (
+            f"{node} does not broadcast {x.describe()} against its constant {constant.describe()}"
+        )
+        # The part of the result that it leaves out keeps what an earlier tensor left there.
+        is_stale = x.layout.grid != node.output.layout.grid and sets_workload
+        is_read = bool(context.graph.consumer_count(node.output))
+        context.trace.fault("constant_broadcast", node, message, predicted=is_stale and is_read)
+    if op.kind == "scalar":
+        operand = "vec4($scalar$)"
+    elif op.kind == "per-channel":
+        operand = "$constant[gid.z]$"
+    else:
+        operand = _broadcast_read("constant", constant, constant.shape[2] == 1, repeats)
+    is_single = op.function == "mul" and op.kind == "full" and x.size == 1
+    value = "value_0.xxxx" if is_single else "value_0"
+    operands = (operand, value) if op.constant_first else (value, operand)
+    return Kernel(
+        _code(op.function, *operands),
+        workload=x.layout.grid if sets_workload else None,
+        parameters={"scalar": op.constant.item()} if op.kind == "scalar" else {},
+        objects={} if op.kind == "scalar" else {"constant": constant},
+        may_leave_gaps=x.shape != node.output.shape,
+    )
+
+
+def lstm_kernel(node: Operator, context: KernelContext) -> Kernel:
+    if node.output.shape[3] % LANES:
+        message = f"{node} takes each gate to start on a slice, so 4 must divide its units"
+        context.trace.fault("lstm_units", node, message, predicted=True)
+    slices = divide_up(node.output.shape[3], LANES)
+    return Kernel(render(f"{_OWN}#lstm", slices=slices), input=Structure.ONLY_DEFINITIONS)

@@ -1,0 +1,1 @@
+"""The delegate's rewrites of the operator graph."""

@@ -1,0 +1,28 @@
+"""A quantized model is computed in floats, and rounded wherever the file stores integers."""
+
+from dataclasses import replace
+
+from glfuse.delegate.parsing.operands import quantizer
+from glfuse.ir.graph import Graph
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor
+
+
+def insert_quantization(graph: Graph[Operator]) -> Graph[Operator]:
+    if not any(node.output.quantization for node in graph):
+        return graph
+    nodes = []
+    rounded: dict[Tensor, Tensor] = {}
+    for node in graph:
+        node = replace(node, inputs=tuple(rounded.get(tensor, tensor) for tensor in node.inputs))
+        tensor = node.output
+        is_rounded = node.label == "quantize_and_dequantize"
+        if is_rounded or not tensor.quantization or not graph.consumer_count(tensor):
+            nodes.append(node)
+            continue
+        # The file's tensor is the rounded one, unless the caller gets it straight from the node.
+        twin = Tensor(f"{tensor.name}/float", tensor.shape)
+        raw, rounded[tensor] = (tensor, twin) if graph.is_output(tensor) else (twin, tensor)
+        nodes.append(replace(node, outputs=(raw, *node.outputs[1:])))
+        nodes.append(Operator.of(quantizer(tensor), [raw], rounded[tensor], node))
+    return graph.with_nodes(nodes)

@@ -1,0 +1,1 @@
+"""Turns a dispatch into a complete GLSL compute shader."""

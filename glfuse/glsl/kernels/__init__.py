@@ -1,0 +1,1 @@
+"""Kernels that every compiler shares, and the helpers for writing one."""

@@ -1,1 +1,0 @@
-"""Builds the kernel of each operator, from the GLSL templates in `shaders/`."""

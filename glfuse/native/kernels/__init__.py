@@ -1,0 +1,69 @@
+"""The kernels of `none` and `tuned`: right for every rank, batch and dtype.
+
+None of them trusts the spare lanes of its inputs, so none has to keep its own clean.
+"""
+
+from dataclasses import replace
+
+from glfuse.glsl.kernels import landmarks, spatial
+from glfuse.glsl.kernels.remap import Moves, keeps_slices, remap_kernel
+from glfuse.ir import ops, xla
+from glfuse.ir.kernel import Kernel
+from glfuse.ir.ops import Operator
+from glfuse.native import steps
+from glfuse.native.kernels import counting, elementwise, ordering, reductions, tiled
+
+
+def portable_kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
+    if isinstance(node.op, steps.SuppressRun):
+        return ordering.suppress_kernel(node.op, node)
+    return replace(_kernel(node, tiling), portable=True)
+
+
+def _kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
+    match op := node.op:
+        case ops.Elementwise():
+            return elementwise.elementwise_kernel(op, node)
+        case ops.Depthwise():
+            return tiled.depthwise_kernel(op, node, tiling(node))
+        case ops.Separable():
+            return tiled.separable_kernel(op, node, tiling(node))
+        case ops.Convolution() | ops.FullyConnected():
+            return tiled.convolution_kernel(op, node, tiling(node))
+        case ops.Reduce():
+            return reductions.reduce_kernel(op, node, tiling(node))
+        case ops.MatMul():
+            return tiled.matmul_kernel(node, tiling(node))
+        case ops.Pool():
+            return tiled.pool_kernel(op, node, tiling(node))
+        case ops.Softmax():
+            return tiled.softmax_kernel(op, node, tiling(node))
+        case ops.MaxUnpool():
+            return spatial.unpool_kernel(op, node)
+        case ops.Resize():
+            return spatial.resize_kernel(op, node)
+        case ops.TransformTensor() | ops.Resample():
+            return spatial.warp_kernel(node)
+        case ops.LandmarksToMatrix():
+            return landmarks.to_matrix_kernel(op, node)
+        case ops.TransformLandmarks():
+            return landmarks.transform_kernel(op, node)
+        case xla.Iota():
+            return counting.iota_kernel(op, node)
+        case xla.RandomBlocks():
+            return counting.blocks_kernel(op, node)
+        case xla.Fold():
+            return ordering.fold_kernel(op, node)
+        case steps.SortRecords():
+            return ordering.records_kernel(op, node)
+        case steps.MergeRuns():
+            return ordering.merge_kernel(op, node)
+        case steps.ChunkMaxima():
+            return ordering.maxima_kernel(node)
+        case steps.TakeBest():
+            return ordering.take_kernel(node)
+        case steps.SelectBest():
+            return ordering.select_kernel(node)
+        case ops.Reshape() if node.inputs[0].layout == node.output.layout:
+            return elementwise.elementwise_kernel(ops.Elementwise("copy"), node)
+    return remap_kernel(node, Moves.SLICES if keeps_slices(node) else Moves.CHANNELS)

@@ -1,0 +1,1 @@
+"""Expresses every operator through those that have a kernel."""

@@ -1,0 +1,1 @@
+"""Rewrites of the operator graph that never change a result."""

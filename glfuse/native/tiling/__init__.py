@@ -1,0 +1,1 @@
+"""Chooses how much one invocation of a kernel computes."""

@@ -1,0 +1,136 @@
+"""Compiles on two cores at once.
+
+llvmpipe makes a shader's machine code at its first launch, on the calling thread, and keeps it in
+the calling context. So a second context takes some launches, and runs them ever after.
+"""
+
+import ctypes
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from ctypes import c_int, c_void_p
+from functools import partial
+from itertools import chain, groupby
+
+import moderngl
+
+from glfuse.base.errors import GLError
+from glfuse.base.progress import Progress
+from glfuse.runtime.compiler import compiled
+from glfuse.runtime.context import Context
+from glfuse.runtime.launches import Launch
+from glfuse.runtime.ranges import Step
+
+_LEAST_LINES = 1000  # less compiles too soon to repay a context
+_OPENGL_API = 0x30A2
+# The major and the minor version, the core profile, and the end of the list.
+_ATTRIBUTES = (0x3098, 4, 0x30FB, 3, 0x30FD, 1, 0x3038)
+
+
+class Companion:
+    """An EGL context that shares the objects of the current one."""
+
+    def __init__(self) -> None:
+        egl = self._egl = ctypes.CDLL("libEGL.so.1")
+        for function in (egl.eglGetCurrentDisplay, egl.eglGetCurrentContext, egl.eglCreateContext):
+            function.restype = c_void_p
+        self._display = c_void_p(egl.eglGetCurrentDisplay())
+        main = c_void_p(egl.eglGetCurrentContext())
+        attributes = (c_int * len(_ATTRIBUTES))(*_ATTRIBUTES)
+        egl.eglBindAPI(_OPENGL_API)
+        self._own = c_void_p(egl.eglCreateContext(self._display, None, main, attributes))
+        self.enter, self.leave = (partial(self._make_current, c) for c in (self._own, main))
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._own)
+
+    def _make_current(self, context: c_void_p) -> None:
+        if not self._egl.eglMakeCurrent(self._display, None, None, context):
+            raise GLError(f"EGL could not change contexts: error {self._egl.eglGetError():#x}")
+
+    @contextmanager
+    def working(self, work: Callable[[], None]) -> Iterator[None]:
+        """Do `work` on another thread meanwhile, unless no thread can be started."""
+        errors: list[BaseException] = []
+
+        def in_own_context() -> None:
+            try:
+                self._egl.eglBindAPI(_OPENGL_API)
+                self.enter()
+                work()
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                self._egl.eglReleaseThread()
+
+        thread = threading.Thread(target=in_own_context)
+        with suppress(RuntimeError):
+            thread.start()
+        try:
+            yield
+        finally:
+            if thread.ident:
+                thread.join()
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        self._egl.eglDestroyContext(self._display, self._own)
+
+
+def companion_for(
+    context: Context, launches: Sequence[Launch], cleanup: ExitStack
+) -> Companion | None:
+    renderer, lengths = context.renderer, {x.source.text: len(x.source.lines) for x in launches}
+    has_cores = renderer.crew is not None and renderer.crew.threads > 1
+    pays = len(lengths) > 1 and sum(lengths.values()) >= _LEAST_LINES
+    if not (has_cores and pays and renderer.backend == "egl" and (companion := Companion()).exists):
+        return None
+    cleanup.callback(companion.close)
+    return companion
+
+
+def record_together(
+    context: Context,
+    companion: Companion,
+    launches: Sequence[Launch],
+    cleanup: ExitStack,
+    progress: Progress,
+) -> list[Step]:
+    """The two work from opposite ends until they meet, so a run seldom changes contexts."""
+    waiting = deque({launch.source.text: launch for launch in launches}.values())
+    programs: dict[str, moderngl.ComputeShader] = {}
+    theirs: set[str] = set()
+    no_groups = context.gl.buffer(bytes(12))
+    cleanup.callback(no_groups.release)
+
+    def build(take: Callable[[], Launch]) -> Iterator[str]:
+        for launch in _drained(take):
+            program = cleanup.enter_context(compiled(context, launch.shader, launch.source))
+            for bind in launch.bindings:
+                bind()
+            context.functions.launch_indirectly(program.glo, no_groups.glo)
+            programs[launch.source.text] = program
+            yield launch.source.text
+
+    counts, ours = range(1, len(waiting) + 1), build(waiting.popleft)
+    with companion.working(lambda: theirs.update(build(waiting.pop))):
+        try:
+            for count in progress(counts, "compiling"):
+                if len(programs) < count:
+                    next(ours, None)
+        finally:
+            waiting.clear()  # so that an error or Ctrl-C stops the other thread too
+    steps: list[Step] = []
+    for is_theirs, run in groupby(launches, lambda launch: launch.source.text in theirs):
+        inner = list(chain(*(x.steps(context, programs[x.source.text]) for x in run)))
+        steps += [companion.enter, *inner, companion.leave] if is_theirs else inner
+    return steps
+
+
+def _drained(take: Callable[[], Launch]) -> Iterator[Launch]:
+    with suppress(IndexError):
+        while True:
+            yield take()

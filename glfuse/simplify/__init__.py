@@ -1,1 +1,0 @@
-"""Rewrites of the operator graph, before any kernel is chosen."""

@@ -1,1 +1,0 @@
-"""The passes and the lowering of the operations that follow XLA."""

@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from glfuse.base.errors import InputError
+from glfuse.base.files import read_bytes, replacing, write_folder
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_link_stays_and_its_file_is_written(exists, tmp_path):
+    (link := tmp_path / "link").symlink_to("real")
+    if exists:
+        (tmp_path / "real").write_bytes(b"old")
+    with replacing(link) as stream:
+        stream.write(b"new")
+    assert link.is_symlink()
+    assert (tmp_path / "real").read_bytes() == b"new"
+
+
+def test_a_pipe_stays_and_gets_only_what_is_complete(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+
+    def write_half():
+        with replacing(pipe) as stream:
+            stream.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    write_folder(tmp_path, {"pipe": b"whole"})
+    assert os.read(reader, 100) == b"whole"
+    assert pipe.is_fifo()
+    os.close(reader)
+
+
+def test_a_log_behind_a_link_to_standard_output_keeps_its_lines(tmp_path):
+    (log := tmp_path / "log").write_bytes(b"before\n")
+    (tmp_path / "out").symlink_to("/proc/self/fd/1")
+    code = "import pathlib, glfuse.files as f; f.write_folder(pathlib.Path(), {'out': b'after'})"
+    with log.open("ab") as stream:
+        subprocess.run([sys.executable, "-c", code], stdout=stream, cwd=tmp_path, check=True)
+    assert log.read_bytes() == b"before\nafter"
+
+
+def test_any_git_lfs_pointer_is_named_as_one(tmp_path):
+    (path := tmp_path / "values.npz").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(InputError, match=r"values\.npz is a Git LFS pointer.*git lfs pull"):
+        read_bytes(path)

@@ -1,0 +1,80 @@
+"""What the delegate declines, and the split that an application then gets."""
+
+import pytest
+
+from glfuse.engines.modes import make_plan
+from glfuse.ir.options import PlanOptions
+from tests.support.operator_cases import CASES
+from tests.support.quirks import QUIRKS, sketched
+
+
+def planned(case):
+    return make_plan(case.model(), PlanOptions("delegate"))
+
+
+def chain(*names):
+    def draw(s):
+        x = s.input()
+        for name in names:
+            x = s.unary(name, x)
+        return x
+
+    return sketched(draw)
+
+
+def on_cpu(plan):
+    return {origin.position: refusal.reason for origin, refusal in plan.on_cpu.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("SQUEEZE-plain", "does not know SQUEEZE"),
+        ("SLICE-rank5", "has rank 5"),
+        ("TILE-batch_int32", "is int32"),
+        ("STRIDED_SLICE-shrink", "shrink-axis mask"),
+        ("MIRROR_PAD-symmetric", "SYMMETRIC"),
+        ("DEPTHWISE_CONV_2D-multiplier", "depth multiplier"),
+    ],
+)
+def test_a_declined_operator_goes_to_the_cpu(name, words):
+    plan = planned(CASES[name]())
+    (refusal,) = plan.on_cpu.values()
+    assert words in refusal.message
+    assert [(fault.code, fault.fatal) for fault in plan.trace.faults] == [("unsupported", False)]
+
+
+@pytest.mark.parametrize("name", ["TRANSPOSE-plain", "SPLIT-plain", "RESIZE_BILINEAR-smaller"])
+def test_a_claimed_operator_without_a_kernel_stops_the_delegate(name):
+    plan = planned(CASES[name]())
+    assert not plan.on_cpu
+    assert [(fault.code, fault.fatal) for fault in plan.trace.faults] == [("unsupported", True)]
+
+
+@pytest.mark.parametrize(("version", "declined"), [(2, {}), (3, {0: "declined"})])
+def test_a_version_can_be_too_new(version, declined):
+    case = sketched(lambda s: s.builder.op("TANH", [s.input()], version=version))
+    assert on_cpu(planned(case)) == declined
+
+
+def test_the_largest_run_is_taken():
+    plan = planned(chain("ABS", "CEIL", "SIN", "COS"))
+    assert on_cpu(plan) == {0: "outside_partition", 1: "declined"}
+    assert [dispatch.shader.label for dispatch in plan.dispatches] == ["sin+cos"]
+
+
+def test_of_two_equal_runs_the_first_is_taken():
+    assert on_cpu(planned(chain("ABS", "CEIL", "SIN"))) == {1: "declined", 2: "outside_partition"}
+
+
+def test_a_declined_branch_does_not_cut_its_neighbour():
+    def draw(s):
+        x = s.unary("ABS", s.input())
+        return [s.unary("CEIL", x), s.pool(x)]
+
+    plan = planned(sketched(draw))
+    assert (on_cpu(plan), len(plan.dispatches)) == ({1: "declined"}, 2)
+
+
+def test_a_computed_shape_is_declined_with_its_reader():
+    assert on_cpu(planned(QUIRKS["computed_shape"].case())) == {0: "declined", 1: "declined"}
