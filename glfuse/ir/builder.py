@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from glfuse.base.errors import require
+from glfuse.base.errors import InputError, require
 from glfuse.ir import ops, xla
 from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Graph, Origin
@@ -25,11 +25,12 @@ def integer_dtype(kind: str, itemsize: int) -> DType:
 
 @dataclass
 class Builder:
-    """Appends to `nodes`. Its elementwise functions are strict, and it skips what does nothing."""
+    """Appends to `nodes`, and by default leaves out a movement that would change nothing."""
 
     name: str
     origins: tuple[Origin, ...]
     nodes: list[Operator] = field(default_factory=list)
+    keeps_no_ops: bool = False  # a reshape or a transpose that changes nothing
 
     @classmethod
     def replacing(cls, node: Operator) -> "Builder":
@@ -60,15 +61,27 @@ class Builder:
             final[result if is_free else self.apply("copy", result)] = output
         return [substituted(node, final) for node in self.nodes]
 
-    def apply(self, function: str, *operands: Tensor | float, dtype: DType | None = None) -> Tensor:
+    def elementwise(
+        self, function: str | ops.Elementwise, *operands: Tensor | float, dtype: DType | None = None
+    ) -> Tensor:
         """Numbers take the last tensor's type, and so does any result but a comparison's."""
+        op = ops.Elementwise(function) if isinstance(function, str) else function
         like = next(x for x in reversed(operands) if isinstance(x, Tensor)).value_dtype
         tensors = [
             x if isinstance(x, Tensor) else Tensor.constant(np.array(x, like)) for x in operands
         ]
-        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-        dtype = dtype or (BOOL if function in COMPARISONS else like)
-        return self.emit(ops.Elementwise(function, strict=True), tensors, shape, dtype)
+        try:
+            shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+        except ValueError:
+            shapes = " and ".join(tensor.describe() for tensor in tensors)
+            raise InputError(f"its operands do not broadcast: {shapes}") from None
+        return self.emit(
+            op, tensors, shape, dtype or (BOOL if op.function in COMPARISONS else like)
+        )
+
+    def apply(self, function: str, *operands: Tensor | float, dtype: DType | None = None) -> Tensor:
+        """An elementwise function that is strict, as XLA's are."""
+        return self.elementwise(ops.Elementwise(function, strict=True), *operands, dtype=dtype)
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
         return x if x.value_dtype == dtype else self.apply("cast", x, dtype=dtype)
@@ -110,12 +123,14 @@ class Builder:
         return self.apply("total_order", x, dtype=integer_dtype("i", 4))
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        if x.shape == tuple(shape):
+        if x.shape == tuple(shape) and not self.keeps_no_ops:
             return x
-        return self.emit(ops.Reshape(), [x], shape)
+        result = self.emit(ops.Reshape(), [x], shape)
+        require(result.size == x.size, f"{x.describe()} cannot become {list(shape)}")
+        return result
 
     def transpose(self, x: Tensor, permutation: Sequence[int]) -> Tensor:
-        if list(permutation) == sorted(permutation):
+        if list(permutation) == sorted(permutation) and not self.keeps_no_ops:
             return x
         return self.emit(ops.Transpose(tuple(permutation)), [x], [x.shape[a] for a in permutation])
 

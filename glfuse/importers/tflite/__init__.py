@@ -86,13 +86,15 @@ class _Subgraph:
         table = self._file.operators[wiring.origin.position]
         indices = integers(table.inputs)
         require(wiring.writes, "it has no output")
+        declared = tuple(self._file.declared(index) for index in wiring.writes)
         reader = Reader(
-            wiring.origin,
-            _options(table),
-            tuple(tensors.get(index) for index in indices),
-            tuple(self._file.declared(index) for index in wiring.writes),
-            tuple(index in sparse for index in indices),
-            self._region,
+            name=declared[0].name,
+            origins=(wiring.origin,),
+            options=_options(table),
+            operands=tuple(tensors.get(index) for index in indices),
+            declared=declared,
+            sparse=tuple(index in sparse for index in indices),
+            comparator_at=self._region,
         )
         results = self._converters[wiring.origin.name](reader)
         parts, outputs = _finished(reader, [results] if isinstance(results, Tensor) else results)
@@ -158,7 +160,7 @@ def _finished(
         )
         final[result] = replace(declared, shape=result.shape)
     parts = []
-    for draft in reader.parts:
+    for draft in reader.nodes:
         inputs, outputs = (
             [final.get(t, t) for t in side] for side in (draft.inputs, draft.outputs)
         )

@@ -15,10 +15,9 @@ from glfuse.importers.tflite.reader import (
     require_bools,
     require_floats,
     require_one_dtype,
-    scalar,
 )
 from glfuse.ir import ops
-from glfuse.ir.tensor import BOOL, FLOAT32, Tensor
+from glfuse.ir.tensor import FLOAT32, Tensor
 
 _FLOAT_UNARY = (
     *("CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LOG"),
@@ -101,7 +100,7 @@ def _add_n(reader: Reader) -> Tensor:
 def _comparison(reader: Reader) -> Tensor:
     operands = reader.input(0), reader.input(1)
     require_one_dtype(*operands)
-    return reader.elementwise(_function(reader), *operands, dtype=BOOL)
+    return reader.elementwise(_function(reader), *operands)
 
 
 @converts("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT")
@@ -118,20 +117,20 @@ def _select(reader: Reader) -> Tensor:
     require_one_dtype(chosen, other)
     if reader.origin.name == "SELECT" and condition.rank == 1 < chosen.rank:
         condition = reader.reshape(condition, condition.shape + (1,) * (chosen.rank - 1))
-    return reader.elementwise("select", condition, chosen, other, dtype=chosen.value_dtype)
+    return reader.elementwise("select", condition, chosen, other)
 
 
 @converts("CAST")
 def _cast(reader: Reader) -> Tensor:
     x = reader.input()
     if grid := x.quantization:  # a cast sees the stored integers
-        steps = reader.elementwise("round", reader.elementwise("div", x, scalar(grid.scale)))
-        x = reader.elementwise("add", steps, scalar(grid.zero_point))
+        steps = reader.elementwise("round", reader.elementwise("div", x, grid.scale))
+        x = reader.elementwise("add", steps, grid.zero_point)
     result = reader.elementwise("cast", x, dtype=reader.declared[0].dtype)
     if grid := reader.declared[0].quantization:
         steps = reader.elementwise("cast", result, dtype=FLOAT32)
-        steps = reader.elementwise("subtract", steps, scalar(grid.zero_point))
-        return reader.elementwise("mul", steps, scalar(grid.scale))
+        steps = reader.elementwise("subtract", steps, grid.zero_point)
+        return reader.elementwise("mul", steps, grid.scale)
     return result
 
 
@@ -153,9 +152,9 @@ def _one_hot(reader: Reader) -> Tensor:
     axis = axis_of(reader.option("axis", -1), indices.rank + 1)
     spread = reader.reshape(indices, (*indices.shape[:axis], 1, *indices.shape[axis:]))
     classes = np.arange(depth, dtype=indices.dtype).reshape(depth, *[1] * (indices.rank - axis))
-    hot = reader.elementwise("equal", spread, Tensor.constant(classes), dtype=BOOL)
+    hot = reader.elementwise("equal", spread, Tensor.constant(classes))
     on, off = reader.input(2), reader.input(3)
-    return reader.elementwise("select", hot, on, off, dtype=on.value_dtype)
+    return reader.elementwise("select", hot, on, off)
 
 
 @converts(*_REDUCTIONS)
@@ -189,7 +188,7 @@ def _l2_normalization(reader: Reader) -> Tensor:
     (x,) = _floats(reader)
     last = ops.Reduce("sum", (axis_of(-1, x.rank),))
     total = reader.emit(last, [reader.elementwise("square", x)], (*x.shape[:-1], 1))
-    norm = reader.elementwise("maximum", reader.elementwise("sqrt", total), scalar(1e-6))
+    norm = reader.elementwise("maximum", reader.elementwise("sqrt", total), 1e-6)
     return reader.elementwise("div", x, norm)
 
 

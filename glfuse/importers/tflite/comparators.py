@@ -18,7 +18,7 @@ _DIRECTIONS = dict(enumerate(("EQ", "NE", "GE", "GT", "LE", "LT")))
 
 def _function(opcode: str, reader: Reader) -> Tensor:
     require_one_dtype(*reader.inputs())
-    return xla_functions.apply_opcode(reader.builder, opcode, *reader.inputs())
+    return xla_functions.apply_opcode(reader, opcode, *reader.inputs())
 
 
 def _compare(reader: Reader) -> Tensor:
@@ -26,11 +26,11 @@ def _compare(reader: Reader) -> Tensor:
     require_one_dtype(a, b)
     require(code in _DIRECTIONS, f"its direction {code} is unknown")
     is_total = reader.option("compareType", 0) == _TOTAL_ORDER
-    return xla_functions.compare(reader.builder, _DIRECTIONS[code], a, b, is_total)
+    return xla_functions.compare(reader, _DIRECTIONS[code], a, b, is_total)
 
 
 def _convert(reader: Reader) -> Tensor:
-    return reader.builder.apply("cast", reader.input(), dtype=reader.declared[0].dtype)
+    return reader.apply("cast", reader.input(), dtype=reader.declared[0].dtype)
 
 
 def comparator_converters() -> dict[str, Converter]:

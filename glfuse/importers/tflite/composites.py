@@ -3,7 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, scalar
+from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
 from glfuse.importers.tflite.windows import bias_of, feature_map, weights_of
 from glfuse.ir import ops
 from glfuse.ir.tensor import FLOAT32, Tensor
@@ -52,6 +52,6 @@ def _local_response_normalization(reader: Reader) -> Tensor:
     bias = np.full(1, reader.option("bias", 0.0), FLOAT32)
     rows = reader.reshape(reader.elementwise("square", x), (batch, height * width, channels, 1))
     sums = reader.emit(ops.Depthwise(weights, bias, window), [rows], rows.shape)
-    exponent = scalar(-reader.option("beta", 0.0))
+    exponent = -reader.option("beta", 0.0)
     factors = reader.elementwise("pow", reader.reshape(sums, x.shape), exponent)
     return reader.elementwise("mul", x, factors)

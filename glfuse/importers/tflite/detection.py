@@ -19,7 +19,7 @@ Detections = tuple[Tensor, Tensor, Tensor]
 
 @converts("TFLite_Detection_PostProcess")
 def _detection_post_process(reader: Reader) -> list[Tensor]:
-    builder = reader.builder
+    reader.keeps_no_ops = False
     encodings, scores, anchors = reader.input(0, 3), reader.input(1, 3), reader.input(2, 2)
     require_floats(encodings, scores, anchors)
     count, classes = anchors.shape[0], _count(reader, "num_classes", most=scores.shape[2])
@@ -34,18 +34,18 @@ def _detection_post_process(reader: Reader) -> list[Tensor]:
     require(
         background <= 1, f"{scores.describe()} holds more than {classes} classes and a background"
     )
-    boxes = _decoded(reader, builder.reshape(encodings, encodings.shape[1:]), anchors)
-    scores = builder.take(builder.reshape(scores, scores.shape[1:]), 1, background, classes)
+    boxes = _decoded(reader, reader.reshape(encodings, encodings.shape[1:]), anchors)
+    scores = reader.take(reader.reshape(scores, scores.shape[1:]), 1, background, classes)
     overlap = _number(reader, "nms_iou_threshold")
     require(0 < overlap <= 1, f"its nms_iou_threshold {overlap:g} is outside (0, 1]")
     suppress = xla.Suppress(_number(reader, "nms_score_threshold"), overlap)
     most, each = _count(reader, "max_detections"), _count(reader, "max_classes_per_detection", 1)
     if reader.option("use_regular_nms", False):
         per_class = min(_count(reader, "detections_per_class", 100), most)
-        found = _class_by_class(builder, suppress, boxes, scores, per_class, most)
+        found = _class_by_class(reader, suppress, boxes, scores, per_class, most)
     else:
-        found = _by_best_class(builder, suppress, boxes, scores, most, each)
-    return _outputs(builder, boxes, found, most * each)
+        found = _by_best_class(reader, suppress, boxes, scores, most, each)
+    return _outputs(reader, boxes, found, most * each)
 
 
 def _number(reader: Reader, name: str) -> float:
@@ -64,15 +64,14 @@ def _count(
 
 def _decoded(reader: Reader, encodings: Tensor, anchors: Tensor) -> Tensor:
     """From (y, x, height, width) relative to the anchors, to (top, left, bottom, right)."""
-    builder = reader.builder
     scales = np.array([_number(reader, f"{axis}_scale") for axis in "yxhw"], FLOAT32)
-    offsets = builder.apply("div", builder.take(encodings, 1, 0, 4), Tensor.constant(scales))
+    offsets = reader.apply("div", reader.take(encodings, 1, 0, 4), Tensor.constant(scales))
     (shift, growth), (middle, size) = (
-        [builder.take(x, 1, start, 2) for start in (0, 2)] for x in (offsets, anchors)
+        [reader.take(x, 1, start, 2) for start in (0, 2)] for x in (offsets, anchors)
     )
-    centre = builder.apply("add", builder.apply("mul", shift, size), middle)
-    half = builder.apply("mul", builder.apply("mul", builder.apply("exp", growth), 0.5), size)
-    return builder.concat([builder.apply(edge, centre, half) for edge in ("subtract", "add")], 1)
+    centre = reader.apply("add", reader.apply("mul", shift, size), middle)
+    half = reader.apply("mul", reader.apply("mul", reader.apply("exp", growth), 0.5), size)
+    return reader.concat([reader.apply(edge, centre, half) for edge in ("subtract", "add")], 1)
 
 
 def _rows(builder: Builder, x: Tensor, rows: Tensor) -> Tensor:

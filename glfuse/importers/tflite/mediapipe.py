@@ -67,7 +67,7 @@ def _pool_with_places(reader: Reader) -> Sequence[Tensor]:
     x = feature_map(reader)
     op = ops.Pool("max", _pool_window(reader, x))
     shape = op.window.output_shape(x.shape, x.shape[3])
-    values, places = reader.emit_several(op, [x], shape, [FLOAT32, FLOAT32])
+    values, places = reader.emit_several(op, [x], [(shape, FLOAT32)] * 2)
     return reader.activated(values, _struct(reader, 6)[5]), places
 
 

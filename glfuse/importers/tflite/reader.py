@@ -1,7 +1,7 @@
 """What a converter sees of one operator in the file, and the table of converters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from glfuse.importers.tflite.container import enum_names
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph, Origin
-from glfuse.ir.layout import Array, Shape
-from glfuse.ir.tensor import BOOL, FLOAT32, DType, Tensor
+from glfuse.ir.layout import Array
+from glfuse.ir.tensor import BOOL, Tensor
 
 _ACTIVATION_NAMES = enum_names(schema.ActivationFunctionType)
 ACTIVATIONS = {
@@ -26,19 +26,20 @@ ACTIVATIONS = {
 }
 
 
-@dataclass
-class Reader:
-    origin: Origin
+@dataclass(kw_only=True)
+class Reader(Builder):
+    """The builder of one operator's parts, with its operands and its options."""
+
+    keeps_no_ops: bool = True  # the delegate has passes that look for them
     options: Any
     operands: tuple[Tensor | None, ...]
     declared: tuple[Tensor, ...]  # the outputs, as the file describes them
     sparse: tuple[bool, ...]  # for each operand, whether its values were stored sparsely
-    region: Callable[[int], Graph[ops.Operator]]  # imports another subgraph as a comparator
-    parts: list[ops.Operator] = field(default_factory=list)
+    comparator_at: Callable[[int], Graph[ops.Operator]]  # imports another subgraph as a comparator
 
     @property
-    def builder(self) -> Builder:
-        return Builder(self.declared[0].name, (self.origin,), self.parts)
+    def origin(self) -> Origin:
+        return self.origins[0]
 
     def option(self, name: str, default: Any = None) -> Any:
         """A field of the options. A file may leave the table out when all are defaults."""
@@ -77,39 +78,6 @@ class Reader:
         require(count in (None, values.size), f"its operand {position} must have {count} values")
         return tuple(values.ravel().tolist())
 
-    def emit(
-        self, op: ops.Op, inputs: Sequence[Tensor], shape: Sequence[int], dtype: DType | None = None
-    ) -> Tensor:
-        return self.emit_several(op, inputs, shape, [dtype or inputs[0].value_dtype])[0]
-
-    def emit_several(
-        self, op: ops.Op, inputs: Sequence[Tensor], shape: Sequence[int], dtypes: Sequence[DType]
-    ) -> tuple[Tensor, ...]:
-        name = f"{self.declared[0].name}/{len(self.parts)}"
-        outputs = tuple(Tensor(name, tuple(shape), dtype) for dtype in dtypes)
-        self.parts.append(ops.Operator(op.label, tuple(inputs), outputs, (self.origin,), op))
-        return outputs
-
-    def elementwise(
-        self, function: str | ops.Elementwise, *inputs: Tensor, dtype: DType | None = None
-    ) -> Tensor:
-        try:
-            shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
-        except ValueError:
-            shapes = " and ".join(tensor.describe() for tensor in inputs)
-            raise InputError(f"its operands do not broadcast: {shapes}") from None
-        op = ops.Elementwise(function) if isinstance(function, str) else function
-        return self.emit(op, inputs, shape, dtype)
-
-    def reshape(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
-        result = self.emit(ops.Reshape(), [tensor], shape)
-        require(result.size == tensor.size, f"{tensor.describe()} cannot become {list(shape)}")
-        return result
-
-    def transpose(self, tensor: Tensor, permutation: Shape) -> Tensor:
-        shape = [tensor.shape[axis] for axis in permutation]
-        return self.emit(ops.Transpose(permutation), [tensor], shape)
-
     def activated(self, tensor: Tensor, code: int | None = None) -> Tensor:
         """Apply the operator's fused activation."""
         code = self.option("fusedActivationFunction", 0) if code is None else code
@@ -146,10 +114,6 @@ def require_one_dtype(*tensors: Tensor) -> None:
 def require_bools(*tensors: Tensor) -> None:
     for tensor in tensors:
         require(tensor.dtype == BOOL, f"it takes booleans, not {tensor.describe()}")
-
-
-def scalar(value: float) -> Tensor:
-    return Tensor.constant(np.array(value, FLOAT32))
 
 
 def axis_of(axis: int, rank: int) -> int:

@@ -21,14 +21,14 @@ def _gather(reader: Reader) -> Tensor:
     axis, batched = axis_of(reader.option("axis", 0), x.rank), reader.option("batchDims", 0)
     batched += indices.rank * (batched < 0)
     require(0 <= batched <= min(axis, indices.rank), f"its batch_dims {batched} is out of range")
-    return reader.builder.gather(Gather.along(x.shape, axis, indices.rank, batched), x, indices)
+    return reader.gather(Gather.along(x.shape, axis, indices.rank, batched), x, indices)
 
 
 @converts("EMBEDDING_LOOKUP")
 def _embedding_lookup(reader: Reader) -> Tensor:
     indices, table = reader.input(0, rank=1), reader.input(1)
     require(table.rank >= 2, f"its table must have rank 2 or more, but is {table.describe()}")
-    return reader.builder.gather(Gather.along(table.shape, 0, 1), table, indices)
+    return reader.gather(Gather.along(table.shape, 0, 1), table, indices)
 
 
 @converts("GATHER_ND")
@@ -39,7 +39,7 @@ def _gather_nd(reader: Reader) -> Tensor:
     depth, batch = indices.shape[-1], indices.rank - 1
     picked, offsets = tuple(range(depth)), tuple(range(batch, batch + x.rank - depth))
     op = Gather(offsets, picked, picked, batch, (1,) * depth + x.shape[depth:])
-    return reader.builder.gather(op, x, indices)
+    return reader.gather(op, x, indices)
 
 
 @converts("STABLEHLO_GATHER")
@@ -49,7 +49,7 @@ def _stablehlo_gather(reader: Reader) -> Tensor:
         for name in ("offsetDims", "collapsedSliceDims", "startIndexMap", "sliceSizes")
     )
     op = Gather(offsets, collapsed, start_map, reader.option("indexVectorDim", 0), sizes)
-    return reader.builder.gather(op, reader.input(0), reader.input(1))
+    return reader.gather(op, reader.input(0), reader.input(1))
 
 
 def _as_declared(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
@@ -62,13 +62,13 @@ def _as_declared(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
 def _positions(reader: Reader, positions: Tensor) -> Tensor:
     dtype = reader.declared[-1].dtype
     require(dtype.kind == "i", f"its positions must be signed integers, not {dtype}")
-    return reader.builder.cast(positions, dtype)
+    return reader.cast(positions, dtype)
 
 
 @converts("TOPK_V2")
 def _top_k(reader: Reader) -> list[Tensor]:
     op, (k,) = xla.TopK(zeros_tie=True), reader.integers(1, 1)
-    values, positions = reader.builder.top_k(op, reader.input(), k)
+    values, positions = reader.top_k(op, reader.input(), k)
     return _as_declared(reader, [values, _positions(reader, positions)])
 
 
@@ -88,10 +88,10 @@ def _sort(reader: Reader) -> list[Tensor]:
     xla.require_equal_dimensions(operands)
     axis = axis_of(reader.option("dimension", 0), operands[0].rank)
     try:
-        comparator = reader.region(reader.option("comparatorSubgraphIndex"))
+        comparator = reader.comparator_at(reader.option("comparatorSubgraphIndex"))
     except InputError as error:
         raise InputError(f"in its comparator: {error}") from None
-    return _as_declared(reader, reader.builder.sort(operands, axis, comparator))
+    return _as_declared(reader, reader.sort(operands, axis, comparator))
 
 
 @converts("STABLEHLO_RNG_BIT_GENERATOR")
@@ -100,4 +100,5 @@ def _bit_generator(reader: Reader) -> Sequence[Tensor]:
     require(code in _ALGORITHMS, f"its algorithm {code} is not Philox or Threefry")
     require_size(bits.shape, bits.name)
     algorithm, state = _ALGORITHMS[code], reader.input()
-    return bit_generator(reader.builder, algorithm, state, bits.shape, bits.dtype, like_litert=True)
+    reader.keeps_no_ops = False
+    return bit_generator(reader, algorithm, state, bits.shape, bits.dtype, like_litert=True)

@@ -8,9 +8,10 @@ from functools import reduce, singledispatch
 import numpy as np
 
 from glfuse.ir import ops
+from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import MAX_ITERATIONS
-from glfuse.ir.layout import LANES, Shape, divide_up, with_size
+from glfuse.ir.layout import LANES, divide_up, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.native.lowering.xla import parts_of
@@ -34,16 +35,16 @@ def _lowered(node: Operator) -> Iterator[Operator]:
         for part in replacement:
             yield from _lowered(part)
         return
-    parts = Parts(node)
+    parts = Builder.replacing(node)  # the last of them writes the node's output
     if node.output.quantization and node.label != "quantize":
-        _quantized(parts)
+        _quantized(parts, node)
     elif isinstance(node.op, ops.Weighted) and node.op.integer_sum:
-        _integer_sum(node.op, node.op.integer_sum, parts)
+        _integer_sum(node.op, node.op.integer_sum, parts, node)
     elif node.inputs and not any(tensor.size for tensor in node.inputs):
         (values,) = evaluate_operator(node, [np.zeros(t.shape, t.dtype) for t in node.inputs])
-        parts.apply("copy", Tensor.constant(values.astype(node.output.value_dtype)))
+        parts.elementwise("copy", Tensor.constant(values.astype(node.output.value_dtype)))
     else:
-        expand(node.op, parts, *node.inputs)
+        expand(node.op, parts, node, *node.inputs)
     if not parts.nodes:
         yield node
         return
@@ -52,97 +53,70 @@ def _lowered(node: Operator) -> Iterator[Operator]:
         yield from _lowered(part)
 
 
-class Parts:
-    """The nodes that replace one node. The last of them writes its output."""
-
-    def __init__(self, node: Operator) -> None:
-        self.node = node
-        self.shape = node.output.shape
-        self.nodes: list[Operator] = []
-
-    def emit(self, op: ops.Op, inputs: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
-        whole = self.node.output
-        output = Tensor(f"{whole.name}/{len(self.nodes)}", tuple(shape), whole.value_dtype)
-        self.nodes.append(Operator.of(op, inputs, output, self.node))
-        return output
-
-    def apply(self, function: str, *inputs: Tensor | float) -> Tensor:
-        dtype = self.node.output.value_dtype
-        tensors = [
-            x if isinstance(x, Tensor) else Tensor.constant(np.array(x, dtype)) for x in inputs
-        ]
-        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-        return self.emit(ops.Elementwise(function), tensors, shape)
-
-    def reshape(self, x: Tensor, shape: Shape) -> Tensor:
-        return self.emit(ops.Reshape(), [x], shape)
-
-    def take(self, x: Tensor, axis: int, start: int, size: int) -> Tensor:
-        op = ops.Slice(with_size((0,) * x.rank, axis, start), (1,) * x.rank)
-        return self.emit(op, [x], with_size(x.shape, axis, size))
-
-    def total(self, terms: Sequence[Tensor]) -> Tensor:
-        return reduce(lambda a, b: self.apply("add", a, b), terms)
+def _total(parts: Builder, terms: Sequence[Tensor]) -> Tensor:
+    return reduce(lambda a, b: parts.elementwise("add", a, b), terms)
 
 
-def _quantized(parts: Parts) -> None:
-    node, grid = parts.node, parts.node.output.quantization
+def _quantized(parts: Builder, node: Operator) -> None:
+    grid = node.output.quantization
     assert grid
     limits = np.iinfo(node.output.dtype)
     steps = {"low": limits.min - grid.zero_point, "high": limits.max - grid.zero_point}
-    real = parts.emit(node.op, node.inputs, parts.shape)
-    parts.emit(ops.Elementwise("quantize", {"scale": grid.scale, **steps}), [real], parts.shape)
+    real = parts.emit(node.op, node.inputs, node.output.shape, FLOAT32)
+    parts.elementwise(ops.Elementwise("quantize", {"scale": grid.scale, **steps}), real)
 
 
-def _integer_sum(op: ops.Weighted, exact: ops.IntegerSum, parts: Parts) -> None:
+def _integer_sum(op: ops.Weighted, exact: ops.IntegerSum, parts: Builder, node: Operator) -> None:
     """Recover the integer before rounding it, so that the order of a sum cannot tip a tie.
 
     One tipped tie spreads through a deep network, and changes its outputs by many steps.
     """
-    total = parts.emit(replace(op, integer_sum=None), parts.node.inputs, parts.shape)
+    total = parts.emit(replace(op, integer_sum=None), node.inputs, node.output.shape)
     for factor in (1 / exact.units, exact.units / exact.scale):
-        total = parts.apply(
-            "round", parts.apply("mul", total, Tensor.constant(factor.astype(FLOAT32)))
+        total = parts.elementwise(
+            "round", parts.elementwise("mul", total, Tensor.constant(factor.astype(FLOAT32)))
         )
-    parts.apply("mul", total, exact.scale)
+    parts.elementwise("mul", total, exact.scale)
 
 
 @singledispatch
-def expand(op: ops.Op, parts: Parts, *inputs: Tensor) -> None:
+def expand(op: ops.Op, parts: Builder, node: Operator, *inputs: Tensor) -> None:
     """Emit the parts of `op`; none, if it has a kernel as it is."""
 
 
 @expand.register
-def _reduce(op: ops.Reduce, parts: Parts, x: Tensor) -> None:
+def _reduce(op: ops.Reduce, parts: Builder, node: Operator, x: Tensor) -> None:
     steps = math.prod(op.extents(x.shape))
     if not op.axes:
-        parts.apply("copy", x)
+        parts.elementwise("copy", x)
     elif op.function == "mean":
-        total = parts.emit(replace(op, function="sum"), [x], parts.shape)
-        parts.apply("div", total, math.prod(x.shape[axis] for axis in op.axes))
+        total = parts.emit(replace(op, function="sum"), [x], node.output.shape)
+        parts.elementwise("div", total, math.prod(x.shape[axis] for axis in op.axes))
     elif op.parts == 1 and steps > _MOST_REDUCTION_STEPS:
         count = divide_up(steps, _STEPS_PER_PART)
-        partial = parts.emit(replace(op, parts=count), [x], (count, *parts.shape))
-        parts.emit(ops.Reduce(op.function, (0,)), [partial], parts.shape)
+        partial = parts.emit(replace(op, parts=count), [x], (count, *node.output.shape))
+        parts.emit(ops.Reduce(op.function, (0,)), [partial], node.output.shape)
 
 
 @expand.register
-def _softmax(op: ops.Softmax, parts: Parts, x: Tensor) -> None:
+def _softmax(op: ops.Softmax, parts: Builder, node: Operator, x: Tensor) -> None:
     if x.layout.slices <= _MOST_SOFTMAX_SLICES:
         return
     last, kept = (x.rank - 1,), (*x.shape[:-1], 1)
-    logits = x if op.beta == 1 else parts.apply("mul", x, op.beta)
-    shifted = parts.apply("subtract", logits, parts.emit(ops.Reduce("max", last), [logits], kept))
-    powers = parts.apply("exp", shifted)
+    logits = x if op.beta == 1 else parts.elementwise("mul", x, op.beta)
+    shifted = parts.elementwise(
+        "subtract", logits, parts.emit(ops.Reduce("max", last), [logits], kept)
+    )
+    powers = parts.elementwise("exp", shifted)
     total = parts.emit(ops.Reduce("sum", last), [powers], kept)
     if op.logarithm:
-        parts.apply("subtract", shifted, parts.apply("log", total))
+        parts.elementwise("subtract", shifted, parts.elementwise("log", total))
     else:
-        parts.apply("div", powers, total)
+        parts.elementwise("div", powers, total)
 
 
 @expand.register
-def _cumulative_sum(op: ops.CumulativeSum, parts: Parts, x: Tensor) -> None:
+def _cumulative_sum(op: ops.CumulativeSum, parts: Builder, node: Operator, x: Tensor) -> None:
     """Each round adds a copy shifted twice as far as the last."""
     size = x.shape[op.axis]
 
@@ -151,52 +125,47 @@ def _cumulative_sum(op: ops.CumulativeSum, parts: Parts, x: Tensor) -> None:
         before = with_size((0,) * x.rank, op.axis, distance * (not op.reverse))
         return parts.emit(ops.Pad(before), [kept], x.shape)
 
-    sums = shifted(x, 1) if op.exclusive else parts.apply("copy", x)
+    sums = shifted(x, 1) if op.exclusive else parts.elementwise("copy", x)
     for round_number in range((size - 1).bit_length()):
-        sums = parts.apply("add", sums, shifted(sums, 1 << round_number))
+        sums = parts.elementwise("add", sums, shifted(sums, 1 << round_number))
 
 
 @expand.register
-def _concat(op: ops.Concat, parts: Parts, *inputs: Tensor) -> None:
+def _concat(op: ops.Concat, parts: Builder, node: Operator, *inputs: Tensor) -> None:
     if len(inputs) > _MOST_CONCAT_OPERANDS:
         runs = [
             inputs[i:][:_MOST_CONCAT_OPERANDS] for i in range(0, len(inputs), _MOST_CONCAT_OPERANDS)
         ]
-        sizes = [sum(x.shape[op.axis] for x in run) for run in runs]
-        shapes = [with_size(parts.shape, op.axis, size) for size in sizes]
-        parts.emit(
-            op, [parts.emit(op, *pair) for pair in zip(runs, shapes, strict=True)], parts.shape
-        )
+        parts.concat([parts.concat(run, op.axis) for run in runs], op.axis)
 
 
 @expand.register
-def _pool(op: ops.Pool, parts: Parts, x: Tensor) -> None:
+def _pool(op: ops.Pool, parts: Builder, node: Operator, x: Tensor) -> None:
     is_global = op.window.size == x.shape[1:3] and not op.window.is_padded
-    if is_global and len(parts.node.outputs) == 1:
-        parts.emit(ops.Reduce(op.function, (1, 2)), [x], parts.shape)
+    if is_global and len(node.outputs) == 1:
+        parts.emit(ops.Reduce(op.function, (1, 2)), [x], node.output.shape)
 
 
 @expand.register
-def _matmul(op: ops.MatMul, parts: Parts, left: Tensor, right: Tensor) -> None:
+def _matmul(op: ops.MatMul, parts: Builder, node: Operator, left: Tensor, right: Tensor) -> None:
     def swapped(x: Tensor) -> Tensor:
         if x.data is not None:
             return Tensor.constant(x.data.mT, x.name)
-        order = (*range(x.rank - 2), x.rank - 1, x.rank - 2)
-        return parts.emit(ops.Transpose(order), [x], [x.shape[axis] for axis in order])
+        return parts.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
     if op != ops.MatMul():
         left = swapped(left) if op.transpose_left else left
         parts.emit(
-            ops.MatMul(), [left, swapped(right) if op.transpose_right else right], parts.shape
+            ops.MatMul(), [left, swapped(right) if op.transpose_right else right], node.output.shape
         )
     elif right.data is not None and right.rank == 2:
-        parts.emit(ops.FullyConnected(right.data.T[:, None, None], None), [left], parts.shape)
+        parts.emit(ops.FullyConnected(right.data.T[:, None, None], None), [left], node.output.shape)
     elif left.layout.slices > _MOST_PRODUCT_STEPS:
         pairs = [
             [parts.take(left, left.rank - 1, *half), parts.take(right, right.rank - 2, *half)]
             for half in _halves(left.shape[-1])
         ]
-        parts.total([parts.emit(op, pair, parts.shape) for pair in pairs])
+        _total(parts, [parts.emit(op, pair, node.output.shape) for pair in pairs])
 
 
 def _halves(depth: int) -> list[tuple[int, int]]:
@@ -205,32 +174,34 @@ def _halves(depth: int) -> list[tuple[int, int]]:
     return [(0, first), (first, depth - first)]
 
 
-def _split_if_too_deep(op: ops.Weighted, parts: Parts, x: Tensor) -> None:
+def _split_if_too_deep(op: ops.Weighted, parts: Builder, node: Operator, x: Tensor) -> None:
     if x.layout.slices > 1 and op.window.taps * x.layout.slices > _MOST_PRODUCT_STEPS:
         terms = []
         for start, size in _halves(x.shape[-1]):
             weights = op.weights[..., start : start + size]
             half = replace(op, weights=weights, bias=None if start else op.bias)
-            terms.append(parts.emit(half, [parts.take(x, x.rank - 1, start, size)], parts.shape))
-        parts.total(terms)
+            terms.append(
+                parts.emit(half, [parts.take(x, x.rank - 1, start, size)], node.output.shape)
+            )
+        _total(parts, terms)
 
 
 @expand.register
-def _fully_connected(op: ops.FullyConnected, parts: Parts, x: Tensor) -> None:
-    rows = (*parts.shape[:-1], op.weights.shape[3])
+def _fully_connected(op: ops.FullyConnected, parts: Builder, node: Operator, x: Tensor) -> None:
+    rows = (*node.output.shape[:-1], op.weights.shape[3])
     if x.shape != rows:
-        parts.emit(op, [parts.reshape(x, rows)], parts.shape)
+        parts.emit(op, [parts.reshape(x, rows)], node.output.shape)
     else:
-        _split_if_too_deep(op, parts, x)
+        _split_if_too_deep(op, parts, node, x)
 
 
 @expand.register
-def _convolution(op: ops.Convolution, parts: Parts, x: Tensor) -> None:
+def _convolution(op: ops.Convolution, parts: Builder, node: Operator, x: Tensor) -> None:
     channels, _, _, depth = op.weights.shape
     if x.shape[3] == depth:
-        _split_if_too_deep(op, parts, x)
+        _split_if_too_deep(op, parts, node, x)
     elif depth == 1:
-        parts.emit(ops.Depthwise(op.weights, op.bias, op.window), [x], parts.shape)
+        parts.emit(ops.Depthwise(op.weights, op.bias, op.window), [x], node.output.shape)
     else:
         groups, results = x.shape[3] // depth, []
         for group, own in enumerate(np.arange(channels).reshape(groups, -1)):
@@ -238,21 +209,21 @@ def _convolution(op: ops.Convolution, parts: Parts, x: Tensor) -> None:
                 op, weights=op.weights[own], bias=None if op.bias is None else op.bias[own]
             )
             source = parts.take(x, 3, group * depth, depth)
-            results.append(parts.emit(single, [source], (*parts.shape[:3], len(own))))
-        parts.emit(ops.Concat(3), results, parts.shape)
+            results.append(parts.emit(single, [source], (*node.output.shape[:3], len(own))))
+        parts.emit(ops.Concat(3), results, node.output.shape)
 
 
 @expand.register
-def _depthwise(op: ops.Depthwise, parts: Parts, x: Tensor) -> None:
+def _depthwise(op: ops.Depthwise, parts: Builder, node: Operator, x: Tensor) -> None:
     channels = len(op.weights)
     if channels > x.shape[3]:
         column = parts.reshape(x, (*x.shape, 1))
         repeated = parts.emit(ops.Tile(), [column], (*x.shape, channels // x.shape[3]))
-        parts.emit(op, [parts.reshape(repeated, (*x.shape[:3], channels))], parts.shape)
+        parts.emit(op, [parts.reshape(repeated, (*x.shape[:3], channels))], node.output.shape)
 
 
 @expand.register
-def _transposed(op: ops.TransposedConvolution, parts: Parts, x: Tensor) -> None:
+def _transposed(op: ops.TransposedConvolution, parts: Builder, node: Operator, x: Tensor) -> None:
     """A plain convolution computes each stride-sized block of the output as channels."""
     channels, height, width, depth = op.weights.shape
     (down, across), (top, left) = op.window.stride, op.window.before
@@ -260,7 +231,7 @@ def _transposed(op: ops.TransposedConvolution, parts: Parts, x: Tensor) -> None:
     taps = np.pad(op.weights, [(0, 0), (0, -height % down), (0, -width % across), (0, 0)])
     taps = taps.reshape(channels, rows, down, columns, across, depth)[:, ::-1, :, ::-1]
     weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(-1, rows, columns, depth)
-    batch, *size, _ = parts.shape
+    batch, *size, _ = node.output.shape
     tall = max(divide_up(size[0] + top, down), x.shape[1])
     wide = max(divide_up(size[1] + left, across), x.shape[2])
     after = tall - x.shape[1], wide - x.shape[2]
@@ -271,5 +242,5 @@ def _transposed(op: ops.TransposedConvolution, parts: Parts, x: Tensor) -> None:
     )
     spread = ops.DepthToSpace((down, across))
     whole = parts.emit(spread, [blocks], (batch, tall * down, wide * across, channels))
-    if whole.shape != parts.shape:
-        parts.emit(ops.Slice((0, top, left, 0), (1,) * 4), [whole], parts.shape)
+    if whole.shape != node.output.shape:
+        parts.emit(ops.Slice((0, top, left, 0), (1,) * 4), [whole], node.output.shape)
