@@ -1,8 +1,6 @@
 """Compares `--fusion delegate` with the real delegate, and lists every difference.
 
-    python -m benchmarks.differential REAL_DELEGATE [--device mali] [--precision fp16] [--graphs N]
-
-REAL_DELEGATE is a command that runs one model; docs/delegate.md gives its interface.
+python -m benchmarks.differential [--device mali] [--precision fp16] [--graphs N]
 """
 
 import argparse
@@ -11,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,16 +17,18 @@ from pathlib import Path
 import numpy as np
 
 import glfuse
+from glfuse.base.choices import PRECISIONS
 from glfuse.engines.modes import make_plan
 from glfuse.ir.layout import Array
-from glfuse.ir.options import PRECISIONS, PlanOptions
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.reference.compare import TOLERANCES, error_of
 from tests.support.case import Case
 from tests.support.dispatches import dispatch_difference
 from tests.support.operator_cases import CASES
-from tests.support.random_models import awkward_model, random_model
+from tests.support.random_models import any_model
 
+REAL_DELEGATE = [sys.executable, str(Path(__file__).parent / "real_delegate" / "run.py")]
 RENDERERS = {
     "generic": None,
     "amd": "AMD Radeon",
@@ -47,15 +47,19 @@ class Answer:
     outputs: list[Array] = field(default_factory=list)
 
 
-Real = Callable[[Case, PlanOptions], Answer]
-
-
-def run_command(command: Path, case: Case, options: PlanOptions) -> Answer:
+def ask_real_delegate(case: Case, options: PlanOptions, backend: str = "") -> Answer:
     with tempfile.TemporaryDirectory() as name:
         model, inputs, saved = (Path(name, file) for file in ("m.tflite", "in.npz", "out.npz"))
         model.write_bytes(case.content)
         np.savez(inputs, **{f"arg{i}": x for i, x in enumerate(case.inputs)})
-        words = [command, model, "--backend", options.precision, "--inputs", inputs]
+        words = [
+            *REAL_DELEGATE,
+            model,
+            "--backend",
+            backend or options.precision,
+            "--inputs",
+            inputs,
+        ]
         if renderer := RENDERERS[options.device]:
             words += ["--renderer", renderer]
         done = subprocess.run([*words, "--save", saved], capture_output=True, text=True)
@@ -73,14 +77,14 @@ def compare(case: Case, options: PlanOptions, answer: Answer) -> tuple[str, str 
     keywords = {"precision": options.precision, "device": options.device}
     report = glfuse.check(case.content, inputs=case.inputs, **keywords)
     codes = sorted({finding.code for finding in report.findings})
-    stoppers = [fault.message for fault in plan.trace.faults if fault.is_certain]
-    breaks_memory = any(fault.predicted for fault in plan.trace.faults)
+    stoppers = [fault.message for fault in plan.trace.hazards if fault.is_certain]
+    breaks_memory = any(fault.is_predicted for fault in plan.trace.hazards)
     if answer.error and breaks_memory and not stoppers:
         return "breaks memory", None if codes else "check: no finding"
     if answer.error:
         return "fails", None if stoppers else f"refusal: only the real one says {answer.error}"
     # With no CPU to fall back to, the command sometimes runs the delegate's partition alone.
-    if any(fault.fatal for fault in plan.trace.faults):
+    if any(fault.is_fatal for fault in plan.trace.hazards):
         return "runs", f"refusal: only glfuse says {stoppers[0]}"
     if difference := dispatch_difference(plan, answer.dispatches):
         return "runs", f"dispatches: {difference}"
@@ -105,29 +109,30 @@ def compare(case: Case, options: PlanOptions, answer: Answer) -> tuple[str, str 
 
 def _in_file_order(outputs: list[Array], plan: Plan) -> list[Array]:
     """The real delegate returns an output that also has a consumer last."""
-    imported = plan.trace.stages[0].nodes
+    imported = plan.trace.stage_before("unwrap_landmarks").nodes
     read = {plan.counterparts.get(tensor) for node in imported for tensor in node.inputs}
     returned = dict(zip(sorted(plan.outputs, key=read.__contains__), outputs, strict=True))
     return [np.resize(returned[tensor], tensor.shape) for tensor in plan.outputs]
 
 
-def cases(graphs: int, first_seed: int = 0) -> Iterator[tuple[str, Case]]:
-    """Every operator case with float edges, then plain and awkward random graphs in turn."""
+def operator_cases() -> Iterator[tuple[str, Case]]:
+    """Those with float edges, since the runner takes no others."""
     for name, build in CASES.items():
         graph = (case := build()).model().graph
         edges = *graph.inputs, *graph.outputs
         if graph.inputs and len(graph) and all(t.dtype == np.float32 and t.size for t in edges):
             yield name, case
-    for seed in range(first_seed, first_seed + graphs):
-        generator = awkward_model if seed % 2 else random_model
-        yield f"{generator.__name__}({seed})", generator(seed)
 
 
-def campaign(real: Real, options: PlanOptions, named_cases: Iterator[tuple[str, Case]]) -> int:
+def random_cases(seeds: Iterable[int]) -> Iterator[tuple[str, Case]]:
+    return ((f"seed {seed}", any_model(seed)) for seed in seeds)
+
+
+def campaign(options: PlanOptions, named_cases: Iterator[tuple[str, Case]]) -> int:
     """Print each difference and a tally, and return the number of differences."""
     tally: Counter[str] = Counter()
     for name, case in named_cases:
-        outcome, difference = compare(case, options, real(case, options))
+        outcome, difference = compare(case, options, ask_real_delegate(case, options))
         tally.update(["models", outcome, *(["differences"] if difference else [])])
         if difference:
             print(f"{name}: {difference}", flush=True)
@@ -137,15 +142,16 @@ def campaign(real: Real, options: PlanOptions, named_cases: Iterator[tuple[str, 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("command", type=Path, help="runs a model on the real delegate")
     parser.add_argument("--device", choices=RENDERERS, default="generic")
     parser.add_argument("--precision", choices=PRECISIONS, default="fp32")
     parser.add_argument("--graphs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--operators", action="store_true", help="run the operator cases instead")
     arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.graphs)
+    cases = operator_cases() if arguments.operators else random_cases(seeds)
     options = PlanOptions("delegate", arguments.device, arguments.precision)
-    real = partial(run_command, arguments.command.resolve())
-    return min(campaign(real, options, cases(arguments.graphs, arguments.first_seed)), 1)
+    return min(campaign(options, cases), 1)
 
 
 if __name__ == "__main__":

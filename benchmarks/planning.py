@@ -7,12 +7,13 @@ import gc
 import time
 from statistics import median
 
+from glfuse.base.choices import FUSIONS
 from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
-from glfuse.ir.options import FUSIONS, PlanOptions
+from glfuse.ir.options import PlanOptions
 from tests.support.graph_shapes import SHAPES
 
 SMALL, LARGE = 1_000, 10_000
@@ -20,6 +21,7 @@ SMALL, LARGE = 1_000, 10_000
 
 def seconds(model: Model | Graph[Shader], fusion: str, repeats: int) -> float:
     gc.collect()
+    gc.disable()  # as `glfuse fuse` does
     start = time.perf_counter()
     for _ in range(repeats):
         make_plan(model, PlanOptions(fusion))

@@ -1,4 +1,4 @@
-"""Measures glfuse beside XNNPACK, and where they are given ML Drift and the real delegate.
+"""Measures glfuse beside the real delegate, XNNPACK and, if it is given a driver, ML Drift.
 
 Run it from the repository's root: python -m benchmarks.speed --help
 Every engine starts cold, in a process of its own, and a model's engines run one after another.
@@ -16,11 +16,12 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.differential import REAL_DELEGATE
+from glfuse.engines.modes import plan_for_this_host
 from glfuse.importers import known_models, open_model
 from glfuse.ir.options import PlanOptions
-from glfuse.native.tiling.cache import plan_for_this_host
 from glfuse.runtime import memory
-from glfuse.runtime.context import open_context
+from glfuse.runtime.opening import open_context
 
 MANUAL = Path(__file__).parent.parent / "docs" / "speed.md"
 TABLE = re.compile(r"(?<=<!-- benchmarks.speed -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -59,8 +60,8 @@ def row_of(path: Path, arguments: argparse.Namespace, scratch: str) -> list[floa
         return measure([sys.executable, "-m", "benchmarks.engine", name, str(path)], cold | changes)
 
     def real(backend: str) -> Timing | None:
-        command = [arguments.real_delegate, str(path), "--backend", backend, "--runs", "7"]
-        return measure(command, cold) if arguments.real_delegate else None
+        command = [*REAL_DELEGATE, str(path), "--backend", backend, "--runs", "7"]
+        return measure(command, cold)
 
     ours, delegate, cpu = engine("glfuse"), real("fp16"), engine("xnnpack") or real("cpu")
     if ours is None:
@@ -96,7 +97,6 @@ def line(name: str, values: list[float | None]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=known_models.KNOWN_MODELS, help="known ones")
-    parser.add_argument("--real-delegate", metavar="COMMAND", help="see docs/speed.md")
     parser.add_argument("--ml-drift", metavar="PREFIX", type=Path, help="a Mesa with Vulkan")
     parser.add_argument("--tune", metavar="SECONDS", help="also time each model after `tune`")
     parser.add_argument("--write", action="store_true", help=f"put the table in {MANUAL.name}")

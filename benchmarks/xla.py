@@ -13,7 +13,7 @@ import numpy as np
 
 import glfuse
 from glfuse.ir.layout import Array
-from glfuse.runtime.context import open_context
+from glfuse.runtime.opening import open_context
 
 LENGTH, K, LEAST_GAIN = 32_768, 40, 5
 SMALL, LARGE, MOST_GROWTH = 100_000, 1_000_000, 15

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from glfuse.checking.report import Report
+from glfuse.engines.shaders import ShaderEngine
 from glfuse.importers import ModelSource
 from glfuse.importers.samples import InputSource
 from glfuse.program import Program
@@ -31,9 +32,8 @@ def compile(
     `topk_pays(sort, k)` can veto the TopK rewrite of a sort; docs/xla.md describes it.
     """
     request = Request(fusion, device, precision, switch_off, signature)
-    return Program(
-        request.open(model), replace(request.options, topk_pays=topk_pays), shapes, backend
-    )
+    engine = ShaderEngine(replace(request.options(), topk_pays=topk_pays), backend)
+    return Program(request.open(model), engine, shapes)
 
 
 def check(
@@ -41,7 +41,7 @@ def check(
     fusion: str = "delegate",
     *,
     inputs: InputSource = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     device: str = "generic",
     tolerance: Tolerance = None,
     pixel_range: str = "0,1",
@@ -54,8 +54,20 @@ def check(
     """Run a model fused, unfused and in the reference, and report what differs and why.
 
     `inputs` is a file, a folder of samples, or the arrays themselves; by default they are random.
+    With no `precision`, the verdict is that of fp32, and a failure in fp16 is a warning.
     """
-    planning = fusion, device, precision, switch_off, signature, shapes
-    request = Request(*planning, backend, inputs, pixel_range, seed, tolerance)
+    request = Request(
+        fusion=fusion,
+        device=device,
+        precision=precision,
+        switch_off=switch_off,
+        signature=signature,
+        shapes=shapes,
+        backend=backend,
+        inputs=inputs,
+        pixel_range=pixel_range,
+        seed=seed,
+        tolerance=tolerance,
+    )
     checked = request.check(file := request.open(model))
     return checked.report._displayed_as(display_of_check(file, checked))

@@ -1,5 +1,6 @@
 """A model that is ready to run on OpenGL."""
 
+import logging
 from collections.abc import Sequence
 from typing import Self
 
@@ -7,15 +8,12 @@ import numpy.typing as npt
 
 from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress, silent
-from glfuse.engines.modes import make_plan
+from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import fit_arrays, fit_shapes
 from glfuse.ir.layout import Array, Shape
-from glfuse.ir.options import PlanOptions
-from glfuse.native.tiling.cache import target_for
-from glfuse.runtime.context import open_context
-from glfuse.runtime.edges import require_runnable, resized, stored_inputs
-from glfuse.runtime.executable import Executable
+
+_LOG = logging.getLogger("glfuse")
 
 
 class Program:
@@ -27,34 +25,36 @@ class Program:
     def __init__(
         self,
         file: ModelFile,
-        options: PlanOptions,
+        engine: Engine,
         shapes: Sequence[Sequence[int]] | None = None,
-        backend: str | None = None,
         progress: Progress = silent,
     ) -> None:
-        self._file, self._options, self._backend, self._progress = file, options, backend, progress
-        self._loaded: tuple[list[Shape], Executable] | None = None
+        self._file, self._engine, self._progress = file, engine, progress
+        self._loaded: tuple[list[Shape], Session] | None = None
+        self._logged: set[str] = set()
         self._is_closed = False
         if shapes or not any(file.reader.dynamic_axes):
-            self._executable(fit_shapes(file, shapes))
+            self._session(fit_shapes(file, shapes))
 
-    def _executable(self, shapes: list[Shape]) -> Executable:
+    def _session(self, shapes: list[Shape]) -> Session:
         if self._is_closed:
             raise InputError("this program has been closed")
         if (loaded := self._loaded) is None or loaded[0] != shapes:
-            model, context = self._file.model(shapes), open_context(self._backend)
-            plan = make_plan(model, self._options, target_for(context.renderer))
-            require_runnable(plan)
+            session = self._engine.load(self._file, self._file.model(shapes), self._progress)
+            session.start()
             # The one that this replaces is released once no thread is running it.
-            loaded = self._loaded = shapes, Executable(context, plan, progress=self._progress)
+            loaded = self._loaded = shapes, session
         return loaded[1]
 
     def __call__(self, *inputs: npt.ArrayLike) -> list[Array]:
         arrays = fit_arrays(self._file, inputs)
-        executable = self._executable([array.shape for array in arrays])
-        plan = executable.plan
-        results = executable.run(stored_inputs(plan, arrays))
-        return [t.from_values(resized(x, t)) for t, x in zip(plan.outputs, results, strict=True)]
+        session = self._session([array.shape for array in arrays])
+        outputs = session.run(arrays)
+        for note in session.notes:
+            if note not in self._logged:
+                self._logged.add(note)
+                _LOG.warning("glfuse: %s", note)
+        return outputs
 
     def close(self) -> None:
         """Release the program's GL objects now, rather than when it is collected."""
@@ -66,7 +66,7 @@ class Program:
         from glfuse.views.notebook import plan_html  # slow to import, and seldom needed
 
         shapes = self._loaded[0] if self._loaded else fit_shapes(self._file, None)
-        return plan_html(self._file, shapes, self._options)
+        return plan_html(self._file, shapes, self._engine.options)
 
     def __enter__(self) -> Self:
         return self

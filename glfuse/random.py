@@ -20,8 +20,8 @@ from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.random_bits import random_bits
 from glfuse.ir.tensor import FLOAT32, INT32, INT64, UINT32, UINT64, DType, Tensor, require_size
-from glfuse.runtime.context import open_context
 from glfuse.runtime.executable import Executable
+from glfuse.runtime.opening import open_context
 
 __all__ = ["Generator"]
 

@@ -4,7 +4,7 @@ It imports what it needs when it needs it, which keeps `--help` quick.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from glfuse.base.progress import Progress, silent
@@ -12,17 +12,17 @@ from glfuse.ir.options import PlanOptions
 
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
+    from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample
     from glfuse.reference.compare import Tolerance
-    from glfuse.runtime.context import Context
 
 
 @dataclass(frozen=True)
 class Request:
     fusion: str = "delegate"
     device: str = "generic"
-    precision: str = "fp32"
+    precision: str | None = None  # fp32; and a check also tries fp16
     switch_off: Iterable[str] = ()
     signature: str | None = None
     shapes: Sequence[Sequence[int]] | None = None
@@ -33,10 +33,19 @@ class Request:
     tolerance: "Tolerance" = None
     announce: Callable[[str], None] = lambda message: None  # a download
 
-    @property
     def options(self) -> PlanOptions:
+        from glfuse.engines.modes import require_valid
+
         switches = [self.switch_off] if isinstance(self.switch_off, str) else self.switch_off
-        return PlanOptions(self.fusion, self.device, self.precision, frozenset(switches))
+        precision = "fp32" if self.precision is None else self.precision
+        options = PlanOptions(self.fusion, self.device, precision, frozenset(switches))
+        require_valid(options)
+        return options
+
+    def engine(self) -> "Engine":
+        from glfuse.engines.shaders import ShaderEngine
+
+        return ShaderEngine(self.options(), self.backend)
 
     def open(self, model: "ModelSource") -> "ModelFile":
         from glfuse.importers import open_model
@@ -48,18 +57,9 @@ class Request:
 
         return load_samples(file, self.inputs, self.shapes, self.pixel_range, self.seed)
 
-    def context(self) -> "Context":
-        from glfuse.runtime.context import open_context
-
-        return open_context(self.backend)
-
-    def check(
-        self, file: "ModelFile", progress: Progress = silent, thorough: bool = True
-    ) -> "Checked":
+    def check(self, file: "ModelFile", progress: Progress = silent) -> "Checked":
         from glfuse.checking.check import check_model
+        from glfuse.checking.judge import FULL
 
-        # Bad input is reported before a missing OpenGL is.
-        options, samples = self.options, self.samples(file)
-        return check_model(
-            self.context(), file, samples, options, self.tolerance, progress, thorough
-        )
+        scope = replace(FULL, tries_fp16=self.precision is None)
+        return check_model(self.engine(), file, self.samples(file), self.tolerance, progress, scope)

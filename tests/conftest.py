@@ -4,10 +4,13 @@ import sys
 import pytest
 
 from glfuse.checking.check import check_model
+from glfuse.checking.judge import BARE
+from glfuse.engines.shaders import ShaderEngine
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.ir.options import PlanOptions
-from glfuse.runtime.context import open_context
+from glfuse.ir.trace import Trace
+from glfuse.runtime.opening import open_context
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,6 +18,20 @@ def _own_cache(tmp_path_factory):
     """Keeps the user's tuning cache and models out of the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _verified_passes():
+    """Every plan that any test makes is verified after each of its passes."""
+    finish_stage = Trace.finish_stage
+
+    def verifying(trace, name, graph):
+        trace.verify(name, graph)
+        finish_stage(trace, name, graph)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trace, "finish_stage", verifying)
         yield
 
 
@@ -38,14 +55,13 @@ def glfuse_cli(capsys, monkeypatch):
 
 
 @pytest.fixture
-def quick_check(context):
+def quick_check():
     """`glfuse.check` without the second process that asks LiteRT."""
 
     def check(model, inputs=None, fusion="delegate", **options):
         file = open_model(model)
         samples = load_samples(file, inputs)
-        return check_model(
-            context, file, samples, PlanOptions(fusion, **options), thorough=False
-        ).report
+        engine = ShaderEngine(PlanOptions(fusion, **options))
+        return check_model(engine, file, samples, scope=BARE).report
 
     return check

@@ -1,5 +1,7 @@
 """The errors that glfuse raises on purpose. Each carries the exit status of the command line."""
 
+from collections.abc import Collection
+
 
 class GlfuseError(Exception):
     """Base of every error whose message is meant for the user."""
@@ -36,3 +38,7 @@ class GLError(GlfuseError):
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise InputError(complaint)
+
+
+def require_one_of(what: str, value: str, choices: Collection[str]) -> None:
+    require(value in choices, f"{what} must be one of {', '.join(choices)}, not {value!r}")

@@ -1,1 +1,1 @@
-"""Compares the fused run with the unfused one and the reference, and explains what differs."""
+"""Compares an engine's results with the reference, and explains what differs."""

@@ -1,29 +1,37 @@
-"""One whole check: every sample of a model, summed up in a report."""
+"""One whole check: every sample of a model on one engine, summed up in a report."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 
 from glfuse.base.progress import Progress, silent
-from glfuse.checking.litert import InterpreterFailed, interpreter_outputs
-from glfuse.checking.programs import Programs
-from glfuse.checking.report import Report
-from glfuse.checking.trial import Outcome, judge
-from glfuse.checking.verdict import Verdict
+from glfuse.checking.findings import Findings, hazard_at
+from glfuse.checking.judge import FULL, Judge, Judged, Scope
+from glfuse.checking.outcome import Outcome
+from glfuse.checking.report import KeepFp32, Report
+from glfuse.engines.engine import Engine
+from glfuse.engines.partition import partition_of
+from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
-from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Shader
+from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
-from glfuse.ir.model import Model
+from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.ir.tensor import Tensor
-from glfuse.reference.compare import Tolerance, error_of
-from glfuse.runtime.context import Context
+from glfuse.reference.compare import DRIFT, Tolerance
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One sample, the same in every check, with the outputs that an application would get."""
+
+    inputs: list[Array]
+    outputs: list[Array]
+    floors: list[float]  # of each output's drift
 
 
 @dataclass(frozen=True)
@@ -31,81 +39,126 @@ class Checked:
     """A report, with the plan and the numbers of the sample that fared worst."""
 
     report: Report
-    plan: Plan
+    options: PlanOptions
+    plan: Plan | None
     sample: Sample
     outcome: Outcome
-    model: Model | Graph[Shader]  # whose tensors the plan and the outcome name
-    first: tuple[list[Array], list[Array]]  # one sample's inputs and outputs, the same in every run
+    model: AnyModel  # whose tensors the plan and the outcome name
+    hazards: list[Hazard]  # behind the findings and the warnings
+    recording: Recording
 
 
 def check_model(
-    context: Context,
+    engine: Engine,
     file: ModelFile,
     samples: Sequence[Sample],
-    options: PlanOptions,
     tolerance: Tolerance = None,
     progress: Progress = silent,
-    thorough: bool = True,
+    scope: Scope = FULL,
 ) -> Checked:
-    """`thorough` adds the search for operators to keep in fp32, and the check against LiteRT."""
-    verdict = Verdict()
-    worst: tuple[Outcome, Sample, Programs] | None = None
-    keep_fp32 = first = None
+    summary = _Summary()
     for shapes, alike in groupby(sorted(samples, key=lambda s: s.shapes), lambda s: s.shapes):
-        with closing(
-            Programs(context, file.model(shapes), options, tolerance, progress)
-        ) as programs:
+        with ExitStack() as sessions:
+            judge = Judge(engine, file, file.model(shapes), tolerance, scope, sessions, progress)
             for sample in alike:
-                outcome = judge(programs, sample.arrays, verdict, thorough and keep_fp32 is None)
-                results = [t.from_values(outcome.actual[t]) for t in programs.graph.outputs]
-                first = first or (sample.arrays, results)
-                keep_fp32 = keep_fp32 or outcome.keep_fp32
-                if worst is None or outcome.severity > worst[0].severity:
-                    worst = outcome, sample, programs
-    assert worst
-    assert first
-    outcome, sample, programs = worst
-    litert_error, notes = (
-        _cross_check(file, sample, programs.graph.outputs, outcome) if thorough else (None, [])
+                searches = scope.searches_fp32 and summary.keep_fp32 is None
+                summary.add(judge.judge(sample, summary.findings, searches))
+    worst, recording = summary.finish()
+    return Checked(
+        report=_report(engine, file, samples, summary, worst),
+        options=engine.options,
+        plan=worst.session.plan,
+        sample=worst.sample,
+        outcome=worst.outcome,
+        model=worst.expectation.model,
+        hazards=summary.findings.hazards,
+        recording=recording,
     )
-    notes += (
+
+
+@dataclass
+class _Summary:
+    """What is kept of many samples."""
+
+    findings: Findings = field(default_factory=Findings)
+    notes: dict[str, None] = field(default_factory=dict)
+    conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
+    litert_errors: list[float] = field(default_factory=list)
+    fp16_results: list[bool] = field(default_factory=list)
+    keep_fp32: KeepFp32 | None = None
+    worst: Judged | None = None
+    recording: Recording | None = None
+
+    def add(self, judged: Judged) -> None:
+        outcome = judged.outcome
+        self.notes |= dict.fromkeys(judged.notes)
+        self.conclusive |= {row.name for row in outcome.rows if row.status != "inconclusive"}
+        if judged.litert_error is not None:
+            self.litert_errors.append(judged.litert_error)
+        if judged.fp16_ok is not None:
+            self.fp16_results.append(judged.fp16_ok)
+        self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
+        self.recording = self.recording or _recording(judged)
+        if self.worst is None or outcome.severity > self.worst.outcome.severity:
+            self.worst = judged
+
+    def finish(self) -> tuple[Judged, Recording]:
+        """Warn of the results that no sample put to a test."""
+        assert self.worst
+        assert self.recording
+        expectation = self.worst.expectation
+        tensors = {t.name: t for t in (*expectation.values, *expectation.graph.outputs)}
+        for row in self.worst.outcome.rows:
+            if row.name not in self.conclusive:
+                message = f"on these inputs {row.name!r} is {row.reason}, which proves nothing"
+                hazard = hazard_at(
+                    expectation.graph, tensors[row.name], INCONCLUSIVE_OUTPUT, message
+                )
+                self.findings.add(hazard, strikes=False)
+        return self.worst, self.recording
+
+
+def _recording(judged: Judged) -> Recording:
+    expectation = judged.expectation
+    outputs, values = expectation.graph.outputs, {**expectation.values, **judged.results}
+    drift = DRIFT["fp16" if expectation.is_half else "fp32"]
+    return Recording(
+        inputs=judged.sample.arrays,
+        outputs=[tensor.from_values(values[tensor]) for tensor in outputs],
+        floors=[expectation.floor(tensor, drift) for tensor in outputs],
+    )
+
+
+def _report(
+    engine: Engine, file: ModelFile, samples: Sequence[Sample], summary: _Summary, worst: Judged
+) -> Report:
+    session, outcome, expectation = worst.session, worst.outcome, worst.expectation
+    diverging = (row for row in outcome.tensors if row.error > expectation.least_tolerance)
+    nans = (
         f"on these inputs the right value of {tensor.name!r} holds NaNs, which hide any error there"
-        for tensor in programs.graph.outputs
-        if np.isnan(outcome.expected[tensor]).any()
+        for tensor in expectation.graph.outputs
+        if np.isnan(expectation.values[tensor]).any()
     )
-    report = Report(
-        file.name,
-        options.fusion,
-        options.precision,
-        options.device,
-        context.renderer.name,
-        tuple(sample.description for sample in samples),
-        len({origin for node in programs.graph for origin in node.origins}),
-        len(programs.plan.dispatches),
-        outcome.outputs,
-        outcome.tensors,
-        next(
-            (tensor for tensor in outcome.tensors if tensor.error > programs.least_tolerance), None
-        ),
-        verdict.findings,
-        verdict.warnings,
-        keep_fp32,
-        litert_error,
-        tuple(notes),
+    return Report(
+        model=file.name,
+        engine=engine.name,
+        engine_title=engine.title,
+        fusion=engine.options.fusion,
+        precision=engine.options.precision,
+        device=engine.options.device,
+        renderer=session.renderer,
+        inputs=tuple(sample.description for sample in samples),
+        partition=partition_of(expectation.model, session),
+        operators=len({origin for node in expectation.graph for origin in node.origins}),
+        dispatches=len(session.plan.dispatches) if session.plan else 0,
+        outputs=outcome.outputs,
+        handed_to_cpu=outcome.handed_to_cpu,
+        tensors=outcome.tensors,
+        first_divergence=next(diverging, None),
+        findings=summary.findings.listed(strikes=True),
+        warnings=summary.findings.listed(strikes=False),
+        keep_fp32=summary.keep_fp32,
+        fp16_ok=all(summary.fp16_results) if summary.fp16_results else None,
+        litert_error=max(summary.litert_errors, default=None),
+        notes=(*summary.notes, *nans),
     )
-    return Checked(report, programs.plan, sample, outcome, programs.model, first)
-
-
-def _cross_check(
-    file: ModelFile, sample: Sample, outputs: Sequence[Tensor], outcome: Outcome
-) -> tuple[float | None, list[str]]:
-    if not file.is_tflite:
-        return None, []
-    try:
-        answers = interpreter_outputs(file, sample.arrays)
-    except InterpreterFailed as failure:
-        return None, [f"the reference was not checked against LiteRT's interpreter: {failure}"]
-    pairs = list(zip(outputs, answers, strict=True))
-    if any(answer.shape != tensor.shape for tensor, answer in pairs):
-        return None, ["LiteRT's interpreter gives outputs of other shapes than the reference"]
-    return max(error_of(t.to_values(answer), outcome.expected[t], t) for t, answer in pairs), []

@@ -1,119 +1,120 @@
-"""Names the causes of an fp32 run's errors: a known hazard, dirty spare lanes, or a decision."""
+"""Finds the dispatches that make the results of an fp32 run wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from glfuse.checking.blame import blame, lines_of
-from glfuse.checking.programs import Programs, Run
-from glfuse.checking.replay import Isolated, Values
-from glfuse.checking.verdict import Verdict
-from glfuse.ir import ops
-from glfuse.ir.graph import Node
-from glfuse.ir.kernel import Shader
-from glfuse.ir.plan import Plan
+from glfuse.checking.causes import causes_of, harmless_causes_of, is_erring, is_undefined, lines_of
+from glfuse.checking.findings import Findings, hazard_at
+from glfuse.checking.isolation import Isolated
+from glfuse.checking.run import Run
+from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.tensor import Tensor
-from glfuse.ir.trace import Fault
-from glfuse.reference.compare import TOLERANCES, largest_magnitude
-from glfuse.runtime.edges import resized
 
-# These two leave every dispatch right, and an output wrong.
-_AT_OUTPUTS = ("output_fused_away", "batch_ignored")
-_COARSEST_STEP = 1 / 32  # a tensor that uses fewer of its steps must not excuse every error
+Excuses = dict[Tensor, Fault]  # for results that differ only for a reason that is no finding
 
 
-def diagnose(
-    programs: Programs, run: Run, isolated: list[Isolated], expected: Values, verdict: Verdict
-) -> None:
-    """A fault strikes if its dispatch errs by itself, and an output that depends on it is wrong."""
-    plan, counterpart = run.replay.plan, run.replay.counterpart
-    failing = programs.failing({**run.outputs, **_handed_on(run, expected)}, expected)
-    upstream = programs.graph.upstream_of(failing)
-    bound = min(TOLERANCES["fp32"], programs.least_tolerance) / 10
-    hazards = [fault for fault in plan.trace.faults if not fault.is_certain]
-    is_explained = False
-    for result in (result for result in isolated if result.error > bound):
-        shader = result.shader
-        inside = _tensors_within(programs, shader, expected)
-        if result.error <= bound + len(shader.origins) * _largest_step(inside):
-            continue
-        strikes = any(counterpart(tensor) in upstream for tensor in shader.outputs)
-        causes = list(_causes(plan, result, hazards))
-        if not causes and any(np.isnan(values).any() for values in inside.values()):
-            message = f"{shader} meets a NaN, and GLSL does not say what becomes of that"
-            verdict.add(Fault("undefined_nan", shader.origins[0], shader.output, message), False)
-        elif strikes and not causes:
-            causes = [blame(programs, plan, shader, expected, bound)]
-        for fault in causes:
-            verdict.add(
-                fault, strikes, lines_of(shader, shader.origins if fault.switch else [fault.origin])
-            )
-        is_explained |= strikes
-    for fault in hazards:
-        is_lost = fault.code == "output_fused_away" and counterpart(fault.tensor) in failing
-        strikes = is_lost or (fault.code == "batch_ignored" and bool(failing))
-        verdict.add(fault, strikes or fault.predicted)
-        is_explained |= strikes
-    for fault in programs.plan.trace.faults:
-        if fault.is_certain:
-            verdict.add(fault, strikes=True)
-    if failing and not is_explained:
-        code = "quantization_rounding" if programs.is_quantized else "mismatch"
-        message = f"every dispatch is right by itself, but rounding adds up by {failing[0].name!r}"
-        verdict.add(programs.fault_at(code, failing[0], message), not programs.is_quantized)
+def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
+    """List what planning saw. Returns the results that are wrong because nothing wrote them."""
+    expectation, unwritten = run.expectation, []
+    for tensor, count in run.written.items():
+        flawless = expectation.values[tensor].copy()
+        flawless.flat[count:] = 0
+        if count < tensor.size and expectation.fails(flawless, tensor):
+            unwritten.append(tensor)
+    for hazard in run.plan.trace.hazards:
+        strikes = hazard.is_predicted
+        if hazard.effect is Effect.UNWRITTEN_OUTPUT:
+            own = run.stepper.counterpart(hazard.tensor)
+            is_lost = run.written.get(own) == 0
+            strikes = own in unwritten if is_lost else any(map(run.written.get, unwritten))
+        if not hazard.is_certain:
+            findings.add(hazard, strikes)
+    return unwritten
 
 
-def _tensors_within(programs: Programs, shader: Shader, expected: Values) -> Values:
-    """The right values of what a dispatch reads or computes on the way to its result."""
-    nodes = (node for node in programs.graph if node.origins[0] in shader.origins)
-    return {t: expected[t] for node in nodes for t in node.inputs if t in expected}
+def diagnose(run: Run, failing: Sequence[Tensor], findings: Findings) -> Excuses:
+    """Each failing result gets a finding, or an excuse that was tested."""
+    erring = [result for result in run.isolated if is_erring(run, result, result.error)]
+    for result in erring:
+        for hazard in harmless_causes_of(run, result):
+            findings.add(hazard, False, lines_of(result.shader, hazard))
+    undefined = [result for result in erring if is_undefined(run, result)]
+    suspects = [result for result in erring if result not in undefined]
+    return _Search(run, findings, list(failing)).excuses(suspects, undefined)
 
 
-def _largest_step(tensors: Values) -> float:
-    """How far a tie that rounds the other way moves a quantized tensor, as a share of its range."""
-    steps = (
-        tensor.quantization.scale / max(largest_magnitude(values), tensor.quantization.scale)
-        for tensor, values in tensors.items()
-        if tensor.quantization
-    )
-    return min(max(steps, default=0.0), _COARSEST_STEP)
+@dataclass
+class _Search:
+    """Each step strikes off the results that it accounts for."""
+
+    run: Run
+    findings: Findings
+    unexplained: list[Tensor]
+    excused: Excuses = field(default_factory=dict)
+
+    def excuses(self, suspects: list[Isolated], undefined: list[Isolated]) -> Excuses:
+        self._blame_those_that_suffice(suspects)
+        self.excused |= dict.fromkeys(self._cured_by(undefined), UNDEFINED_NAN)
+        if self.unexplained and self.run.expectation.is_quantized:
+            self._undo_quantization()
+        if together := self._cured_by(suspects + undefined):
+            for result in self._upstream(suspects, together):
+                self._blame(result)
+        for tensor in self.unexplained:
+            message = f"no one dispatch is to blame, but small errors add up by {tensor.name!r}"
+            self.findings.add(self._hazard_at(tensor, MISMATCH, message), strikes=True)
+        return self.excused
+
+    def _blame_those_that_suffice(self, suspects: list[Isolated]) -> None:
+        failing = list(self.unexplained)
+        for result in self._upstream(suspects, failing):
+            if harmed := self.run.expectation.failing_after(result.results, failing):
+                self._blame(result)
+                self._strike_off(harmed)
+
+    def _cured_by(self, results: list[Isolated]) -> list[Tensor]:
+        """The unexplained results that are right once these dispatches are."""
+        shaders = {result.shader for result in self._upstream(results, self.unexplained)}
+        if not shaders:
+            return []
+        still_failing = self.run.correcting(shaders).failing
+        cured = [tensor for tensor in self.unexplained if tensor not in still_failing]
+        self._strike_off(cured)
+        return cured
+
+    def _undo_quantization(self) -> None:
+        """Without rounding to steps, no tie can go the other way, and a small fault stands out."""
+        smooth = self.run.unrounded()
+        still_failing = [tensor for tensor in self.unexplained if tensor in smooth.failing]
+        cured = [tensor for tensor in self.unexplained if tensor not in still_failing]
+        self.excused |= excuse_as_ties(self.run, cured, self.findings)
+        if still_failing:
+            self.excused |= diagnose(smooth, still_failing, self.findings)
+        self.unexplained = []
+
+    def _blame(self, result: Isolated) -> None:
+        for hazard in causes_of(self.run, result):
+            self.findings.add(hazard, True, lines_of(result.shader, hazard))
+
+    def _strike_off(self, tensors: list[Tensor]) -> None:
+        self.unexplained = [tensor for tensor in self.unexplained if tensor not in tensors]
+
+    def _upstream(self, results: list[Isolated], tensors: Sequence[Tensor]) -> list[Isolated]:
+        sources = self.run.expectation.graph.upstream_of(tensors)
+        return [result for result in results if not sources.isdisjoint(result.results)]
+
+    def _hazard_at(self, tensor: Tensor, fault: Fault, message: str) -> Hazard:
+        return hazard_at(self.run.expectation.graph, tensor, fault, message)
 
 
-def _handed_on(run: Run, expected: Values) -> Values:
-    """What the dispatches that were left out would read. An error on its way stops there."""
-    replay = run.replay
-    read = (t for shader in replay.plan.graph if not replay.runs(shader) for t in shader.inputs)
-    stored = {replay.counterpart(t): run.stored[t] for t in read if t in run.stored}
-    return {t: resized(x, t) for t, x in stored.items() if t in expected and x.size == t.size}
-
-
-def _causes(plan: Plan, result: Isolated, hazards: list[Fault]) -> Iterator[Fault]:
-    shader = result.shader
-    for tensor, dirt in result.dirt.items():
-        writer = plan.graph.producer(tensor)
-        source = plan.graph[writer].last_origin if writer is not None else "the caller"
-        reader = _lane_reader(plan, shader, tensor)
+def excuse_as_ties(run: Run, tensors: Sequence[Tensor], findings: Findings) -> Excuses:
+    for tensor in tensors:
         message = (
-            f"{source} leaves {dirt:g} in the spare lanes after the {tensor.layout.channels} "
-            f"channels of {tensor.name!r}, and {reader} lets that into real channels"
+            f"{tensor.name!r} is right with the rounding to steps taken out, so it differs only "
+            "where ties round the other way"
         )
-        yield Fault("spare_lanes", reader.origins[0], reader.output, message)
-    if result.dirt:
-        return
-    read = [plan.counterparts.get(tensor) for tensor in shader.inputs]
-    yield from (f for f in hazards if f.code == "unpooling_size" and f.tensor in read)
-    yield from (f for f in hazards if f.origin in shader.origins and f.code not in _AT_OUTPUTS)
-
-
-def _lane_reader(plan: Plan, shader: Shader, tensor: Tensor) -> Node:
-    """The node within a dispatch that reads a tensor, other than element by element."""
-    stage = next((stage for stage in plan.trace.stages if stage.name == "simplify"), None)
-    readers = (
-        node
-        for node in (stage.nodes if stage else ())
-        if isinstance(node, ops.Operator)
-        and tensor in node.inputs
-        and node.origins[0] in shader.origins
-        if not isinstance(node.op, ops.Elementwise | ops.WithConstant)
-    )
-    return next(readers, shader)
+        hazard = hazard_at(run.expectation.graph, tensor, QUANTIZATION_ROUNDING, message)
+        findings.add(hazard, strikes=False)
+    return dict.fromkeys(tensors, QUANTIZATION_ROUNDING)

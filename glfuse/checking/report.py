@@ -3,7 +3,12 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
+
+from glfuse.engines.partition import Partition
+
+# "differs" is beyond the tolerance for a reason that is only a warning.
+Status = Literal["ok", "wrong", "differs", "inconclusive", "not run"]
 
 
 @dataclass(frozen=True)
@@ -20,17 +25,19 @@ class Finding:
 
 @dataclass(frozen=True)
 class OutputErrors:
-    """Each error is a share of the expected values' largest magnitude."""
+    """Each error is a share of the expected values' largest magnitude, and NaN if not run."""
 
     name: str
     tolerance: float
     fused: float  # against the reference
-    unfused: float | None  # None where the unfused run is itself the reference
+    unfused: float | None  # None where there is no unfused run, or it is itself the reference
     fused_against_unfused: float
+    status: Status = "ok"
+    reason: str | None = None  # for any status but "ok" and "wrong"
 
     @property
     def fails(self) -> bool:
-        return self.fused > self.tolerance
+        return self.status == "wrong"
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,12 @@ class Report:
     keep_fp32: KeepFp32 | None = None
     litert_error: float | None = None  # of the reference against LiteRT's CPU interpreter
     notes: tuple[str, ...] = ()
+    engine: str = "gl"
+    engine_title: str = ""
+    partition: Partition = field(default=Partition(starts=True, on_gpu=0, on_cpu=0))
+    handed_to_cpu: tuple[OutputErrors, ...] = ()  # the tensors at which the GPU's part ends
+    fp16_ok: bool | None = None  # None unless fp16 was tried beside fp32
+    accepted: int = 0  # how many of the warnings are accepted findings; they come first
 
     @property
     def ok(self) -> bool:
@@ -79,10 +92,15 @@ class Report:
         """This report, with the findings of these codes as warnings."""
         findings = tuple(finding for finding in self.findings if finding.code not in codes)
         accepted = tuple(finding for finding in self.findings if finding.code in codes)
-        return replace(self, findings=findings, warnings=accepted + self.warnings)
+        return replace(
+            self,
+            findings=findings,
+            warnings=accepted + self.warnings,
+            accepted=self.accepted + len(accepted),
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        """Ready for `json.dumps`. JSON has no infinity, so that becomes the string "inf"."""
+        """Ready for `json.dumps`. JSON has no such numbers, so two become "inf" and "nan"."""
         return {"ok": self.ok, **_finite(asdict(self))}
 
     def _displayed_as(self, html: Callable[[], str]) -> "Report":

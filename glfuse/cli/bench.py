@@ -2,9 +2,9 @@
 
 import click
 
+from glfuse.base.choices import FUSIONS
 from glfuse.base.errors import InputError
 from glfuse.cli import common
-from glfuse.ir.options import FUSIONS
 from glfuse.request import Request
 
 
@@ -28,20 +28,17 @@ def bench(
     """Time the fusion modes side by side."""
     from dataclasses import asdict, replace
 
-    from glfuse.tuning.timing import time_modes
+    from glfuse.tuning.timing import time_engines
     from glfuse.views.console import progress_bar
     from glfuse.views.timing_text import show_timings
 
-    variants = [replace(request.options, fusion=mode) for mode in dict.fromkeys(modes)]
+    engines = {mode: replace(request, fusion=mode).engine() for mode in modes}
     file = request.open(model)
-    sample, context = request.samples(file)[0], request.context()
-    timings = time_modes(
-        context, file.model(sample.shapes), sample.arrays, variants, runs, warm_up, progress_bar
-    )
+    timings = time_engines(engines, file, request.samples(file)[0], runs, warm_up, progress_bar)
     if as_json:
-        common.print_json({"model": model, "renderer": context.renderer.name, **asdict(timings)})
+        common.print_json({"model": model, **asdict(timings)})
     else:
-        show_timings(timings, context.renderer.name, dispatches)
+        show_timings(timings, dispatches)
 
 
 @click.command()
@@ -54,6 +51,7 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     from glfuse.base.text import counted
     from glfuse.ir.model import Model
     from glfuse.native.tiling.cache import cache_path
+    from glfuse.runtime.opening import open_context
     from glfuse.tuning import search
     from glfuse.views.console import progress_bar, say
 
@@ -61,7 +59,7 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     sample = request.samples(file)[0]
     if not isinstance(imported := file.model(sample.shapes), Model):
         raise InputError(f"{model} is a shader graph, whose kernels are run as they are written")
-    context = request.context()
+    context = open_context(request.backend)
     result = search.tune(context, imported, sample.arrays, seconds, progress_bar)
     path = cache_path(context.renderer)
     if as_json:

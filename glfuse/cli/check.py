@@ -53,7 +53,7 @@ def check(
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
     from glfuse.base.files import replacing, require_other_file
-    from glfuse.checking.remedies import require_codes
+    from glfuse.faults import require_codes
     from glfuse.regression.suite import bundles_in_folders, expand_folders
     from glfuse.views import summaries
 
@@ -133,17 +133,16 @@ def _check_many(
 def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
     from glfuse.checking.check import check_model
+    from glfuse.checking.judge import BARE
     from glfuse.regression.versions import compare_versions
     from glfuse.views.console import progress_bar, say
 
-    options, files = request.options, [request.open(model) for model in (old, new)]
+    engine, files = request.engine(), [request.open(model) for model in (old, new)]
     samples = [request.samples(file) for file in files]
     lines: list[str] = []
     for pair in zip(*samples, strict=True):
         before, after = (
-            check_model(
-                request.context(), file, [sample], options, None, progress_bar, thorough=False
-            )
+            check_model(engine, file, [sample], progress=progress_bar, scope=BARE)
             for file, sample in zip(files, pair, strict=True)
         )
         if found := compare_versions(before, after, request.tolerance):

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from glfuse.base.choices import BACKENDS, PIXEL_RANGES
+from glfuse.base.choices import BACKENDS, FUSIONS, PIXEL_RANGES, PRECISIONS
 from glfuse.base.text import printable
-from glfuse.ir.options import DEVICE_NAMES, FUSIONS, PRECISIONS
+from glfuse.delegate.devices import DEVICES
 from glfuse.request import Request
 
 Command = Callable[..., Any]
@@ -50,9 +50,17 @@ MODEL = [
         help="Of each input, if it is dynamic.",
     ),
 ]
-PRECISION = [click.option("--precision", type=click.Choice(PRECISIONS), default="fp32")]
+PRECISION = [
+    click.option(
+        "--precision",
+        type=click.Choice(PRECISIONS),
+        help="[default: fp32; a check also tries fp16, and warns if that fails]",
+    )
+]
 DEVICE = [
-    click.option("--device", type=click.Choice(DEVICE_NAMES), default="generic", help="To emulate.")
+    click.option(
+        "--device", type=click.Choice(list(DEVICES)), default="generic", help="To emulate."
+    )
 ]
 PLANNING = [
     *PRECISION,

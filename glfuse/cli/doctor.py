@@ -13,12 +13,12 @@ def doctor(request: Request) -> None:
     from glfuse.api import check
     from glfuse.base.errors import GLError
     from glfuse.base.files import cache_folder
+    from glfuse.runtime.opening import open_context
     from glfuse.views.console import say, show_table
 
-    context = request.context()
+    context = open_context(request.backend)
     rows = {**vars(context.renderer), **vars(context.limits), "cache": cache_folder()}
-    if crew := rows.pop("crew"):
-        rows |= vars(crew)
+    rows |= context.driver.facts()
     show_table(
         ("what", "found"), ((name.replace("_", " "), value) for name, value in rows.items()), 1
     )

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
+from glfuse.base.choices import FUSIONS
 from glfuse.cli import common
-from glfuse.ir.options import DEVICE_NAMES, FUSIONS, PlanOptions
+from glfuse.delegate.devices import DEVICES
+from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
 
 
@@ -28,7 +30,7 @@ from glfuse.request import Request
 )
 @click.option(
     "--compare",
-    type=click.Choice([*FUSIONS, *DEVICE_NAMES]),
+    type=click.Choice([*FUSIONS, *DEVICES]),
     multiple=True,
     help="A mode, or the delegate on a device, to set beside it.  [default: tuned, or delegate]",
 )
@@ -46,34 +48,33 @@ def explain(
     from glfuse.base.errors import GLError
     from glfuse.base.files import replacing, require_other_file
     from glfuse.base.text import counted
-    from glfuse.checking.check import check_model
-    from glfuse.native.tiling.cache import plan_for_this_host
+    from glfuse.engines.modes import plan_for_this_host
+    from glfuse.runtime.opening import open_context
     from glfuse.views.console import progress_bar, say
     from glfuse.views.page import Subject, Variant, render_page
     from glfuse.views.page.subject import timed
     from glfuse.views.words import format_bytes
 
-    options, file = request.options, request.open(model)
+    options, file = request.options(), request.open(model)
     require_other_file(output, file.path, request.inputs)
-    samples = request.samples(file)
+    shapes = request.samples(file)[0].shapes
     with replacing(output) as stream:  # opened first, so that a bad path costs no run
         checked, unchecked = None, "--no-run was given"
         if not no_run:
             try:
-                context = request.context()
-                checked = check_model(
-                    context, file, samples, options, request.tolerance, progress_bar
-                )
+                checked = request.check(file, progress_bar)
             except GLError as error:
                 unchecked = str(error)
                 say(f"The page shows decisions only: {error}", "yellow", stderr=True)
-        imported = checked.model if checked else file.model(samples[0].shapes)
+        imported = checked.model if checked else file.model(shapes)
         variants = [
-            Variant(options, checked.plan if checked else plan_for_this_host(imported, options)),
+            Variant(options, (checked and checked.plan) or plan_for_this_host(imported, options)),
             *(Variant(o, plan_for_this_host(imported, o)) for o in _compared(options, compare)),
         ]
         if checked and runs:
-            variants = timed(context, variants, checked.sample.arrays, runs, progress_bar)
+            variants = timed(
+                open_context(request.backend), variants, checked.sample.arrays, runs, progress_bar
+            )
         shown, *others = variants
         subject = Subject(file.name, imported, shown, others, checked, "" if checked else unchecked)
         size = stream.write(render_page(subject).encode())

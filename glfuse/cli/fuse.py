@@ -1,5 +1,8 @@
 """`glfuse fuse`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -12,6 +15,7 @@ from glfuse.request import Request
 @common.model_argument
 @common.with_request(common.fusion_option("delegate"), common.PLANNING, common.MODEL)
 @click.option("--why", metavar="OPERATOR", help="Explain one: its index, name or output's name.")
+@click.option("--passes", is_flag=True, help="List the passes in order, and what each did.")
 @click.option(
     "--shaders", type=click.Path(path_type=Path), help="A folder for each dispatch's GLSL."
 )
@@ -27,41 +31,57 @@ def fuse(
     model: str,
     request: Request,
     why: str | None,
+    passes: bool,
     shaders: Path | None,
     exports: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Plan the dispatches and explain each decision. Needs no OpenGL."""
     from glfuse.base.files import replacing, require_other_file, write_folder
+    from glfuse.engines.modes import passes_of, plan_for_this_host
     from glfuse.glsl.codegen.dispatch import generate
     from glfuse.importers.arrays import fit_shapes
-    from glfuse.native.tiling.cache import plan_for_this_host
-    from glfuse.runtime.llvmpipe.relay_codegen import generate_relay
+    from glfuse.views.console import say
     from glfuse.views.exports import exporter_for
     from glfuse.views.graph.diagram import Diagram
     from glfuse.views.plan_data import plan_data
-    from glfuse.views.plan_text import show_plan
+    from glfuse.views.plan_text import show_passes, show_plan
     from glfuse.views.why import find_operator, show_why, why_data
 
     exporters = {path: exporter_for(path) for path in exports}
-    options, file = request.options, request.open(model)
+    options, file = request.options(), request.open(model)
     for path in exports:
         require_other_file(path, file.path)
     imported = file.model(fit_shapes(file, request.shapes))
-    plan = plan_for_this_host(imported, options)
+    with _collector_paused():
+        plan = plan_for_this_host(imported, options)
+    for note in plan.notes:
+        say(f"Note: {note}.", "yellow", stderr=True)
     diagram = Diagram(imported, plan, options)
     operator = None if why is None else find_operator(diagram, why)
     if shaders:
         sources = {name: generate(own, d).text for name, own, d in plan.named_dispatches()}
         for number, relay in enumerate(plan.relays):
-            sources[f"relay-{number:03}"] = generate_relay(plan, relay).text
+            sources[f"relay-{number:03}"] = relay.glsl(plan)
         write_folder(shaders, {f"{name}.glsl": text.encode() for name, text in sources.items()})
     for path, exporter in exporters.items():
         with replacing(path) as stream:
             stream.write(exporter(diagram).encode())
     if as_json:
         common.print_json(why_data(diagram, operator) if operator else plan_data(plan))
+    elif passes:
+        show_passes(passes_of(imported, options.fusion), plan)
     elif operator:
         show_why(diagram, operator)
     else:
         show_plan(diagram)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A plan keeps nearly all that planning makes, so Python would walk it again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -40,7 +40,7 @@ def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
     file = _open_tflite(request, model)
     require_other_file(output, file.path, request.inputs)
     samples = telling_samples(file, request.samples(file), are_random=request.inputs is None)
-    repair = fix_model(request.context(), file, samples, request.options, progress_bar)
+    repair = fix_model(request.engine(), file, samples, progress_bar)
     is_written = bool(repair.changes or not repair.unrepaired)
     if is_written:
         with replacing(output) as stream:
@@ -69,17 +69,18 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     """Shrink a failing model to a case for a bug report."""
     from glfuse.base.files import require_other_file, write_folder
     from glfuse.base.text import counted
+    from glfuse.checking.check import check_model
+    from glfuse.checking.judge import Scope
     from glfuse.repair.reduce import reduce_model
     from glfuse.views.console import progress_bar, say
 
     file = _open_tflite(request, model)
-    whole = request.check(file, progress_bar, thorough=False)
+    engine, scope = request.engine(), Scope(asks_litert=True)
+    whole = check_model(engine, file, request.samples(file), request.tolerance, progress_bar, scope)
     finding = next((f for f in whole.report.findings if code in (None, f.code)), None)
     if finding is None:
         raise InputError(f"{model} shows no {code or 'finding'}, so there is nothing to reduce")
-    reduction = reduce_model(
-        request.context(), file, whole, finding, request.options, request.tolerance, progress_bar
-    )
+    reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
     for name in reduction.files:
         require_other_file(output / name, file.path, request.inputs)
     write_folder(output, reduction.files)

@@ -21,13 +21,13 @@ def run(model: str, output: Path | None, request: Request) -> None:
     from glfuse.program import Program
     from glfuse.views.console import progress_bar, say
 
-    options, file = request.options, request.open(model)
+    engine, file = request.engine(), request.open(model)
     sample, *others = request.samples(file)
     if others:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")
     if output:
         require_other_file(output, file.path, request.inputs)
-    with Program(file, options, sample.shapes, request.backend, progress_bar) as program:
+    with Program(file, engine, sample.shapes, progress_bar) as program:
         results = {f"out{i}": values for i, values in enumerate(program(*sample.arrays))}
     if output:
         with replacing(output) as stream:

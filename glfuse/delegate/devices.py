@@ -38,7 +38,9 @@ class Device:
     uses_textures: bool = False
     max_buffers: int = 16
     max_images: int = 32
-    max_invocations: int = 1024
+
+    def default_workgroup(self, workload: "Size3") -> "Size3":
+        return workgroup_from(self.default_workgroups, workload)
 
 
 DEVICES = {

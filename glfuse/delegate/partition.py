@@ -5,10 +5,12 @@ claims and that can execute without a break, and the CPU keeps the rest.
 from dataclasses import dataclass
 
 from glfuse.delegate.support import UNPACKERS, reason_to_decline
+from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
-from glfuse.ir.trace import Fault, Refusal, Trace
+from glfuse.ir.trace import Refusal, Trace
 
 _OUTSIDE = Refusal("outside_partition", "it is cut off from the largest run of claimed operators")
 
@@ -22,28 +24,37 @@ class Partition:
 
 
 def partition(model: Model, trace: Trace) -> Partition:
-    operators = [o for o in model.file_operators if o.parts or o.origin.name not in UNPACKERS]
+    operators = [operator for operator in model.file_operators if not _is_folded(operator)]
+    declined = _declined(operators, trace)
+    taken = _largest_run(operators, declined)
+    in_taken = set(taken)
+    left = [operator for operator in operators if operator not in in_taken]
+    if not left:
+        return Partition(operators, [*model.graph.inputs], [*model.graph.outputs], on_cpu={})
+    written = {tensor for operator in taken for tensor in operator.outputs}
+    wanted = dict.fromkeys([*model.graph.outputs, *_read_by(left)])
+    return Partition(
+        operators=taken,
+        inputs=[tensor for tensor in _read_by(taken) if tensor not in written],
+        outputs=[tensor for tensor in wanted if tensor in written],
+        on_cpu={operator.origin: declined.get(operator.origin, _OUTSIDE) for operator in left},
+    )
+
+
+def _is_folded(operator: FileOperator) -> bool:
+    return not operator.parts and operator.origin.name in UNPACKERS
+
+
+def _declined(operators: list[FileOperator], trace: Trace) -> dict[Origin, Refusal]:
     computed = {tensor for operator in operators for tensor in operator.outputs}
-    declined: dict[Origin, Refusal] = {}
+    declined = {}
     for operator in operators:
         if reason := reason_to_decline(operator, computed):
-            declined[operator.origin] = Refusal("declined", reason)
-            message = f"the delegate declines {operator.origin}: {reason}"
-            trace.faults.append(Fault("unsupported", operator.origin, operator.outputs[0], message))
-    taken = _largest_run(operators, declined)
-    on_cpu = {
-        operator.origin: declined.get(operator.origin, _OUTSIDE)
-        for operator in operators
-        if operator not in taken
-    }
-    if not on_cpu:
-        return Partition(operators, [*model.graph.inputs], [*model.graph.outputs], on_cpu)
-    written = {tensor for operator in taken for tensor in operator.outputs}
-    inputs = [t for t in _read_by(list(taken)) if t not in written]
-    wanted = [*model.graph.outputs, *_read_by([o for o in operators if o not in taken])]
-    return Partition(
-        list(taken), inputs, [t for t in dict.fromkeys(wanted) if t in written], on_cpu
-    )
+            origin, result = operator.origin, operator.outputs[0]
+            declined[origin] = Refusal("declined", reason)
+            message = f"the delegate declines {origin}: {reason}"
+            trace.hazards.append(Hazard(UNSUPPORTED, origin, result, message, Effect.LEFT_TO_CPU))
+    return declined
 
 
 def _read_by(operators: list[FileOperator]) -> list[Tensor]:
@@ -53,16 +64,19 @@ def _read_by(operators: list[FileOperator]) -> list[Tensor]:
 
 def _largest_run(
     operators: list[FileOperator], declined: dict[Origin, Refusal]
-) -> dict[FileOperator, None]:
+) -> list[FileOperator]:
     """Runs alternate between the two sides, and each operator joins the earliest one it can."""
     run_of: dict[Tensor | None, int] = {}
-    runs: dict[int, dict[FileOperator, None]] = {}
+    claimed_runs: dict[int, list[FileOperator]] = {}
     for operator in operators:
+        is_declined = operator.origin in declined
+        # Even runs are on the side of the first operator.
+        parity = int(is_declined != (operators[0].origin in declined))
         run = max((run_of.get(tensor, 0) for tensor in operator.inputs), default=0)
-        run += (run % 2 == 0) != (
-            (operator.origin in declined) == (operators[0].origin in declined)
-        )
+        if run % 2 != parity:
+            run += 1
         run_of.update(dict.fromkeys(operator.outputs, run))
-        if operator.origin not in declined:
-            runs.setdefault(run, {})[operator] = None
-    return max((runs[run] for run in sorted(runs)), key=len, default={})
+        if not is_declined:
+            claimed_runs.setdefault(run, []).append(operator)
+    in_order = (claimed_runs[run] for run in sorted(claimed_runs))
+    return max(in_order, key=len, default=[])

@@ -1,85 +1,118 @@
-"""The `delegate` mode: the real delegate's passes, in its order."""
+"""The real delegate's passes, in its order. Each runs once."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from glfuse.delegate.devices import DEVICES, Device
+from glfuse.delegate.devices import DEVICES
 from glfuse.delegate.fusion.auto_input import fuse_auto_input
+from glfuse.delegate.fusion.buffers import count_buffers
 from glfuse.delegate.fusion.pairs import fuse_in_place, fuse_inline
-from glfuse.delegate.kernels import KernelContext, NoKernel, delegate_kernel
-from glfuse.delegate.parsing import delegate_graph
-from glfuse.glsl.dispatches import dispatch_of, shader_of, stored_as_halves
+from glfuse.delegate.kernels import choose_kernels
+from glfuse.delegate.parsing import parse
+from glfuse.delegate.partition import partition
+from glfuse.delegate.rewrites import folding, landmarks, simplification
+from glfuse.delegate.rewrites.quantization import insert_quantization
+from glfuse.glsl.dispatches import dispatch_of, stored_as_halves
+from glfuse.ir import ops
 from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Kernel, Shader, Structure
+from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
-from glfuse.ir.ops import Operator
-from glfuse.ir.options import KEEP_FP32, PlanOptions
+from glfuse.ir.options import PlanOptions
+from glfuse.ir.passes import Compilation, Pass, rewriting, run_passes
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Trace
 
-# Holds the place of a node that has no kernel, so that the rest can still be planned.
-_MISSING = Kernel((), Structure.ONLY_DEFINITIONS, Structure.ONLY_DEFINITIONS, runs=False)
+
+@dataclass
+class ModelCompilation(Compilation):
+    model: Model
+
+
+def _import(state: ModelCompilation) -> None:
+    taken = partition(state.model, state.trace)
+    state.graph, state.counterparts = parse(taken, state.trace)
+    state.on_cpu = taken.on_cpu
+
+
+def _drop_no_op(kind: type[ops.Op]) -> Pass[Compilation]:
+    summary = f"drops a {kind.__name__.lower()} that changes nothing"
+    return rewriting("drop_no_op", summary, partial(simplification.drop_no_ops, kind))
+
+
+def _merge_pad(kind: type[ops.Op], name: str) -> Pass[Compilation]:
+    summary = f"merges a zero pad of height and width into the {name} after it"
+    return rewriting("merge_pad", summary, partial(simplification.merge_pads, kind))
+
+
+def _fold(function: str, side: str) -> Pass[Compilation]:
+    fold = {"before": folding.fold_following, "after": folding.fold_preceding}[side]
+    summary = f"folds a scalar or per-channel {function.upper()} into the weights {side} it"
+    return rewriting("fold_constant", summary, partial(fold, function))
+
+
+FUSION = (
+    rewriting("inline", "appends an elementwise node to its only producer", fuse_inline),
+    rewriting("in_place", "pastes an elementwise node at its producer's markers", fuse_in_place),
+    rewriting("auto_input", "lets a node take in the producers of its inputs", fuse_auto_input),
+)
+_COUNT_BUFFERS = Pass("count_buffers", "finds the shaders that would not link", count_buffers)
+
+SHADER_PASSES = (
+    Pass[Compilation]("kernels", "takes each node's kernel as it is written", lambda state: None),
+    *FUSION,
+    _COUNT_BUFFERS,
+)
+MODEL_PASSES: tuple[Pass[ModelCompilation], ...] = (
+    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
+    rewriting("unwrap_landmarks", "drops the reshapes around landmarks", landmarks.drop_wrappers),
+    Pass("quantize", "rounds wherever the file stores integers", insert_quantization),
+    *map(_drop_no_op, (ops.Resize, ops.Concat, ops.Reshape, ops.Slice)),
+    rewriting(
+        "concat_to_pad", "turns a concat with zeros into a pad", simplification.concat_to_pad
+    ),
+    rewriting(
+        "to_fully_connected",
+        "turns a pointwise convolution on a 1x1 map into a fully connected layer",
+        simplification.convolution_to_fully_connected,
+    ),
+    _merge_pad(ops.Convolution, "convolution"),
+    _merge_pad(ops.Pool, "pool"),
+    _merge_pad(ops.Depthwise, "depthwise convolution"),
+    _fold("mul", "before"),
+    _fold("add", "before"),
+    _fold("add", "after"),
+    _fold("mul", "after"),
+    Pass("kernels", "gives each node its kernel", choose_kernels),
+    *FUSION,
+    _COUNT_BUFFERS,
+)
 
 
 def plan_delegate(model: Model | Graph[Shader], options: PlanOptions) -> Plan:
     trace = Trace(options.switched_off)
     if isinstance(model, Graph):
-        return _fused_plan(model.with_nodes(model), options, trace)
-    delegated = delegate_graph(model, trace)
-    graph = delegated.graph
-    shaders = (shader_of(node, _kernel(node, graph, options, trace)) for node in graph)
+        written = Compilation(model.with_nodes(model), options, trace)
+        run_passes(SHADER_PASSES, written)
+        return _plan(written)
+    state = ModelCompilation(model.graph, options, trace, model)
+    run_passes(MODEL_PASSES, state)
+    edges = model.graph
     return replace(
-        _fused_plan(graph.with_nodes(shaders), options, trace),
-        uniforms=not options.fp16,
-        inputs=model.graph.inputs,
-        outputs=model.graph.outputs,
-        counterparts=delegated.counterparts,
-        on_cpu=delegated.on_cpu,
+        _plan(state), inputs=edges.inputs, outputs=edges.outputs, uniforms=not options.fp16
     )
 
 
-def _fused_plan(graph: Graph[Shader], options: PlanOptions, trace: Trace) -> Plan:
-    device = DEVICES[options.device]
-    trace.finish_stage("kernels", graph)
-    passes = {"inline": fuse_inline, "in_place": fuse_in_place, "auto_input": fuse_auto_input}
-    for name, fuse in passes.items():
-        fuse(graph, trace)
-        trace.finish_stage(name, graph)
-    for shader in graph:
-        _count_buffers(shader, graph, device, trace)
+def _plan(state: Compilation) -> Plan:
+    graph, device = state.graph, DEVICES[state.options.device]
+    running = (shader for shader in graph if shader.kernel.runs)
     return Plan(
-        graph,
-        tuple(dispatch_of(shader, device) for shader in graph if shader.kernel.runs),
-        graph.inputs,
-        graph.outputs,
-        trace,
-        stored_as_halves(graph, options, trace),
-        device.uses_textures,
+        graph=graph,
+        dispatches=tuple(dispatch_of(shader, device.default_workgroup) for shader in running),
+        inputs=graph.inputs,
+        outputs=graph.outputs,
+        trace=state.trace,
+        halves=stored_as_halves(graph, state.options, state.trace),
+        textures=device.uses_textures,
+        counterparts=state.counterparts,
+        on_cpu=state.on_cpu,
     )
-
-
-def _kernel(node: Operator, graph: Graph[Operator], options: PlanOptions, trace: Trace) -> Kernel:
-    rounds = options.fp16 and trace.allows(KEEP_FP32, node)
-    context = KernelContext(DEVICES[options.device], options.fp16, rounds, graph, trace)
-    try:
-        return delegate_kernel(node, context)
-    except NoKernel as failure:
-        outcome = "fails" if failure.code == "unsupported" else "aborts the process"
-        message = f"the delegate {outcome} on {node.origins[0]}: {failure}"
-        trace.fault(failure.code, node, message, fatal=True)
-        return _MISSING
-
-
-def _count_buffers(shader: Shader, graph: Graph[Shader], device: Device, trace: Trace) -> None:
-    """No pass counts buffers, so the driver is the first to object."""
-    buffers = list(shader.bindings.values())
-    images = []
-    if device.uses_textures:
-        images = [t for t in buffers if t.data is not None or not graph.is_edge(t)]
-    counts = (
-        (len(buffers) - len(images), "storage buffers", device.max_buffers),
-        (len(images), "images", device.max_images),
-    )
-    for count, what, limit in counts:
-        if count > limit and shader.kernel.runs:
-            message = f"the shader of {shader} needs {count} {what}, and the device has {limit}"
-            trace.fault("too_many_buffers", shader, message, fatal=True)

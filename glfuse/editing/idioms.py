@@ -3,7 +3,7 @@
 import numpy as np
 
 from glfuse.editing.editor import Editor, options
-from glfuse.ir.layout import Shape, with_size
+from glfuse.ir.layout import Shape
 from glfuse.ir.tensor import Tensor
 
 _VALID = 1
@@ -85,18 +85,3 @@ def sliced_whole(editor: Editor, x: Tensor) -> Tensor:
     return editor.emit(
         "STRIDED_SLICE", [x, *map(editor.constant, bounds)], None, options("StridedSlice")
     )
-
-
-def reshaped_twice(editor: Editor, x: Tensor) -> Tensor:
-    """A reshape writes zeros into its spare lanes."""
-    row, column = (1, x.size // x.shape[0]), (x.size // x.shape[0], 1)
-    return reshape(
-        editor, reshape(editor, x, (x.shape[0], 1, *(column if x.shape[-1] > 1 else row))), x.shape
-    )
-
-
-def shifted_twice(editor: Editor, x: Tensor) -> Tensor:
-    """Like `reshaped_twice`, for a tensor that has no other shape."""
-    amounts = editor.constant([(0, 0)] * (x.rank - 1) + [(1, 0)])
-    wider = editor.emit("PAD", [x, amounts], with_size(x.shape, x.rank - 1, x.shape[-1] + 1))
-    return crop(editor, wider, (0,) * (x.rank - 1) + (1,), x.shape)

@@ -1,36 +1,68 @@
-"""Plans a model in the mode that its options name."""
+"""Which compiler plans a model in each fusion mode. Planning needs no OpenGL."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
-from glfuse.delegate.passes import plan_delegate
+from glfuse.base.choices import FUSIONS, PRECISIONS
+from glfuse.base.errors import GLError, require, require_one_of
+from glfuse.delegate.devices import DEVICES
+from glfuse.delegate.passes import MODEL_PASSES, SHADER_PASSES, plan_delegate
 from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Shader
-from glfuse.ir.model import Model
-from glfuse.ir.options import PlanOptions
+from glfuse.ir.model import AnyModel
+from glfuse.ir.options import KEEP_FP32, RELAY, PlanOptions
+from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
-from glfuse.native.passes import plan_portable
+from glfuse.native.passes import MODES, native_passes, plan_native
 from glfuse.native.targets import Target, unfused_target
 
+_ALL_PASSES: tuple[Pass[Any], ...] = (*MODEL_PASSES, *MODES["tuned"])
+_SWITCHES = (
+    *dict.fromkeys(name for step in _ALL_PASSES for name in step.switches),
+    RELAY,
+    KEEP_FP32,
+)
+_NO_OPENGL = (
+    "there is no usable OpenGL here, so `tuned` was planned for a typical hardware GPU, "
+    "with no tuning; `run` plans for the GPU that it finds"
+)
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A plan keeps nearly all that planning makes, so Python would walk it again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+
+def _is_delegated(model: AnyModel, fusion: str) -> bool:
+    return fusion == "delegate" and (isinstance(model, Graph) or model.is_tflite)
 
 
-@_collector_paused()
-def make_plan(
-    model: Model | Graph[Shader], options: PlanOptions, target: Target | None = None
-) -> Plan:
-    if options.fusion == "delegate" and (isinstance(model, Graph) or model.is_tflite):
+def passes_of(model: AnyModel, fusion: str) -> tuple[Pass[Any], ...]:
+    is_written_by_hand = isinstance(model, Graph)
+    if _is_delegated(model, fusion):
+        return SHADER_PASSES if is_written_by_hand else MODEL_PASSES
+    return native_passes(fusion, is_written_by_hand)
+
+
+def make_plan(model: AnyModel, options: PlanOptions, target: Target | None = None) -> Plan:
+    if _is_delegated(model, options.fusion):
         return plan_delegate(model, options)
     target = unfused_target() if options.fusion == "none" else target or Target()
-    return plan_portable(model, options, target)
+    return plan_native(model, options, target)
+
+
+def require_valid(options: PlanOptions) -> None:
+    require_one_of("fusion", options.fusion, FUSIONS)
+    require_one_of("device", options.device, DEVICES)
+    require_one_of("precision", options.precision, PRECISIONS)
+    for switch in options.switched_off:
+        name, colon, position = switch.partition(":")
+        require_one_of("a pass", name, _SWITCHES)
+        is_well_formed = not colon or position.isdecimal()
+        require(is_well_formed, f"a decision is named like {name}:12, not {switch!r}")
+
+
+def plan_for_this_host(model: AnyModel, options: PlanOptions, backend: str | None = None) -> Plan:
+    """The plan that a run would use. Only that of `tuned` depends on the GPU."""
+    if options.fusion != "tuned":
+        return make_plan(model, options)
+    from glfuse.runtime.opening import open_context
+
+    try:
+        return make_plan(model, options, open_context(backend).target())
+    except GLError:
+        return replace(make_plan(model, options), notes=(_NO_OPENGL,))

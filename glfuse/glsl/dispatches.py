@@ -1,19 +1,20 @@
 """The steps between kernels and a plan that every mode takes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
-from glfuse.delegate.devices import Device, workgroup_from
 from glfuse.ir.code import attributed
 from glfuse.ir.graph import Graph, Node
 from glfuse.ir.kernel import Kernel, Shader
+from glfuse.ir.layout import Size3
 from glfuse.ir.options import KEEP_FP32, PlanOptions
 from glfuse.ir.plan import Dispatch
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.ir.trace import Trace
 
 _FLAT_WORKGROUP = 64
-_SMALLEST_WORKGROUP = 8  # one vector of the software renderer
+_SMALLEST_WORKGROUP = 8  # one vector of a CPU
 _LEAST_WORKGROUPS = 8  # so that small workloads still spread over the cores
 
 
@@ -22,12 +23,11 @@ def shader_of(node: Node, kernel: Kernel) -> Shader:
     return Shader(node.label, node.inputs, node.outputs, node.origins, kernel)
 
 
-def dispatch_of(shader: Shader, device: Device) -> Dispatch:
+def dispatch_of(shader: Shader, default_workgroup: Callable[[Size3], Size3]) -> Dispatch:
     kernel = shader.kernel
     if kernel.workgroup or not kernel.portable:
-        default = workgroup_from(device.default_workgroups, shader.workload)
         is_row = kernel.portable and not kernel.shared and (kernel.workgroup or ())[1:] == (1, 1)
-        return Dispatch(shader, kernel.workgroup or default, flat=is_row)
+        return Dispatch(shader, kernel.workgroup or default_workgroup(shader.workload), flat=is_row)
     size = _FLAT_WORKGROUP
     while size > _SMALLEST_WORKGROUP and size * _LEAST_WORKGROUPS > math.prod(shader.workload):
         size //= 2

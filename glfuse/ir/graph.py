@@ -1,6 +1,6 @@
 """The DAG behind both the operator graph and the shader graph."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Generic, NamedTuple, TypeVar, cast
@@ -145,10 +145,10 @@ class Graph(Generic[N]):
         self.dag.add_edges_from((key, tensor) for tensor in node.outputs)
         self._nodes[key] = node
 
-    def verify(self, stage: str, lost_outputs: bool = False) -> None:
+    def verify(self, stage: str, lost_outputs: Container[Tensor] = ()) -> None:
         """Check that every tensor is written once, before it is read, and so that no cycle exists.
 
-        The delegate's passes can fuse a model output away; `lost_outputs` allows that.
+        The delegate's passes can fuse a model output away; those are the `lost_outputs`.
         """
         written = set(self.inputs)
 
@@ -167,5 +167,4 @@ class Graph(Generic[N]):
                 if tensor in written or tensor.data is not None:
                     raise BrokenGraph(f"after {stage}: {node} writes {tensor.name!r} again")
                 written.add(tensor)
-        if not lost_outputs:
-            require_written(self.outputs, "the caller")
+        require_written((t for t in self.outputs if t not in lost_outputs), "the caller")

@@ -14,7 +14,7 @@ from glfuse.ir.tensor import Tensor
 
 AT_GID = ("gid.x", "gid.y", "gid.z")
 
-# Mesa's software renderer silently stops looping after this many, all loops counted together.
+# Some drivers silently stop looping after this many, all loops counted together.
 MAX_ITERATIONS = 65535
 
 _SIZE = re.compile(r"(\w+)_([whc])")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glfuse.ir.graph import Graph, Origin
+from glfuse.ir.kernel import Shader
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 
@@ -25,3 +26,10 @@ class Model:
     graph: Graph[Operator]
     file_operators: tuple[FileOperator, ...]
     is_tflite: bool = True  # only then is there a real delegate to emulate
+
+
+AnyModel = Model | Graph[Shader]  # the second is a shader graph, written by hand
+
+
+def graph_of(model: AnyModel) -> Graph[Any]:
+    return model if isinstance(model, Graph) else model.graph

@@ -46,56 +46,15 @@ class Dispatch:
         return x, y, z
 
 
-@dataclass(frozen=True)
-class Crew:
-    """The threads of a software renderer."""
-
-    threads: int
-    lanes: int  # invocations in one of its vectors
-
-
-@dataclass(frozen=True, eq=False)
-class Leg:
-    """A dispatch within a relay, whose workgroups take its invocations in chunks."""
-
-    dispatch: Dispatch
-    chunk_size: int
-    idle_iterations: int  # that a workgroup spends each time it finds no chunk
-
-    @property
-    def invocations(self) -> int:
-        return math.prod(self.dispatch.shader.workload)
-
-    @property
-    def chunks(self) -> int:
-        return divide_up(self.invocations, self.chunk_size)
-
-    @property
-    def rows(self) -> int:
-        """In its relay's schedule, which holds where each of its buffers starts."""
-        return divide_up(len(self.dispatch.shader.bindings), LANES)
-
-
-@dataclass(frozen=True)
-class Circuit:
-    """Rounds of legs that differ only in their buffers, and so share their code."""
-
-    rounds: tuple[tuple[Leg, ...], ...]
-    is_loop: bool  # even with one round, so that it shares a shader with the rounds before
-
-
 @dataclass(frozen=True, eq=False)
 class Relay:
-    """Dispatches that follow one another in one launch, so the renderer's threads wake once."""
+    """Dispatches that follow one another in one launch, on a driver where a launch costs much."""
 
-    circuits: tuple[Circuit, ...]
-    crew: Crew
-    patience: int  # loop iterations that a workgroup may spend on waiting
+    dispatches: tuple[Dispatch, ...]
     end: Refusal | None  # why the next dispatch is no part of it
 
-    @property
-    def legs(self) -> list[Leg]:
-        return [leg for circuit in self.circuits for legs in circuit.rounds for leg in legs]
+    def glsl(self, plan: "Plan") -> str:
+        raise NotImplementedError("only a driver's own kind of relay has a shader")
 
 
 @dataclass(frozen=True)
@@ -122,11 +81,12 @@ class Plan:
     uniforms: bool = False  # float parameters are uniforms, so the driver cannot fold them
     counterparts: Mapping[Tensor, Tensor] = field(default_factory=dict)  # the model's, if other
     on_cpu: Mapping[Origin, Refusal] = field(default_factory=dict)  # what the delegate leaves
+    notes: tuple[str, ...] = ()  # what a reader must know of how it was made
 
     @property
     def launches(self) -> list[Dispatch | Relay]:
         """What a run asks of the driver, in order."""
-        relay_of = {leg.dispatch: relay for relay in self.relays for leg in relay.legs}
+        relay_of = {dispatch: relay for relay in self.relays for dispatch in relay.dispatches}
         return list(dict.fromkeys(relay_of.get(d, d) for d in self.dispatches))
 
     def named_dispatches(self, prefix: str = "") -> Iterator[tuple[str, "Plan", Dispatch]]:

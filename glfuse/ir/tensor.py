@@ -1,6 +1,7 @@
 """Tensors, and the GLSL type that holds each dtype."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -23,6 +24,7 @@ UINT64: DType = np.dtype(np.uint64)
 # Shaders index with 32-bit integers, and a spare lane can take four times an element's room.
 MAX_ELEMENTS = 1 << 28
 MAX_RANK = 24
+LARGEST_HALF = 65504.0
 
 
 def bfloat16() -> DType:
@@ -123,6 +125,13 @@ class Tensor:
             return Storage.FLOAT
         return Storage.UINT if dtype == np.uint32 else Storage.INT
 
+    @property
+    def real_range(self) -> tuple[float, float]:
+        """The least and the greatest number that a quantized tensor can stand for."""
+        limits = np.iinfo(self.dtype)
+        low, high = self.to_values(np.array([limits.min, limits.max])).tolist()
+        return low, high
+
     def to_values(self, array: Array) -> Array:
         """What operators see of an array in this tensor's dtype."""
         if self.quantization is None:
@@ -140,3 +149,6 @@ class Tensor:
 
     def describe(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+Values = Mapping[Tensor, Array]

@@ -1,10 +1,11 @@
 """The record of a compilation, from which every view of it is drawn."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
-from glfuse.ir.graph import Graph, N, Node, Origin
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.fault import Effect, Fault, Hazard, fault_switch
+from glfuse.ir.graph import Graph, N, Node
 
 
 class Refusal(NamedTuple):
@@ -30,24 +31,6 @@ class Decision:
         return f"{self.pass_name}:{self.nodes[0].last_origin.position}"
 
 
-@dataclass(frozen=True)
-class Fault:
-    """Something that stops the real delegate, or that can make it compute wrong numbers."""
-
-    code: str
-    origin: Origin
-    tensor: Tensor
-    message: str
-    fatal: bool = False  # the delegate returns no numbers at all
-    switch: str | None = None  # of the decision that brings it about
-    predicted: bool = False  # the real one breaks memory here, where the emulation stays safe
-
-    @property
-    def is_certain(self) -> bool:
-        """Whether it shows whatever the inputs are."""
-        return self.fatal or self.code == "unsupported"
-
-
 class Stage(NamedTuple):
     """The graph as a pass left it."""
 
@@ -60,7 +43,7 @@ class Stage(NamedTuple):
 class Trace:
     switched_off: frozenset[str] = frozenset()  # passes, or single decisions: `inline:12`
     decisions: list[Decision] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    hazards: list[Hazard] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
 
     def allows(self, pass_name: str, node: Node) -> bool:
@@ -78,32 +61,32 @@ class Trace:
             self.decisions.append(Decision(pass_name, True, "applied", verdict, nodes))
         return self.decisions[-1].applied
 
-    def fault(
-        self, code: str, node: Node, message: str, fatal: bool = False, predicted: bool = False
-    ) -> None:
-        self.faults.append(
-            Fault(code, node.origins[0], node.output, message, fatal, None, predicted)
-        )
+    def emulates(self, fault: Fault, node: Node) -> bool:
+        """False where a check has undone a fault, to see whether an error goes with it."""
+        return self.switched_off.isdisjoint((fault.code, fault_switch(fault, node.origins[0])))
 
-    def fault_of_decision(self, code: str, node: Node, message: str, fatal: bool = False) -> None:
-        """A fault at `node` that the latest decision brings about."""
+    def hazard(
+        self, fault: Fault, node: Node, message: str, effect: Effect = Effect.WRONG_NUMBERS
+    ) -> bool:
+        """Record a hazard, and say whether to emulate it. If not, the caller does it right."""
+        if is_emulated := self.emulates(fault, node):
+            self.hazards.append(Hazard(fault, node.origins[0], node.output, message, effect))
+        return is_emulated
+
+    def hazard_of_decision(self, fault: Fault, node: Node, message: str, effect: Effect) -> None:
+        """A hazard at `node` that the latest decision brings about."""
         switch = self.decisions[-1].switch
-        self.faults.append(Fault(code, node.last_origin, node.output, message, fatal, switch))
-
-    def note_removal(self, graph: Graph[N], producer: Node, fatal: bool = False) -> None:
-        """The latest decision removes a tensor; no pass of the delegate asks if it is an output."""
-        if graph.is_output(producer.output):
-            outcome = "the model is rejected" if fatal else "it comes back as zeros"
-            message = (
-                f"the model output {producer.output.name!r} has one consumer, so "
-                f"{self.decisions[-1].pass_name} removes it and {outcome}"
-            )
-            self.fault_of_decision("output_fused_away", producer, message, fatal)
+        self.hazards.append(Hazard(fault, node.last_origin, node.output, message, effect, switch))
 
     def finish_stage(self, name: str, graph: Graph[N]) -> None:
-        """Verify the graph that a pass left, and keep it."""
-        graph.verify(name, lost_outputs=any(f.code == "output_fused_away" for f in self.faults))
         self.stages.append(Stage(name, tuple(graph), len(self.decisions)))
+
+    def stage_before(self, name: str) -> Stage:
+        return next(before for before, after in pairwise(self.stages) if after.name == name)
+
+    def verify(self, name: str, graph: Graph[N]) -> None:
+        lost = (Effect.UNWRITTEN_OUTPUT, Effect.NO_START)
+        graph.verify(name, {hazard.tensor for hazard in self.hazards if hazard.effect in lost})
 
 
 def format_size(size: tuple[int, ...] | None) -> str:

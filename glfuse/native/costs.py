@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from glfuse.ir.code import identifiers, templates
 from glfuse.ir.kernel import AT_GID, Shader, Structure, input_name, output_name
@@ -22,8 +22,8 @@ class Costs:
     compiling: float  # of one statement, as the time per run that would justify it
     most_sums: int  # vec4 accumulators in a tile
     most_literals: int  # weights written into one shader
-    relay_lines: int  # of code in one relay; compile time grows faster than their number
-    access: Access  # that these figures are for
+    access: Access = field(default=Access())  # that these figures are for
+    relay_lines: int = 0  # of code in one relay; compile time grows faster than their number
 
 
 @dataclass(frozen=True)

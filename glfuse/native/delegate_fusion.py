@@ -6,16 +6,14 @@ its own result, so they decline it for a reason of their own.
 
 from dataclasses import replace
 
-from glfuse.delegate.fusion.auto_input import fuse_auto_input
-from glfuse.delegate.fusion.pairs import fuse_in_place, fuse_inline
 from glfuse.glsl.dispatches import shader_of
 from glfuse.ir import ops
 from glfuse.ir.code import Line, Template
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import AT_GID, Shader, Structure, output_name, value_name
 from glfuse.ir.ops import Operator
+from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
-from glfuse.ir.trace import Trace
 from glfuse.native.kernels.elementwise import elementwise_kernel, is_literal
 
 _MOST_INPUTS = 5  # of a producer, so that the three of a `select` stay within 16 buffers
@@ -31,7 +29,8 @@ def without_literals(node: Operator) -> Shader | None:
     return shader_of(replace(node, inputs=inputs), kernel)
 
 
-def fuse_like_the_delegate(graph: Graph[Shader], trace: Trace) -> Graph[Shader]:
+def protect_kernels(state: Compilation) -> None:
+    graph: Graph[Shader] = state.graph
     loads: dict[Tensor, tuple[int, int]] = {}  # the most buffers and loops that a producer brings
     for key in graph.walk():
         node = graph[key]
@@ -48,11 +47,6 @@ def fuse_like_the_delegate(graph: Graph[Shader], trace: Trace) -> Graph[Shader]:
             loads[node.output] = buffers, iterations
         else:
             graph.replace(key, _storing(node))
-    passes = {"inline": fuse_inline, "in_place": fuse_in_place, "auto_input": fuse_auto_input}
-    for name, fuse in passes.items():
-        fuse(graph, trace)
-        trace.finish_stage(name, graph)
-    return graph
 
 
 def _storing(node: Shader) -> Shader:

@@ -1,10 +1,12 @@
-"""The `none` and `tuned` modes: the same kernels and the same fusion, with different reach.
+"""The passes of `none` and `tuned`: the same kernels and the same fusion, with different reach.
 
 HLO takes this way in `delegate` mode too, and only its fusion passes are the delegate's.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from glfuse.delegate import passes as delegate
 from glfuse.delegate.devices import DEVICES
 from glfuse.glsl.dispatches import dispatch_of, shader_of, stored_as_halves
 from glfuse.ir import xla
@@ -14,95 +16,151 @@ from glfuse.ir.kernel import Kernel, Shader, Structure, input_name
 from glfuse.ir.model import Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
+from glfuse.ir.passes import Compilation, Pass, rewriting, run_passes
 from glfuse.ir.plan import Control, Dispatch, Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
-from glfuse.native.delegate_fusion import fuse_like_the_delegate, without_literals
+from glfuse.native.delegate_fusion import protect_kernels, without_literals
 from glfuse.native.fusion import fuse_tuned
 from glfuse.native.kernels import portable_kernel
 from glfuse.native.lowering.operators import lower
-from glfuse.native.rewrites import layers as tuned
+from glfuse.native.rewrites import layers
 from glfuse.native.rewrites.rng import decompose_rng
 from glfuse.native.rewrites.topk import rewrite_top_k
 from glfuse.native.targets import Target
-from glfuse.runtime.llvmpipe.relay_planning import form_relays
-
-Controls = dict[Tensor, Control]  # by their node's first output
 
 
-def plan_portable(model: Model | Graph[Shader], options: PlanOptions, target: Target) -> Plan:
-    trace = Trace(options.switched_off)
-    if isinstance(model, Graph):
-        return _fused_plan(model, {}, options, target.without_relays(), trace)
-    # HLO's loops are steered by its data, so a relay could not count on their length.
-    target = target if model.is_tflite else target.without_relays()
-    return _plan_operators(model.graph, options, target, trace)
+@dataclass
+class NativeCompilation(Compilation):
+    target: Target
+    controls: dict[Tensor, Control] = field(default_factory=dict)  # by their node's first output
 
 
-def _plan_operators(
-    graph: Graph[Operator], options: PlanOptions, target: Target, trace: Trace
-) -> Plan:
-    (graph, target), controls = _simplified(graph, options, target, trace), {}
-    for node in graph:
-        if isinstance(op := node.op, xla.Control):
-            # A region's decisions join the model's; its stages stay its own.
-            plans = (
-                _plan_operators(r, options, target, replace(trace, stages=[])) for r in op.regions
-            )
-            controls[node.output] = Control(op, tuple(plans))
-    shaders = graph.with_nodes(_shader(node, options, target) for node in graph)
-    return _fused_plan(shaders, controls, options, target, trace)
+NativePass = Pass[NativeCompilation]
 
 
-def _simplified(
-    graph: Graph[Operator], options: PlanOptions, target: Target, trace: Trace
-) -> tuple[Graph[Operator], Target]:
-    graph = graph.with_nodes(graph)
-    trace.finish_stage("import", graph)
-    graph = decompose_rng(graph, trace)
-    if options.fusion != "none":
-        graph = rewrite_top_k(graph, trace, options.topk_pays)
-        tuned.drop_unused(graph, trace)
-        tuned.fold_pads(graph, trace)
-        tuned.convolve_before_resizing(graph, trace)
-    graph = lower(graph)
-    if options.fusion != "none":
-        tuned.drop_unused(graph, trace)  # a part of an operator, such as a sort's unread result
-    if options.fusion == "tuned":
-        target = target.for_model(graph)
-        tuned.join_separable(graph, trace, target.separable_refusal)
-    trace.finish_stage("simplify", graph)
-    return graph, target
+def _rewrite_top_k(state: NativeCompilation) -> None:
+    state.graph = rewrite_top_k(state.graph, state.trace, state.options.topk_pays)
 
 
-def _shader(node: Operator, options: PlanOptions, target: Target) -> Shader:
+def _choose_effort(state: NativeCompilation) -> None:
+    state.target = state.target.for_model(state.graph)
+
+
+def _join_separable(state: NativeCompilation) -> None:
+    layers.join_separable(state.graph, state.trace, state.target.separable_refusal)
+
+
+def _choose_kernels(state: NativeCompilation) -> None:
+    state.graph = state.graph.with_nodes([_shader(node, state) for node in state.graph])
+
+
+def _shader(node: Operator | Shader, state: NativeCompilation) -> Shader:
+    if isinstance(node, Shader):
+        return node
     if isinstance(node.op, xla.Control):
+        # A region's decisions join the model's; its stages stay its own.
+        plans = (
+            _plan(region, state.options, replace(state.trace, stages=[]), state.target)
+            for region in node.op.regions
+        )
+        state.controls[node.output] = Control(node.op, tuple(plans))
         # Never compiled: it tells the fusion passes that every operand must be stored.
         reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
         own = Structure.ONLY_DEFINITIONS
         return shader_of(node, Kernel(tuple(Line(f"{r};") for r in reads), own, own, (1, 1, 1)))
-    if options.fusion == "delegate" and (shader := without_literals(node)):
+    if state.options.fusion == "delegate" and (shader := without_literals(node)):
         return shader
-    return shader_of(node, portable_kernel(node, target.tile))
+    return shader_of(node, portable_kernel(node, state.target.tile))
 
 
-def _fused_plan(
-    graph: Graph[Shader], controls: Controls, options: PlanOptions, target: Target, trace: Trace
+def _fuse(state: NativeCompilation, within_operators: bool) -> None:
+    state.graph = fuse_tuned(state.graph, state.trace, state.target.costs, within_operators)
+
+
+_RNG = rewriting("rng_decompose", "writes out the random generator's state", decompose_rng)
+_DROP_UNUSED = rewriting("drop_unused", "removes what no output depends on", layers.drop_unused)
+_LOWER = replace(
+    rewriting("lower", "leaves only operations that have a kernel", lower), switches=()
+)
+_KERNELS = NativePass("kernels", "gives each node its kernel and its tile", _choose_kernels)
+_FUSION_SWITCHES = ("epilogue", "recompute")
+_SIMPLIFY: tuple[NativePass, ...] = (
+    _RNG,
+    Pass("topk_rewrite", "turns a sliced sort into a TopK", _rewrite_top_k, ("topk_rewrite",)),
+    _DROP_UNUSED,
+    rewriting("fold_pad", "lets a convolution read a zero pad as its border", layers.fold_pads),
+    rewriting("swap_resize", "convolves before enlarging", layers.convolve_before_resizing),
+    _LOWER,
+    _DROP_UNUSED,  # a part of an operator, such as a sort's unread result
+)
+
+MODES: dict[str, tuple[NativePass, ...]] = {
+    "none": (
+        _RNG,
+        _LOWER,
+        _KERNELS,
+        Pass(
+            "fusion",
+            "joins the parts of one operator, and stores every tensor of the file",
+            partial(_fuse, within_operators=True),
+            _FUSION_SWITCHES,
+        ),
+    ),
+    "tuned": (
+        *_SIMPLIFY,
+        Pass("effort", "weighs the speed of shaders against their compile time", _choose_effort),
+        Pass(
+            "separable",
+            "computes a depthwise convolution inside the pointwise one after it",
+            _join_separable,
+            ("separable",),
+        ),
+        _KERNELS,
+        Pass(
+            "fusion",
+            "groups nodes into shaders by a cost model",
+            partial(_fuse, within_operators=False),
+            _FUSION_SWITCHES,
+        ),
+    ),
+    "delegate": (
+        *_SIMPLIFY,
+        _KERNELS,
+        Pass("protect", "stores what the delegate's passes would harm", protect_kernels),
+        *delegate.FUSION,
+    ),
+}
+
+
+def native_passes(fusion: str, is_written_by_hand: bool) -> tuple[NativePass, ...]:
+    """A shader graph has its kernels already."""
+    passes = MODES[fusion]
+    return passes[passes.index(_KERNELS) :] if is_written_by_hand else passes
+
+
+def plan_native(model: Model | Graph[Shader], options: PlanOptions, target: Target) -> Plan:
+    # The loops of HLO and of a user's shaders have no known length, which a relay needs.
+    if isinstance(model, Graph) or not model.is_tflite:
+        target = target.without_relays()
+    graph = model if isinstance(model, Graph) else model.graph
+    return _plan(graph, options, Trace(options.switched_off), target)
+
+
+def _plan(
+    source: Graph[Operator] | Graph[Shader], options: PlanOptions, trace: Trace, target: Target
 ) -> Plan:
-    trace.finish_stage("kernels", graph)
-    if options.fusion == "delegate":
-        graph = fuse_like_the_delegate(graph, trace)
-    else:
-        graph = fuse_tuned(graph, trace, target.costs, within_operators=options.fusion == "none")
-        trace.finish_stage("fusion", graph)
+    state = NativeCompilation(source.with_nodes(source), options, trace, target)
+    is_written_by_hand = any(isinstance(node, Shader) for node in source)
+    run_passes(native_passes(options.fusion, is_written_by_hand), state)
+    graph, controls = state.graph, state.controls
     dispatches = tuple(
         Dispatch(shader, (1, 1, 1), control=controls[shader.output])
         if shader.output in controls
-        else dispatch_of(shader, DEVICES["generic"])
+        else dispatch_of(shader, DEVICES["generic"].default_workgroup)
         for shader in graph
     )
     copied = {t for d in dispatches if d.control for t in d.shader.bindings.values()}
     halves = stored_as_halves(graph, options, trace) - copied
     plan = Plan(graph, dispatches, graph.inputs, graph.outputs, trace, halves)
-    relays = form_relays(plan, target.crew, target.costs.relay_lines) if target.crew else ()
-    return replace(plan, access=target.costs.access, relays=relays)
+    return replace(plan, access=state.target.costs.access, relays=state.target.relays(plan))

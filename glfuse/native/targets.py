@@ -1,43 +1,16 @@
-"""What the portable modes assume about the GPU that they plan for."""
+"""What `none` and `tuned` assume about the GPU that they plan for."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from glfuse.ir import ops
 from glfuse.ir.ops import Operator
-from glfuse.ir.plan import Access, Crew
+from glfuse.ir.plan import Access, Plan, Relay
 from glfuse.ir.trace import Refusal
 from glfuse.native.costs import Costs
 from glfuse.native.kernels.tiled import Tile
 from glfuse.native.tiling import tiles
 
-# Measured on Mesa 22's llvmpipe, where a fetch is eight scattered loads and a shuffle, and a store
-# goes a word at a time.
-SOFTWARE = Costs(
-    store=4,
-    product=0.21,
-    invocation=2,
-    dispatch=130_000,  # mostly the time to wake its threads
-    lanes=6,
-    compiling=500,
-    most_sums=64,
-    most_literals=2400,
-    relay_lines=800,
-    access=Access(paired_lanes=True),
-)
-# Faster shaders that take longer to compile, the fastest first.
-_EFFORTS = tuple(
-    replace(SOFTWARE, compiling=compiling, access=Access(images, True), relay_lines=lines)
-    for compiling, images, lines in (
-        (60, True, 4000),
-        (100, True, 2500),
-        (200, True, 2000),
-        (240, True, 1400),
-        (240, False, 1400),
-        (320, False, 1000),
-    )
-)
-_LEG = 20_000  # a dispatch within a relay, with its share of the launch
 # Not measured: small tiles, which any GPU's registers hold, and little recomputation.
 HARDWARE = Costs(
     store=2,
@@ -48,14 +21,13 @@ HARDWARE = Costs(
     compiling=50,
     most_sums=8,
     most_literals=0,
-    relay_lines=0,
-    access=Access(),
 )
+# `none` is run a few times at most, so it takes the small tiles that compile quickly.
+_UNFUSED = replace(HARDWARE, store=4, product=0.21, dispatch=130_000, lanes=6, compiling=4000)
 
 # What one core compiles in about half the time that the real delegate spends on an operator.
 _STATEMENTS_PER_OPERATOR = 105
 _STATEMENTS_PER_SHADER = 60  # the cost of an empty one
-_LINES_THAT_DOUBLE = 2500  # in a relay of this length, each statement takes twice as long
 
 
 @dataclass(frozen=True)
@@ -64,7 +36,6 @@ class Target:
     # Measured choices, by signature. None keeps a depthwise and a pointwise convolution apart.
     choices: Mapping[str, Tile | None] = field(default_factory=dict)
     efforts: tuple[Costs, ...] = ()  # to take in place of `costs`, if compile time allows
-    crew: Crew | None = None  # of a renderer that can run relays
     _estimates: dict[tuple[str, Access], dict[Tile, tiles.Estimate]] = field(
         default_factory=dict, compare=False
     )
@@ -89,18 +60,19 @@ class Target:
         """With the fastest shaders, however long they take to compile."""
         return replace(self, costs=(*self.efforts, self.costs)[0], efforts=())
 
+    def relays(self, plan: Plan) -> tuple[Relay, ...]:
+        return ()
+
     def without_relays(self) -> "Target":
-        base, *efforts = (
-            replace(costs, dispatch=SOFTWARE.dispatch) for costs in (self.costs, *self.efforts)
-        )
-        return Target(base, self.choices, tuple(efforts)) if self.crew else self
+        return self
+
+    @property
+    def has_free_workgroups(self) -> bool:
+        """Whether a kernel's choice of workgroup has any effect."""
+        return True
 
     def _compile_time(self, nodes: Iterable[Operator]) -> float:
-        statements = sum(self.estimate(node).statements + _STATEMENTS_PER_SHADER for node in nodes)
-        if self.crew is None:
-            return statements
-        cores = min(self.crew.threads, 2)
-        return statements * (1 + self.costs.relay_lines / _LINES_THAT_DOUBLE) / cores
+        return sum(self.estimate(node).statements + _STATEMENTS_PER_SHADER for node in nodes)
 
     def estimates(self, node: Operator) -> dict[Tile, tiles.Estimate]:
         key = tiles.signature(node), self.costs.access
@@ -130,15 +102,5 @@ class Target:
         return Refusal("too_costly", message) if together > separate else None
 
 
-def software_target(choices: Mapping[str, Tile | None], crew: Crew | None) -> Target:
-    if crew is None:
-        return Target(SOFTWARE, choices, _EFFORTS)
-    # At the end of a leg, about half the crew waits for the last vector.
-    idle = (crew.threads + 1) * crew.lanes // 2
-    base, *efforts = (replace(costs, dispatch=_LEG, lanes=idle) for costs in (SOFTWARE, *_EFFORTS))
-    return Target(base, choices, tuple(efforts), crew)
-
-
 def unfused_target() -> Target:
-    """`none` is run a few times at most, so it takes the small tiles that compile quickly."""
-    return Target(replace(SOFTWARE, compiling=4000, most_sums=8, most_literals=0, access=Access()))
+    return Target(_UNFUSED)

@@ -1,6 +1,6 @@
 """Evaluates an operator graph in float64 with NumPy. It shares no arithmetic with the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,25 +25,36 @@ from glfuse.reference.registry import Operands, compute
 from glfuse.reference.rounding import as_held_by, widened
 
 
-def evaluate(graph: Graph[Operator], inputs: Sequence[Array]) -> dict[Tensor, Array]:
-    """The values of every tensor."""
-    values = {t: widened(t.to_values(x)) for t, x in zip(graph.inputs, inputs, strict=True)}
+def evaluate(
+    graph: Graph[Operator],
+    inputs: Sequence[Array],
+    rounds: bool = True,
+    adjust: Callable[[Tensor, Array], Array] = lambda tensor, values: values,
+) -> dict[Tensor, Array]:
+    """The values of every tensor. `adjust` may change each before anything reads it.
+
+    Without `rounds`, a quantized tensor keeps to its range but not to its steps.
+    """
+    given = zip(graph.inputs, inputs, strict=True)
+    values = {t: adjust(t, widened(t.to_values(array))) for t, array in given}
 
     def value_of(tensor: Tensor) -> Array:
         return values[tensor] if tensor.data is None else widened(tensor.data)
 
     for operator in graph:
-        results = evaluate_operator(operator, [value_of(tensor) for tensor in operator.inputs])
-        values.update(zip(operator.outputs, results, strict=True))
+        results = evaluate_operator(operator, list(map(value_of, operator.inputs)), rounds)
+        values.update((t, adjust(t, x)) for t, x in zip(operator.outputs, results, strict=True))
     return values | {tensor: value_of(tensor) for tensor in graph.outputs}
 
 
-def evaluate_operator(operator: Operator, inputs: Sequence[Array]) -> list[Array]:
+def evaluate_operator(
+    operator: Operator, inputs: Sequence[Array], rounds: bool = True
+) -> list[Array]:
     with np.errstate(all="ignore"):
         computed = compute(operator.op, [widened(x) for x in inputs], operator.output.shape)
         results = computed if isinstance(computed, list) else [computed]
         pairs = zip(results, operator.outputs, strict=False)
-        return [as_held_by(np.reshape(x, t.shape), t, operator.op) for x, t in pairs]
+        return [as_held_by(np.reshape(x, t.shape), t, operator.op, rounds) for x, t in pairs]
 
 
 def _results(region: Graph[Operator], inputs: Sequence[Array]) -> list[Array]:

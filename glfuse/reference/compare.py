@@ -12,8 +12,9 @@ from glfuse.ir.tensor import Tensor
 Tolerance = float | Mapping[str, float] | None  # for all outputs, or by name ("*": the rest)
 
 TOLERANCES = {"fp32": 3e-3, "fp16": 5e-2}
-# The scale of a tensor that is all zeros, or nearly so; else rounding noise would count as 100%.
-_LEAST_SCALE = 1e-3
+# Against a baseline: far below a check's tolerance, and above a driver's rounding.
+DRIFT = {"fp32": 1e-4, "fp16": 1e-2}
+_LEAST_NORMAL = float(np.finfo(np.float32).tiny)  # a driver may flush anything less to zero
 
 
 def largest_magnitude(values: Array) -> float:
@@ -21,26 +22,31 @@ def largest_magnitude(values: Array) -> float:
     return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
 
-def error_of(actual: Array, expected: Array, tensor: Tensor | None = None, steps: int = 1) -> float:
-    """The largest difference, as a share of the largest expected magnitude.
+def error_of(
+    actual: Array, expected: Array, tensor: Tensor | None = None, steps: int = 1, floor: float = 0
+) -> float:
+    """The largest difference, as a share of the largest expected magnitude, or of `floor`.
 
     A NaN or an infinity matches only its like, and otherwise makes the error infinite. Integers
-    must be equal. A quantized tensor may be off by `steps`, since a tie can round either way.
+    must be equal. A quantized tensor may be off by `steps`, since a tie can round either way; with
+    0 steps, it is not rounded at all.
     """
     if expected.dtype.kind != "f":
         return 0.0 if np.array_equal(actual, expected) else math.inf
-    slack = 0.0
+    slack = _LEAST_NORMAL
     if tensor and tensor.quantization:
         slack = tensor.quantization.scale * (steps + 0.01)
-        actual = tensor.to_values(tensor.from_values(actual))
+        stored = tensor.to_values(tensor.from_values(actual))
+        actual = stored if steps else np.clip(actual, *tensor.real_range)
     with np.errstate(all="ignore"):
         # What float32 cannot hold is infinite on the CPU too.
         same = (actual == expected.astype(np.float32)) | (np.isnan(actual) & np.isnan(expected))
         gaps = np.abs(actual.astype(np.float64) - expected)
-    worst = float(gaps.max(initial=0, where=~same))
-    if not math.isfinite(worst):
-        return math.inf
-    return max(worst - slack, 0) / max(largest_magnitude(expected), _LEAST_SCALE)
+    worst = float(gaps.max(initial=0, where=~same)) - slack
+    if worst <= 0:
+        return 0.0
+    scale = max(largest_magnitude(expected), floor)
+    return worst / scale if scale and math.isfinite(worst) else math.inf
 
 
 def tolerances_of(names: Sequence[str], given: Tolerance, default: float) -> list[float]:

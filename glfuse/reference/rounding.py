@@ -14,12 +14,14 @@ def widened(values: Array) -> Array:
         return values.astype(np.float64, copy=False)
 
 
-def as_held_by(values: Array, tensor: Tensor, op: Op) -> Array:
+def as_held_by(values: Array, tensor: Tensor, op: Op, rounds: bool = True) -> Array:
     """float32 keeps the extra precision, except after a strict function, which XLA rounds."""
     is_strict = isinstance(op, Elementwise) and op.strict
     if tensor.quantization:
         limits, scale = np.iinfo(tensor.dtype), tensor.quantization.scale
-        steps = np.sign(values) * np.floor(np.abs(values) / scale + 0.5)
+        steps = values / scale
+        if rounds:
+            steps = np.sign(steps) * np.floor(np.abs(steps) + 0.5)
         zero = tensor.quantization.zero_point
         snapped: Array = np.clip(steps, limits.min - zero, limits.max - zero) * scale
         return snapped

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from glfuse.checking.check import Checked
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Dispatch
 from glfuse.ir.trace import format_size
-from glfuse.reference.compare import Tolerance, error_of, tolerances_of
-
-# Far below a check's tolerance, since a model is compared with itself; above a driver's rounding.
-DRIFT = {"fp32": 1e-4, "fp16": 1e-2}
+from glfuse.reference.compare import DRIFT, Tolerance, error_of, tolerances_of
 
 _MOST_LINES = 20
 
@@ -28,17 +25,21 @@ class Snapshot:
     outputs: tuple[Array, ...]
     dispatches: tuple[str, ...]
     findings: tuple[str, ...]
+    floors: tuple[float, ...] = field(default=(), compare=False)  # of the outputs; never stored
 
     @classmethod
     def of(cls, checked: Checked) -> "Snapshot":
-        (inputs, outputs), report = checked.first, checked.report
+        recording, report = checked.recording, checked.report
         return cls(
-            report.renderer,
-            digest(inputs),
-            tuple(tensor.name for tensor in checked.plan.outputs),
-            tuple(outputs),
-            tuple(map(_described, checked.plan.dispatches)),
-            tuple(f"{finding.code} at operator {finding.operator}" for finding in report.findings),
+            renderer=report.renderer,
+            inputs=digest(recording.inputs),
+            names=tuple(output.name for output in report.outputs),
+            outputs=tuple(recording.outputs),
+            dispatches=tuple(map(_described, checked.plan.dispatches if checked.plan else ())),
+            findings=tuple(
+                f"{found.code} at operator {found.operator}" for found in report.findings
+            ),
+            floors=tuple(recording.floors),
         )
 
 
@@ -79,8 +80,10 @@ def _outputs(old: Snapshot, new: Snapshot, drift: Tolerance, precision: str) -> 
             yield f"{name} was {was.dtype}{list(was.shape)}, and is {now.dtype}{list(now.shape)}"
             continue
         before, after = was.astype(np.float64), now.astype(np.float64)
-        error = error_of(after, before)
-        if error > allowed[position] or (was.itemsize > 2 and error_of(now, was) == np.inf):
+        error = error_of(after, before, floor=new.floors[position] if new.floors else 0)
+        if error > allowed[position] or (
+            was.itemsize > 2 and was.dtype.kind != "f" and not np.array_equal(now, was)
+        ):
             with np.errstate(invalid="ignore"):
                 gaps = np.nan_to_num(np.abs(after - before), nan=np.inf)
             gaps = np.where((was == now) | (np.isnan(before) & np.isnan(after)), -1, gaps)

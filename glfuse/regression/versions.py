@@ -8,8 +8,8 @@ from glfuse.base.text import counted, elided
 from glfuse.checking.check import Checked
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
-from glfuse.reference.compare import Tolerance, error_of
-from glfuse.regression.snapshot import DRIFT, Snapshot, differences
+from glfuse.reference.compare import DRIFT, Tolerance, error_of
+from glfuse.regression.snapshot import Snapshot, differences
 
 _MOST_NAMED = 5
 

@@ -2,44 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 
-from glfuse.checking.check import check_model
-from glfuse.checking.half_precision import LARGEST_HALF
-from glfuse.checking.remedies import finding_of
-from glfuse.checking.report import Finding, Report
-from glfuse.delegate.devices import DEVICES
+from glfuse.checking.check import Checked, check_model
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.judge import BARE
 from glfuse.editing.editor import Editor
-from glfuse.engines.modes import make_plan
+from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Sample
+from glfuse.ir.fault import Detection, Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
-from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
-from glfuse.runtime.context import Context
-
-EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
-
-
-class Depth(IntEnum):
-    """How closely a draft is looked at. Each depth costs more, and includes those before it."""
-
-    PLAN = 0
-    RUN = 1
-    FP16 = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    context: Context
+    engine: Engine  # in fp32
     file: ModelFile
     samples: Sequence[Sample]
-    options: PlanOptions
     positions: Sequence[int]  # for each operator, the one in the user's file that it stems from
 
     @cached_property
@@ -49,47 +34,50 @@ class Draft:
         return model
 
     @cached_property
-    def plan(self) -> Plan:
-        return make_plan(self.model, self.options)
-
-    @cached_property
-    def values(self) -> dict[Tensor, Array]:
-        return evaluate(self.model.graph, self.samples[0].arrays)
-
-    @cached_property
-    def report(self) -> Report:
-        return self._check("fp32")
-
-    @cached_property
-    def fp16_report(self) -> Report:
-        return self._check("fp16")
-
-    def _check(self, precision: str) -> Report:
-        options = replace(self.options, precision=precision)
-        return check_model(self.context, self.file, self.samples, options, thorough=False).report
+    def plan(self) -> Plan | None:
+        with self.engine.load(self.file, self.model) as session:
+            return session.plan
 
     @property
-    def excess_buffers(self) -> int:
-        overfull = {f.tensor for f in self.plan.trace.faults if f.code == "too_many_buffers"}
-        limit = DEVICES[self.options.device].max_buffers
-        return sum(len(s.bindings) - limit for s in self.plan.graph if s.output in overfull)
+    def dispatches(self) -> int:
+        return len(self.plan.dispatches) if self.plan else 0
 
-    def problems(self, depth: Depth) -> list[Finding]:
+    @cached_property
+    def expectation(self) -> Expectation:
+        inputs = self.samples[0].arrays
+        return Expectation(self.model, inputs, evaluate(self.model.graph, inputs), tolerances={})
+
+    @cached_property
+    def checked(self) -> Checked:
+        return check_model(self.engine, self.file, self.samples, scope=BARE)
+
+    @cached_property
+    def checked_in_fp16(self) -> Checked:
+        return check_model(self.engine.at("fp16"), self.file, self.samples, scope=BARE)
+
+    def problems(self, depth: Detection) -> list[Hazard]:
         """Hazards count whether they struck or not: other inputs may set them off."""
-        found = [finding_of(fault) for fault in self.plan.trace.faults]
-        if depth >= Depth.RUN:
-            seen = self.report.findings + self.report.warnings
-            found += (problem for problem in seen if problem.code == "spare_lanes")
-        if depth >= Depth.FP16 and max(map(largest_magnitude, self.values.values())) > LARGEST_HALF:
-            found += (f for f in self.fp16_report.findings if f.code == "fp16_overflow")
+        found = list(self.plan.trace.hazards) if self.plan else []
+        if depth >= Detection.RUN:
+            found += _repairable(self.checked, Detection.RUN)
+        if depth >= Detection.FP16_RUN and self._leaves_half_range:
+            found += _repairable(self.checked_in_fp16, Detection.FP16_RUN, only_findings=True)
         return found
 
-    def key(self, problem: Finding) -> tuple[str, int]:
+    @property
+    def _leaves_half_range(self) -> bool:
+        return max(map(largest_magnitude, self.expectation.values.values())) > LARGEST_HALF
+
+    @property
+    def excess(self) -> int:
+        return sum(hazard.excess for hazard in self.problems(Detection.PLAN))
+
+    def key(self, problem: Hazard) -> tuple[str, int]:
         """Names a problem across drafts."""
-        return problem.code, self.positions[problem.operator]
+        return problem.code, self.positions[problem.origin.position]
 
     def editor(self, position: int) -> Editor:
-        return Editor(self.file, self.model, self.values, position)
+        return Editor(self.file, self.model, self.expectation.values, position)
 
     def edited(self, editor: Editor, position: int) -> "Draft":
         content, old_positions = editor.finish()
@@ -98,8 +86,23 @@ class Draft:
         return replace(self, file=file, positions=positions)
 
     def outputs(self) -> list[Array]:
-        return [self.values[tensor] for tensor in self.model.graph.outputs]
+        return [self.expectation.values[tensor] for tensor in self.model.graph.outputs]
 
-    def differs_from(self, actual: Iterable[Array], expected: Iterable[Array]) -> float:
+    def gap(self, actual: Iterable[Array], expected: Iterable[Array], tolerance: float) -> float:
+        """The largest error between two sets of outputs that are to be held to `tolerance`."""
         triples = zip(actual, expected, self.model.graph.outputs, strict=True)
-        return max(error_of(a, b, tensor) for a, b, tensor in triples)
+        return max(
+            error_of(a, b, t, floor=self.expectation.floor(t, tolerance)) for a, b, t in triples
+        )
+
+
+def _repairable(
+    checked: Checked, detection: Detection, only_findings: bool = False
+) -> list[Hazard]:
+    struck = {(finding.code, finding.operator) for finding in checked.report.findings}
+    return [
+        hazard
+        for hazard in checked.hazards
+        if hazard.fault.detection is detection and hazard.fault.repair
+        if not only_findings or (hazard.code, hazard.origin.position) in struck
+    ]

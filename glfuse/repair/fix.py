@@ -1,24 +1,28 @@
 """Repairs a model, one fault at a time, and verifies the result."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from glfuse.base.errors import InputError, RepairError
+from glfuse.base.errors import DelegateError, InputError, RepairError
 from glfuse.base.progress import Progress, silent
-from glfuse.checking.litert import InterpreterFailed, interpreter_outputs
+from glfuse.checking.check import check_model
+from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
 from glfuse.editing import flatbuffer
+from glfuse.engines.cpu import CpuEngine
+from glfuse.engines.engine import Engine
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
+from glfuse.ir.fault import Detection, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.options import PlanOptions
-from glfuse.repair.draft import EQUIVALENT, Depth, Draft
-from glfuse.repair.recipes import RECIPES
-from glfuse.runtime.context import Context
+from glfuse.repair.draft import Draft
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
+_EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
 
 
@@ -42,39 +46,41 @@ class Repair:
     cpu_error: float
 
 
+class _Candidate(NamedTuple):
+    draft: Draft
+    origin: Origin
+    description: str
+
+
 def fix_model(
-    context: Context,
-    file: ModelFile,
-    samples: Sequence[Sample],
-    options: PlanOptions,
-    progress: Progress = silent,
+    engine: Engine, file: ModelFile, samples: Sequence[Sample], progress: Progress = silent
 ) -> Repair:
-    count = len(
-        flatbuffer.subgraph_of(flatbuffer.unpack(file.content), file.signature).operators or ()
-    )
-    draft = original = Draft(
-        context, file, samples, replace(options, precision="fp32"), range(count)
-    )
+    operators = flatbuffer.subgraph_of(flatbuffer.unpack(file.content), file.signature).operators
+    draft = original = Draft(engine.at("fp32"), file, samples, range(len(operators or ())))
     changes: list[Change] = []
-    for depth in progress(list(Depth), "repairing"):
+    for depth in progress(list(Detection), "repairing"):
         improved, made = _repaired(draft, depth)
         # Rescaling that only moves an overflow elsewhere is a change for nothing.
-        if depth < Depth.FP16 or not any(
-            p.code == "fp16_overflow" for p in improved.problems(depth)
-        ):
+        if all(p.fault.detection is not Detection.FP16_RUN for p in improved.problems(depth)):
             draft, changes = improved, changes + made
-    report = draft.fp16_report if options.fp16 else draft.report
-    unrepaired, hazards = (
-        tuple(replace(finding, operator=draft.positions[finding.operator]) for finding in left)
-        for left in (report.findings, report.warnings)
-    )
-    sizes = len(original.plan.dispatches), len(draft.plan.dispatches)
+    verified_on, cpu_error = _verified(original, draft)
+    report = check_model(engine, draft.file, samples, scope=Scope(asks_litert=True)).report
+
+    def in_users_file(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return tuple(replace(found, operator=draft.positions[found.operator]) for found in findings)
+
     return Repair(
-        draft.file.content, tuple(changes), unrepaired, hazards, sizes, *_verified(original, draft)
+        content=draft.file.content,
+        changes=tuple(changes),
+        unrepaired=in_users_file(report.findings),
+        warnings=in_users_file(report.warnings),
+        dispatches=(original.dispatches, draft.dispatches),
+        verified_on=verified_on,
+        cpu_error=cpu_error,
     )
 
 
-def _repaired(draft: Draft, depth: Depth) -> tuple[Draft, list[Change]]:
+def _repaired(draft: Draft, depth: Detection) -> tuple[Draft, list[Change]]:
     changes: list[Change] = []
     attempts: Counter[tuple[str, int]] = Counter()
     while open_problems := [
@@ -84,74 +90,67 @@ def _repaired(draft: Draft, depth: Depth) -> tuple[Draft, list[Change]]:
         best = _best_repair(draft, problem, depth)
         attempts[draft.key(problem)] += 1 if best else _MOST_ATTEMPTS
         if best:
-            better, origin, description = best
-            cost = len(better.plan.dispatches) - len(draft.plan.dispatches)
-            position = draft.positions[origin.position]
-            changes.append(Change(problem.code, position, origin.name, description, cost))
-            draft = better
+            cost = best.draft.dispatches - draft.dispatches
+            position = draft.positions[best.origin.position]
+            changes.append(Change(problem.code, position, best.origin.name, best.description, cost))
+            draft = best.draft
     return draft, changes
 
 
-def _best_repair(draft: Draft, problem: Finding, depth: Depth) -> tuple[Draft, Origin, str] | None:
-    """The cheapest candidate with no new problem; else one whose new ones can be repaired."""
-    before = Counter(map(draft.key, draft.problems(depth)))
+def _best_repair(draft: Draft, problem: Hazard, depth: Detection) -> _Candidate | None:
+    """The cheapest place with no new problem; else one whose new ones can be repaired."""
+    before, key = Counter(map(draft.key, draft.problems(depth))), draft.key(problem)
+    edits = filter(None, (_edited(draft, problem, o) for o in problem.sites or [problem.origin]))
     fallback = None
-    for candidate in _candidates(draft, problem):
-        better = candidate[0]
-        after = Counter(map(better.key, better.problems(depth)))
-        key, new = draft.key(problem), {code for code, _ in after - before}
-        helps = after[key] < before[key] or better.excess_buffers < draft.excess_buffers
-        if not helps or draft.differs_from(better.outputs(), draft.outputs()) > EQUIVALENT:
+    for candidate in sorted(edits, key=lambda edit: (edit.draft.excess, edit.draft.dispatches)):
+        better = candidate.draft
+        problems = better.problems(depth)
+        after = Counter(map(better.key, problems))
+        helps = after[key] < before[key] or better.excess < draft.excess
+        if not helps or draft.gap(better.outputs(), draft.outputs(), _EQUIVALENT) > _EQUIVALENT:
             continue
+        new = [p for p in problems if after[better.key(p)] > before[better.key(p)]]
         if not new:
             return candidate
-        if "unsupported" not in new and new <= RECIPES.keys():
+        if all(p.fault.repair and p.fault is not UNSUPPORTED for p in new):
             fallback = fallback or candidate
     return fallback
 
 
-def _candidates(draft: Draft, problem: Finding) -> list[tuple[Draft, Origin, str]]:
-    positions = [problem.operator]
-    if problem.code == "too_many_buffers":  # the shader can be cut at any of its operators
-        shader = next(s for s in draft.plan.graph if s.origins[0].position == problem.operator)
-        positions = [origin.position for origin in shader.origins]
-    edits = [edit for position in positions for edit in _edits(draft, problem.code, position)]
-    return sorted(edits, key=lambda edit: (edit[0].excess_buffers, len(edit[0].plan.dispatches)))
-
-
-def _edits(draft: Draft, code: str, position: int) -> Iterator[tuple[Draft, Origin, str]]:
-    for recipe in RECIPES.get(code, ()):
-        editor = draft.editor(position)
-        origin = editor.operator.origin
-        if description := recipe(editor):
-            try:
-                candidate = draft.edited(editor, position)
-                candidate.plan  # noqa: B018 - a recipe that does not fit fails here
-            except InputError:
-                continue
-            yield candidate, origin, description
+def _edited(draft: Draft, problem: Hazard, origin: Origin) -> _Candidate | None:
+    """A repair need not foresee everything: what it makes is verified afterwards."""
+    repair = problem.fault.repair_for(origin.name)
+    if repair is None or not (editor := draft.editor(origin.position)).operator.parts:
+        return None
+    if (description := repair(editor, problem)) is None:
+        return None
+    try:
+        edited = draft.edited(editor, origin.position)
+        edited.plan  # noqa: B018 - an edit that does not fit fails here
+    except InputError:
+        return None
+    return _Candidate(edited, origin, description)
 
 
 def _verified(original: Draft, draft: Draft) -> tuple[str, float]:
     """Where the two models were compared on the CPU, and how far apart they are there."""
-    arrays, tensors = original.samples[0].arrays, original.model.graph.outputs
+    cpu, arrays = CpuEngine(), original.samples[0].arrays
 
     def interpreted(version: Draft) -> list[Array]:
-        outputs = interpreter_outputs(version.file, arrays)
-        return [tensor.to_values(x) for tensor, x in zip(tensors, outputs, strict=True)]
+        with cpu.load(version.file, version.model) as session:
+            pairs = zip(original.model.graph.outputs, session.run(arrays), strict=True)
+        return [tensor.to_values(array) for tensor, array in pairs]
 
     try:
         before = interpreted(original)
-    except InterpreterFailed:
-        return "the reference", original.differs_from(draft.outputs(), original.outputs())
+    except DelegateError:
+        return "the reference", original.gap(draft.outputs(), original.outputs(), _EQUIVALENT)
     try:
-        error = original.differs_from(interpreted(draft), before) if draft is not original else 0.0
-    except InterpreterFailed as failure:
-        raise RepairError(
-            f"LiteRT refuses the repaired model, so nothing is written: {failure}"
-        ) from None
-    if error > _CPU_TOLERANCE:
-        raise RepairError(
-            f"the repaired model is off by {error:.2g} on the CPU, so nothing is written"
-        )
-    return "LiteRT's interpreter", error
+        after = before if draft is original else interpreted(draft)
+    except DelegateError as failure:
+        message = f"LiteRT refuses the repaired model, so nothing is written: {failure}"
+        raise RepairError(message) from None
+    if (error := original.gap(after, before, _CPU_TOLERANCE)) > _CPU_TOLERANCE:
+        message = f"the repaired model is off by {error:.2g} on the CPU, so nothing is written"
+        raise RepairError(message)
+    return cpu.title, error

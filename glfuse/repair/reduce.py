@@ -14,15 +14,16 @@ from glfuse.base.minimize import minimize
 from glfuse.base.progress import Progress, silent
 from glfuse.base.text import printable
 from glfuse.checking.check import Checked, check_model
+from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
 from glfuse.editing.extraction import Extractor
+from glfuse.engines.engine import Engine
+from glfuse.faults.unexplained import REFERENCE_MISMATCH
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Sample
-from glfuse.ir.model import FileOperator, Model
-from glfuse.ir.options import PlanOptions
+from glfuse.ir.model import FileOperator, Model, graph_of
 from glfuse.reference import evaluate
 from glfuse.reference.compare import Tolerance
-from glfuse.runtime.context import Context
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -40,11 +41,10 @@ class Reduction:
 
 
 def reduce_model(
-    context: Context,
+    engine: Engine,
     file: ModelFile,
     whole: Checked,
     finding: Finding,
-    options: PlanOptions,
     tolerance: Tolerance = None,
     progress: Progress = silent,
 ) -> Reduction:
@@ -52,15 +52,14 @@ def reduce_model(
     assert isinstance(model, Model)
     extractor, values = Extractor(file, model), evaluate(model.graph, whole.sample.arrays)
     known = {finding.code for finding in whole.report.findings}
+    scope = Scope(asks_litert=finding.code == REFERENCE_MISMATCH.code)
 
     def attempt(kept: Sequence[FileOperator]) -> tuple[bytes, Checked] | None:
         """The piece and its check, if it shows the finding and nothing that the cut caused."""
         content, inputs = extractor.extract(set(kept))
         sample = Sample("inputs.npz", [tensor.from_values(values[tensor]) for tensor in inputs])
         try:
-            checked = check_model(
-                context, open_model(content), [sample], options, tolerance, thorough=False
-            )
+            checked = check_model(engine, open_model(content), [sample], tolerance, scope=scope)
         except InputError:
             return None
         codes = {found.code for found in checked.report.findings}
@@ -102,10 +101,10 @@ def _files(
     values = {
         "source": Path(file.name).name,
         "operators": kept,
-        "inputs": [tensor.describe() for tensor in checked.plan.inputs],
+        "inputs": [tensor.describe() for tensor in graph_of(checked.model).inputs],
         "report": report,
         "finding": next(found for found in report.findings if found.code == code),
-        "error": max(output.fused for output in report.outputs),
+        "error": max((row.fused for row in checked.outcome.rows if row.fails), default=None),
         "tolerance": tolerance,
     }
     texts = {

@@ -12,7 +12,7 @@ import moderngl
 
 from glfuse.base.errors import GLError, ShaderError
 from glfuse.glsl.codegen.source import Source, describe_line
-from glfuse.ir.kernel import MAX_ITERATIONS, Shader
+from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.plan import Dispatch, Plan
 from glfuse.runtime.context import Context
@@ -83,14 +83,13 @@ def require_within_limits(context: Context, plan: Plan, dispatch: Dispatch, sour
         ),
         ("bytes of shared memory", sum(kernel.shared.values()) * LANES * 4, limits.shared_bytes),
         ("invocations in a workgroup", math.prod(dispatch.workgroup), limits.invocations),
+        ("loop iterations", kernel.iterations, context.driver.max_loop_iterations),
     ]
     for axis, name in enumerate("xyz"):
         needs.append(
             (f"invocations along {name}", dispatch.workgroup[axis], limits.workgroup[axis])
         )
         needs.append((f"workgroups along {name}", dispatch.groups[axis], limits.groups[axis]))
-    if "llvmpipe" in context.renderer.name:
-        needs.append(("loop iterations", kernel.iterations, MAX_ITERATIONS))
     for what, needed, limit in needs:
         if needed > limit:
             raise GLError(

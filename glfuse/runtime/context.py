@@ -1,30 +1,23 @@
-"""Finds an OpenGL 4.3 context, and lends it to one thread at a time."""
+"""An OpenGL context, lent to one thread at a time."""
 
 import os
-import sys
 import threading
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import moderngl
 
-from glfuse.base.choices import BACKENDS
-from glfuse.base.errors import GLError, InputError
-from glfuse.ir.plan import Crew
+from glfuse.base.errors import GLError
+from glfuse.native.targets import Target
+from glfuse.native.tiling.cache import load_choices
+from glfuse.runtime.driver import Driver
 from glfuse.runtime.functions import Functions, Limits
-from glfuse.runtime.llvmpipe.threads import crew_of, naming_new_threads, spread_workers
-
-INSTALL_ADVICE = (
-    "On Debian or Ubuntu, Mesa's software renderer needs neither a GPU nor a display:\n"
-    "    sudo apt-get install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
-)
-_VERSION = 430
 
 Activation = Callable[[], AbstractContextManager[Any]]
+Recogniser = Callable[[str, Collection[str]], Driver | None]  # by renderer and extensions
 
 
 @dataclass(frozen=True)
@@ -33,11 +26,12 @@ class Renderer:
     vendor: str
     version: str  # of OpenGL and of the driver
     backend: str
-    crew: Crew | None = None  # of llvmpipe, which can run relays
 
 
 class Context:
-    def __init__(self, backend: str, gl: moderngl.Context, activation: Activation) -> None:
+    def __init__(
+        self, backend: str, gl: moderngl.Context, activation: Activation, recognise: Recogniser
+    ) -> None:
         self.gl = gl
         self.shaders: dict[str, moderngl.ComputeShader] = {}  # by their source
         self.shader_users: Counter[str] = Counter()
@@ -51,7 +45,12 @@ class Context:
             self.functions = Functions(loader.load_opengl_function)
             self.limits = Limits.query(self.functions)
             name, vendor, version = (gl.info[f"GL_{k}"] for k in ("RENDERER", "VENDOR", "VERSION"))
-            self.renderer = Renderer(name, vendor, version, backend, crew_of(name, gl.extensions))
+            self.renderer = Renderer(name, vendor, version, backend)
+            self.driver = recognise(name, gl.extensions) or Driver()
+
+    def target(self) -> Target:
+        """What `tuned` plans for here, with what `tune` has measured."""
+        return self.driver.target(load_choices(self.renderer))
 
     @property
     def is_inherited(self) -> bool:
@@ -60,7 +59,7 @@ class Context:
     @contextmanager
     def current(self) -> Iterator[None]:
         if self.is_inherited:
-            raise GLError(_AFTER_FORK)
+            raise GLError(AFTER_FORK)
         with self._lock:
             self._depth += 1
             try:
@@ -90,74 +89,7 @@ class Context:
                 self._lock.release()
 
 
-_AFTER_FORK = (
+AFTER_FORK = (
     "OpenGL does not survive a fork, and this process was forked after glfuse had opened it; "
     "start workers with multiprocessing's 'spawn' method"
 )
-_contexts: dict[str, Context] = {}
-_opening = threading.Lock()
-
-
-def open_context(backend: str | None = None) -> Context:
-    """The process's context: headless EGL if there is one, else a hidden GLFW window."""
-    backend = backend or os.environ.get("GLFUSE_BACKEND") or "auto"
-    if backend not in BACKENDS:
-        raise InputError(f"the GL backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
-    if any(context.is_inherited for context in _contexts.values()):
-        raise GLError(_AFTER_FORK)
-    complaints = []
-    with _opening:
-        for name in BACKENDS[1:] if backend == "auto" else (backend,):
-            try:
-                if name not in _contexts:
-                    with naming_new_threads():
-                        _contexts[name] = _open_egl() if name == "egl" else _open_glfw()
-                    if _contexts[name].renderer.crew:
-                        spread_workers()
-                return _contexts[name]
-            except Exception as error:  # moderngl raises plain Exception
-                complaints.append(f"  {name}: {error}")
-    advice = INSTALL_ADVICE
-    if sys.platform == "darwin":
-        advice = "macOS stops at OpenGL 4.1, which has no compute shaders; use a Linux container."
-    raise GLError("\n".join(["no usable OpenGL 4.3 was found:", *complaints, advice]))
-
-
-def _open_egl() -> Context:
-    # The unversioned names that glcontext tries first come only with the development packages.
-    settings: dict[str, Any] = {"backend": "egl", "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
-    gl = moderngl.create_context(_VERSION, standalone=True, **settings)
-    return Context("egl", gl, lambda: gl)
-
-
-def _open_glfw() -> Context:
-    import glfw
-
-    with warnings.catch_warnings(record=True) as complaints:
-        warnings.simplefilter("always")
-        window = None
-        if glfw.init():
-            glfw.window_hint(glfw.VISIBLE, False)
-            glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, 4)
-            glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, 3)
-            glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
-            window = glfw.create_window(1, 1, "glfuse", None, None)
-    if not window:
-        raise GLError(str(complaints[0].message) if complaints else "no window could be made")
-
-    @contextmanager
-    def activation() -> Iterator[None]:
-        previous = glfw.get_current_context()
-        glfw.make_context_current(window)
-        try:
-            yield
-        finally:
-            glfw.make_context_current(previous)
-
-    class Loader:
-        load = load_opengl_function = staticmethod(lambda name: glfw.get_proc_address(name) or 0)
-
-    with activation():
-        moderngl.init_context(Loader())
-        gl = moderngl.get_context()
-    return Context("glfw", gl, activation)

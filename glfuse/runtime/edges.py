@@ -12,9 +12,7 @@ from glfuse.ir.tensor import Tensor
 
 def require_runnable(plan: Plan) -> None:
     """The emulation has no CPU to fall back to, and fails where the real delegate fails."""
-    messages = [
-        f"  {fault.code}: {fault.message}" for fault in plan.trace.faults if fault.is_certain
-    ]
+    messages = [f"  {h.code}: {h.message}" for h in plan.trace.hazards if h.is_certain]
     if messages:
         advice = "`--fusion tuned` runs it; `glfuse check` says more."
         raise DelegateError(
@@ -25,6 +23,11 @@ def require_runnable(plan: Plan) -> None:
 def stored_inputs(plan: Plan, arrays: Sequence[Array]) -> list[Array]:
     triples = zip(plan.inputs, arrays, plan.graph.inputs, strict=True)
     return [resized(tensor.to_values(array), stored) for tensor, array, stored in triples]
+
+
+def returned_outputs(plan: Plan, stored: Sequence[Array]) -> list[Array]:
+    pairs = zip(plan.outputs, stored, strict=True)
+    return [tensor.from_values(resized(values, tensor)) for tensor, values in pairs]
 
 
 def resized(values: Array, tensor: Tensor) -> Array:

@@ -10,16 +10,14 @@ from itertools import chain
 from glfuse.base.errors import GLError, InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.layout import Array
-from glfuse.ir.plan import Dispatch, Plan, Relay
+from glfuse.ir.plan import Dispatch, Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
-from glfuse.runtime.compiler import compiled
 from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
-from glfuse.runtime.launches import Launch, launch_of
-from glfuse.runtime.llvmpipe.relay_buffers import Relays, can_relay
-from glfuse.runtime.llvmpipe.second_context import companion_for, record_together
+from glfuse.runtime.driver import LoadedRelays, NoRelays
+from glfuse.runtime.launches import launch_of
 from glfuse.runtime.ranges import Step
 
 _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
@@ -36,33 +34,36 @@ class Executable:
         self._release = weakref.finalize(self, context.abandon, self._cleanup)
         self._release.atexit = False
         self._progress: Progress | None = progress
-        self._relays: Relays | None = None
+        self._relays: LoadedRelays | None = None
+        self.notes: list[str] = []  # what it does otherwise than the plan says
         self._by_dispatch: list[list[Step]] | None = None
         try:
             with context.current():
                 self.buffers = Buffers(context, plan, keep_all, self._cleanup)
                 gapped = map(self.buffers.range_of, _not_wholly_written(plan))
                 self._clearings = [place.clearing() for place in gapped]
-                if can_relay(context, plan, self.buffers):
-                    self._relays = Relays(context, plan, self.buffers, self._cleanup)
-                    self._steps = self._record_relays(self._relays, progress)
-                else:
-                    self._steps = self._singly(progress)
+                self._steps = self._load_relays(progress) or self._singly(progress)
                 if (error := context.gl.error) != "GL_NO_ERROR":
                     raise GLError(f"{context.renderer.name} could not load the program: {error}")
         except BaseException:
             self.close()
             raise
 
-    def _record_relays(self, relays: Relays, progress: Progress) -> list[list[Step]]:
-        launches = [
-            relays.launch(part) if isinstance(part, Relay) else self._launch(part)
-            for part in self.plan.launches
-        ]
-        if companion := companion_for(self.context, launches, self._cleanup):
-            steps = record_together(self.context, companion, launches, self._cleanup, progress)
-            return [[relays.reset, *steps]]
-        return [[relays.reset], *map(self._compiled, progress(launches, "compiling"))]
+    def _load_relays(self, progress: Progress) -> list[list[Step]]:
+        if not self.plan.relays:
+            return []
+        try:
+            self._relays = self.context.driver.load_relays(
+                self.context, self.plan, self.buffers, self._cleanup, progress
+            )
+        except NoRelays as reason:
+            self._drop_relays(reason)
+            return []
+        return self._relays.steps
+
+    def _drop_relays(self, reason: NoRelays) -> None:
+        self._relays = None
+        self.notes.append(f"each dispatch is launched alone, not in a relay, since {reason}")
 
     def _singly(self, progress: Progress = silent) -> list[list[Step]]:
         """A launch for each dispatch. A plan with relays compiles these only if they are needed."""
@@ -78,14 +79,8 @@ class Executable:
             ]
             settle = partial(self.context.functions.memory_barrier, _BEFORE_HOST_ACCESS)
             return [settle, control_step(control.op, dispatch.shader, self.buffers, regions)]
-        return self._compiled(self._launch(dispatch))
-
-    def _launch(self, dispatch: Dispatch) -> Launch:
-        return launch_of(self.context, self.plan, self.buffers, dispatch)
-
-    def _compiled(self, launch: Launch) -> list[Step]:
-        program = self._cleanup.enter_context(compiled(self.context, launch.shader, launch.source))
-        return launch.steps(self.context, program)
+        launch = launch_of(self.context, self.plan, self.buffers, dispatch)
+        return launch.recorded(self.context, self._cleanup)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Takes and returns the values of the graph's inputs and outputs."""
@@ -97,8 +92,12 @@ class Executable:
                 for step in steps:
                     step()
             self.context.functions.memory_barrier(_BEFORE_HOST_ACCESS)
-            if self._relays and self._relays.overran():
-                self._relays, self._steps = None, self._singly()
+            try:
+                if self._relays:
+                    self._relays.verify()
+            except NoRelays as reason:
+                self._drop_relays(reason)
+                self._steps = self._singly()
                 return self.run(inputs)
             return [self.buffers.read(tensor) for tensor in self.plan.graph.outputs]
 
@@ -125,6 +124,12 @@ class Executable:
         self.context.functions.memory_barrier(_BEFORE_HOST_ACCESS)
         self.context.gl.finish()
         return time.perf_counter() - start
+
+    def time_dispatches(self, inputs: Sequence[Array]) -> list[float]:
+        """The seconds of each dispatch in one run."""
+        with self.context.current():
+            self.begin(inputs)
+            return [self.dispatch(position) for position in range(len(self.plan.dispatches))]
 
     def close(self) -> None:
         if self._release.detach() and not self.context.is_inherited:

@@ -1,5 +1,6 @@
 """What one call of the driver needs: a shader, its bindings and its workgroups."""
 
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from glfuse.ir.layout import Size3
 from glfuse.ir.plan import Dispatch, Plan
 from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
-from glfuse.runtime.compiler import require_within_limits
+from glfuse.runtime.compiler import compiled, require_within_limits
 from glfuse.runtime.context import Context
 from glfuse.runtime.ranges import Step
 
@@ -34,6 +35,11 @@ class Launch(NamedTuple):
     def steps(self, context: Context, program: moderngl.ComputeShader) -> list[Step]:
         barrier = partial(context.functions.memory_barrier, _BETWEEN_LAUNCHES)
         return [*self.bindings, partial(program.run, *self.groups), barrier]
+
+    def recorded(self, context: Context, cleanup: ExitStack) -> list[Step]:
+        """Compile it; `cleanup` releases the program."""
+        program = cleanup.enter_context(compiled(context, self.shader, self.source))
+        return self.steps(context, program)
 
 
 def launch_of(context: Context, plan: Plan, buffers: Buffers, dispatch: Dispatch) -> Launch:

@@ -8,8 +8,8 @@ from typing import Any
 from glfuse.base.errors import InputError
 from glfuse.base.text import printable
 from glfuse.checking.check import Checked
-from glfuse.checking.remedies import require_codes
 from glfuse.checking.report import Report
+from glfuse.faults import require_codes
 from glfuse.importers import ModelFile, ModelSource
 from glfuse.reference.compare import Tolerance
 from glfuse.regression import baseline

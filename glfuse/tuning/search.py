@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from glfuse.base.errors import GLError
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.modes import make_plan
@@ -16,14 +18,13 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.native.targets import Target
-from glfuse.native.tiling.cache import store_choices, target_for
+from glfuse.native.tiling.cache import store_choices
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import stored_inputs
 from glfuse.runtime.executable import Executable
 from glfuse.tuning.sites import Choices, Site, find_sites
-from glfuse.tuning.timing import dispatch_seconds, speedup
 
 _TOLERANCE = 1e-4  # against the reference; tiles differ only in the order of their sums
 _LEAST_GAIN = 1.03  # anything less is noise
@@ -64,7 +65,7 @@ def tune(
     budget: float,
     progress: Progress = silent,
 ) -> Tuning:
-    start, known = time.monotonic(), target_for(context.renderer)
+    start, known = time.monotonic(), context.target()
     with ExitStack() as cleanup:
 
         def load(plan: Plan) -> Executable:
@@ -75,7 +76,7 @@ def tune(
         before.run(inputs)
         # Whoever tunes a model cares more for its speed than for its start.
         utmost = known.utmost()
-        seconds = dispatch_seconds(before, inputs, 5)
+        seconds = np.median([before.time_dispatches(inputs) for _ in range(5)], axis=0).tolist()
         sites = find_sites(model, before.plan, seconds, utmost)
         search = _Search(context, utmost, sites, evaluate(model.graph, arrays), cleanup)
         for step in progress(range(1, _PROGRESS_STEPS + 1), "tuning"):
@@ -87,6 +88,21 @@ def tune(
     if gain > 1:
         store_choices(context.renderer, _every_tile(sites, search.target) | search.choices)
     return Tuning(search.tried, search.rejected, search.improved, gain, gain > 1)
+
+
+def speedup(old: Executable, new: Executable, inputs: Sequence[Array], runs: int) -> float:
+    """How many times faster `new` is: the median over runs that take turns."""
+
+    def seconds(executable: Executable) -> float:
+        executable.begin(inputs)
+        start = time.perf_counter()
+        executable.execute()
+        executable.context.gl.finish()
+        return time.perf_counter() - start
+
+    with old.context.current():
+        ratios = [seconds(old) / seconds(new) for _ in range(1 + runs)]
+    return float(np.median(ratios[1:]))
 
 
 def _verdict_runs(budget: float, run_seconds: float) -> int:

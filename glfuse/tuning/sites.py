@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 import networkx as nx
 
@@ -63,9 +63,8 @@ class Site:
             yield from (
                 self._choosing(key, tile) for key, tile in zip(self.nodes, row, strict=True) if tile
             )
-            # A relay's workgroup is always one vector.
-            for size in _WORKGROUPS if rank == _TILES_BEFORE_WORKGROUPS and not target.crew else ():
-                for key, node in self.nodes.items():
+            if rank == _TILES_BEFORE_WORKGROUPS and target.has_free_workgroups:
+                for size, (key, node) in product(_WORKGROUPS, self.nodes.items()):
                     yield {key: replace(target.tile(node), workgroup=size)}
 
     def _choosing(self, key: str, tile: Tile) -> Choices:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from glfuse.checking.check import Checked
+from glfuse.engines.modes import plan_for_this_host
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Shape
 from glfuse.ir.options import PlanOptions
-from glfuse.native.tiling.cache import plan_for_this_host
 
 
 def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glfuse.checking.remedies import finding_of
+from glfuse.checking.findings import finding_of
 from glfuse.ir.graph import Node
 from glfuse.ir.plan import Dispatch, Plan
 from glfuse.ir.trace import Decision
@@ -14,12 +14,14 @@ def plan_data(plan: Plan) -> dict[str, Any]:
         "relays": relays_data(plan),
         "decisions": [decision_data(decision) for decision in plan.trace.decisions],
         "hazards": [
-            {**vars(finding_of(fault)), "certain": fault.is_certain} for fault in plan.trace.faults
+            {**vars(finding_of(hazard)), "certain": hazard.is_certain}
+            for hazard in plan.trace.hazards
         ],
         "on_cpu": [
             {"operator": origin.position, "name": origin.name, **refusal._asdict()}
             for origin, refusal in plan.on_cpu.items()
         ],
+        "notes": list(plan.notes),
     }
 
 
@@ -43,7 +45,7 @@ def relays_data(plan: Plan) -> list[dict[str, Any]]:
     numbers = {dispatch: number for number, dispatch in enumerate(plan.dispatches)}
     return [
         {
-            "dispatches": [numbers[leg.dispatch] for leg in relay.legs],
+            "dispatches": [numbers[dispatch] for dispatch in relay.dispatches],
             "end": relay.end and relay.end._asdict(),
         }
         for relay in plan.relays

@@ -1,8 +1,12 @@
 """A plan, for the terminal."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 from glfuse.base.text import counted
+from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import format_size
 from glfuse.views.console import say, say_wrapped, show_table
@@ -26,6 +30,15 @@ def show_plan(diagram: Diagram) -> None:
     became = f"{counted(operators, 'operator')} became {counted(len(plan.dispatches), 'dispatch')}"
     say_wrapped(f"{became}, moving {moved}.", style="bold")
     say("`--why OPERATOR` explains one operator, and `glfuse explain` draws them all.", "dim")
+
+
+def show_passes(passes: Sequence[Pass[Any]], plan: Plan) -> None:
+    rows = []
+    for step, (before, after) in zip(passes, pairwise(plan.trace.stages), strict=True):
+        decisions = plan.trace.decisions[before.decisions : after.decisions]
+        applied = sum(decision.applied for decision in decisions)
+        rows.append((step, applied, len(decisions) - applied, len(after.nodes)))
+    show_table(("pass", "applied", "refused", "nodes left"), rows)
 
 
 def _show_dispatches(diagram: Diagram) -> None:
@@ -73,9 +86,13 @@ def _show_regions(plan: Plan) -> None:
 
 def _show_relays(plan: Plan) -> None:
     rows = [
-        (number, f"{legs[0]}-{legs[-1]}", one_line(relay["end"]["message"]) if relay["end"] else "")
+        (
+            number,
+            f"{numbers[0]}-{numbers[-1]}",
+            one_line(relay["end"]["message"]) if relay["end"] else "",
+        )
         for number, relay in enumerate(relays_data(plan))
-        for legs in [relay["dispatches"]]
+        for numbers in [relay["dispatches"]]
     ]
     if rows:
         show_table(("relay", "dispatches in one launch", "why no more"), rows, wide=2)
@@ -107,11 +124,11 @@ def _show_partition(diagram: Diagram) -> None:
         rows = ((one_line(origin, 36), why.message) for origin, why in plan.on_cpu.items())
         show_table(("operator", "why"), rows, wide=1)
         say()
-    faults = [fault for fault in plan.trace.faults if fault.origin not in plan.on_cpu]
-    for fault in faults:
-        kind, colour = ("fails", "red") if fault.fatal else ("hazard", "yellow")
-        say_wrapped(f"{kind}: {fault.code}: {fault.message}", style=colour)
-    if any(fault.fatal for fault in plan.trace.faults):
+    hazards = [hazard for hazard in plan.trace.hazards if hazard.origin not in plan.on_cpu]
+    for hazard in hazards:
+        kind, colour = ("fails", "red") if hazard.is_fatal else ("hazard", "yellow")
+        say_wrapped(f"{kind}: {hazard.code}: {hazard.message}", style=colour)
+    if any(hazard.is_fatal for hazard in plan.trace.hazards):
         say("So the delegate does not start, and an application runs everything on the CPU.", "red")
-    if faults:
+    if hazards:
         say()

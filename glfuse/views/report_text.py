@@ -1,57 +1,61 @@
 """A check's report, for the terminal."""
 
+import math
 import textwrap
+from collections import Counter
 
 from glfuse.base.text import counted, elided
-from glfuse.checking.report import Finding, Report
+from glfuse.checking.report import Finding, OutputErrors, Report
+from glfuse.reference.compare import TOLERANCES
 from glfuse.views.console import say, show_table
+from glfuse.views.verdict import coverage, headline, opening
 
 _MOST_OF_ONE_CODE = 5
 
 
 def show_report(report: Report, every_tensor: bool = False) -> None:
-    became = (
-        f"{counted(report.operators, 'operator')} became {counted(report.dispatches, 'dispatch')}"
-    )
-    say(f"{report.model}: {became} ({report.fusion}, {report.precision}, {report.device})", "bold")
-    say(f"renderer: {report.renderer}")
-    say(f"inputs:   {'; '.join(report.inputs)}\n")
-    show_table(
-        (
-            "output",
-            "fused vs\nunfused",
-            "fused vs\nreference",
-            "unfused vs\nreference",
-            "tolerance",
-            "",
-        ),
-        (
-            (
-                output.name,
-                *map(_error, (output.fused_against_unfused, output.fused, output.unfused)),
-                f"{output.tolerance:g}",
-                "WRONG" if output.fails else "ok",
-            )
-            for output in report.outputs
-        ),
-    )
+    say(report.model, "bold")
+    for label, text in opening(report):
+        say(f"{label + ':':10}{text}")
     say()
-    if every_tensor:
+    _show_results("output", report.outputs)
+    if report.handed_to_cpu:
+        _show_results("handed to the CPU", report.handed_to_cpu)
+    if every_tensor and report.tensors:
         _show_tensors(report)
     for line in details(report):
         say(line)
-    _show_findings("warning", "yellow", report.warnings)
+    _show_findings("warning", "yellow", report.warnings[report.accepted :])
+    _show_findings("accepted", "yellow", report.warnings[: report.accepted])
     _show_findings("finding", "red", report.findings)
-    if report.ok:
-        say("OK: no findings.", "bold green")
-    else:
-        say(f"FAILED: {counted(len(report.findings), 'finding')}.", "bold red")
+    colour = "red" if not report.ok else "yellow" if report.warnings else "green"
+    say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
+
+
+def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
+    comparisons = "fused vs\nunfused", "fused vs\nreference", "unfused vs\nreference"
+    show_table(
+        (heading, *comparisons, "tolerance", ""),
+        (
+            (
+                row.name,
+                *map(_error, (row.fused_against_unfused, row.fused, row.unfused)),
+                f"{row.tolerance:g}",
+                "WRONG" if row.fails else row.status,
+            )
+            for row in rows
+        ),
+    )
+    say()
 
 
 def details(report: Report) -> list[str]:
-    lines = []
-    if report.litert_error is not None:
-        lines.append(f"The reference is within {report.litert_error:.1e} of LiteRT's interpreter.")
+    unrun = Counter(row.reason for row in report.outputs if row.status == "not run")
+    lines = [f"Not run: {counted(count, 'output')}, since {why}." for why, count in unrun.items()]
+    if (error := report.litert_error) is not None:
+        is_close = error <= TOLERANCES["fp32"]
+        relation = f"is within {error:.1e} of" if is_close else f"differs by {error:.2g} from"
+        lines.append(f"The reference {relation} LiteRT's interpreter.")
     lines += (f"Note: {note}" for note in report.notes)
     if first := report.first_divergence:
         source = "made there" if first.own_error >= first.error / 10 else "passed down to it"
@@ -121,4 +125,6 @@ def _show_tensors(report: Report) -> None:
 
 
 def _error(error: float | None) -> str:
-    return "-" if error is None else "0" if error == 0 else f"{error:.1e}"
+    if error is None or math.isnan(error):
+        return "-"
+    return "0" if error == 0 else f"{error:.1e}"

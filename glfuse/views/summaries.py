@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from glfuse.base.text import counted, elided, printable
-from glfuse.checking.report import Report
+from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
 from glfuse.views.report_text import describe, details
 
@@ -13,7 +13,16 @@ from glfuse.views.report_text import describe, details
 def headline(result: Result) -> str:
     if result.report is None:
         return f"error: {result.error}"
-    return ", ".join(dict.fromkeys(finding.code for finding in result.report.findings)) or "ok"
+    report = result.report
+    accepted, warnings = report.warnings[: report.accepted], report.warnings[report.accepted :]
+    if report.findings:
+        return _codes(report.findings)
+    verdict = f"accepted {_codes(accepted)}" if accepted else "ok"
+    return f"{verdict}, with warnings: {_codes(warnings)}" if warnings else verdict
+
+
+def _codes(findings: Sequence[Finding]) -> str:
+    return ", ".join(dict.fromkeys(finding.code for finding in findings))
 
 
 def explanation(report: Report) -> str:
@@ -50,7 +59,9 @@ def markdown(results: Sequence[Result]) -> bytes:
     for result in results:
         report, figures = result.report, ["-", "-"]
         if report:
-            figures = [str(report.dispatches), f"{max(o.fused for o in report.outputs):.1e}"]
+            errors = [row.fused for row in report.outputs if row.status != "not run"]
+            is_whole = len(errors) == len(report.outputs)
+            figures = [str(report.dispatches), f"{max(errors):.1e}" if is_whole else "not run"]
         lines.append(
             f"| {' | '.join([_plain(result.model), _plain(headline(result)), *figures])} |"
         )

@@ -74,10 +74,12 @@ def show_why(diagram: Diagram, origin: Origin) -> None:
         outcome = "applied" if decision["applied"] else f"refused, {decision['reason']}"
         text = f"{decision['pass']} ({outcome}): {decision['message']}"
         say_wrapped(text, indent=2, style="green" if decision["applied"] else "")
-    for fault in diagram.plan.trace.faults:
-        if fault.origin == origin:
+    for hazard in diagram.plan.trace.hazards:
+        if hazard.origin == origin:
             say()
-            say_wrapped(f"{fault.code}: {fault.message}", style="red" if fault.fatal else "yellow")
+            say_wrapped(
+                f"{hazard.code}: {hazard.message}", style="red" if hazard.is_fatal else "yellow"
+            )
 
 
 def _show_card(diagram: Diagram, card: Card, origin: Origin) -> None:

@@ -35,9 +35,31 @@ value_0 = mix(undefined, inversesqrt({{a}}), greaterThan({{a}}, vec4(0.0)));
 vec4 undefined = vec4({{nan}});
 value_0 = mix(undefined, sqrt({{a}}), greaterThanEqual({{a}}, vec4(0.0)));
 
+// With their faults undone: `body` is the kernel above, on operands that it gets right.
+//: leaky_relu:undone
+{
+vec4 below = min(value_0, 0.0);
+{{body}}
+value_0 += {{rest}} * below;
+}
+//: pow:undone
+{
+vec4 base = {{a}}, exponent = {{b}};
+{{body}}
+vec4 turn = mix(vec4({{nan}}), 1.0 - 2.0 * mod(exponent, 2.0), equal(exponent, floor(exponent)));
+value_0 = mix(value_0, value_0 * turn, lessThan(base, vec4(0.0)));
+vec4 of_zero = mix(vec4({{infinity}}), vec4(1.0), equal(exponent, vec4(0.0)));
+of_zero = mix(of_zero, value_0, greaterThan(exponent, vec4(0.0)));
+value_0 = mix(value_0, of_zero, equal(base, vec4(0.0)));
+}
+
 //: lstm
 //% for gate in ("admit", "candidate", "keep", "show")
-vec4 {{gate}} = $input_data_0[0, 0, gid.z + {{loop.index0 * slices}}]$;
+//% set slice, shift = loop.index0 * stride // 4, loop.index0 * stride % 4
+vec4 {{gate}} = $input_data_0[0, 0, gid.z + {{slice}}]$;
+//% if shift
+{{gate}} = vec4({{gate}}.{{"xyzw"[shift:]}}, $input_data_0[0, 0, gid.z + {{slice + 1}}]$.{{"xyzw"[:shift]}});
+//% endif
 //% endfor
 value_0 = tanh(candidate) / (1.0 + exp(-admit)) + $input_data_1[0, 0, gid.z]$ / (1.0 + exp(-keep));
 value_1 = tanh(value_0) / (1.0 + exp(-show));

@@ -7,14 +7,27 @@ for (int pixel = 0; pixel < {{source.pixels}}; pixel += {{unrolled}}) {
 value_0 /= {{source.pixels}}.0;
 
 //: tiled_mean
-// Each thread sums one tile, whether or not the map has such a tile.
+//% macro sum_tile(tile)
 for (int pixel = 0; pixel < {{side * side}}; ++pixel) {
-  ivec2 at = gid.xy * {{side}} + ivec2(pixel / {{side}}, pixel % {{side}});
+  ivec2 at = {{tile}} * {{side}} + ivec2(pixel / {{side}}, pixel % {{side}});
   value_0 += $input_data_0[at.x, at.y, gid.z]$;
 }
+//% endmacro
+//% if covers_map
+// With the fault undone, the threads share out the tiles that the map has.
+int first = {{across * down}} * gid.z;
+for (int tile = gid.y * {{side}} + gid.x; tile < {{across * down}}; tile += {{side * side}}) {
+  value_0 = vec4(0.0);
+  {{sum_tile("ivec2(tile %% %d, tile / %d)" % (across, across))}}
+  $partial[first + tile] = value_0$;
+}
+//% else
+// Each thread sums one tile, whether or not the map has such a tile.
+{{sum_tile("gid.xy")}}
 // Where real threads race for a place, the last of them gets it here.
 int first = {{across * down}} * gid.z;
 if (gid.x < {{across}} || gid.y == {{side - 1}}) $partial[first + {{across}} * gid.y + gid.x] = value_0$;
+//% endif
 barrier();
 if (gid.xy == ivec2(0)) {
   vec4 total = vec4(0.0);

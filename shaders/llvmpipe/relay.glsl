@@ -1,13 +1,13 @@
-// One shader that runs several dispatches, its legs, in order. Each workgroup is one vector of the
-// renderer, and takes chunks of a leg's invocations until none is left.
+// One shader that runs several dispatches, its tasks, in order. Each workgroup is one vector of the
+// renderer, and takes chunks of a task's invocations until none is left.
 
 //: header
 #version 430
 #extension GL_ARB_shader_ballot : require
 layout(local_size_x = {{lanes}}) in;
-// A leg's tally counts the chunks that were asked for, and from bit 16 those that are finished.
-layout(std430, binding = 0) coherent buffer tally_block { int overrun, tallies[]; };
-// The first leg's number; then for each circuit its rounds, and where its legs' buffers start.
+// A task's counter counts the chunks that were asked for, and from bit 16 those that are finished.
+layout(std430, binding = 0) coherent buffer counter_block { int overrun, counters[]; };
+// The first task's number; then for each block its rounds, and where its tasks' buffers start.
 layout(binding = 0) uniform isamplerBuffer schedule;
 ivec4 {% for row in range(rows) %}{{", " if row}}starts{{row}}{% endfor %};
 
@@ -27,63 +27,63 @@ void write_{{name}}(int i, uvec4 bits) { {{name}}[i] = dvec2(packDouble2x32(bits
 //% endif
 
 //: main
-//% macro run(leg)
-// A workgroup waits only for chunks that another is working on, and gives up when its patience
-// ends. Whoever finishes the last chunk goes on, so the work gets done in any order of threads.
+//% macro run(task)
+// A workgroup waits only for chunks that another is working on, and gives up when it has waited too
+// long. Whoever finishes the last chunk goes on, so the work gets done in any order of threads.
 {
   int request = int(is_ready), taken = 0;
   do {
-    int tally = 0;
+    int counter = 0;
     memoryBarrier();
-    if (gl_LocalInvocationIndex == 0u) tally = atomicAdd(tallies[leg], request);
-    tally = readFirstInvocationARB(tally);
+    if (gl_LocalInvocationIndex == 0u) counter = atomicAdd(counters[task], request);
+    counter = readFirstInvocationARB(counter);
     memoryBarrier();
-    is_ready = tally + request >> 16 == {{leg.chunks}};
-    int chunk = tally & 0xffff;
-    request = request != 0 && chunk < {{leg.chunks}} ? 0x10001 : 0;
-    //% if leg.chunks > 2
+    is_ready = counter + request >> 16 == {{task.chunks}};
+    int chunk = counter & 0xffff;
+    request = request != 0 && chunk < {{task.chunks}} ? 0x10001 : 0;
+    //% if task.chunks > 2
     // Two workgroups start from opposite ends, so each mostly reads what it has stored itself.
-    if (gl_NumWorkGroups.x == 2u) chunk = gl_WorkGroupID.x == 0u ? taken : {{leg.chunks - 1}} - taken;
+    if (gl_NumWorkGroups.x == 2u) chunk = gl_WorkGroupID.x == 0u ? taken : {{task.chunks - 1}} - taken;
     ++taken;
     //% endif
     if (request != 0) {
-      // The tally is never negative. Depending on it keeps every read after the wait.
-      //% for row in range(leg.rows)
-      starts{{row}} = texelFetch(schedule, place + {{row}} + (tally >> 31));
+      // The counter is never negative. Depending on it keeps every read after the wait.
+      //% for row in range(task.rows)
+      starts{{row}} = texelFetch(schedule, place + {{row}} + (counter >> 31));
       //% endfor
-      uint next = uint(chunk * {{leg.chunk_size}});
-      //% if leg.chunk_size > lanes
-      uint end = min(next + {{leg.chunk_size}}u, {{leg.invocations}}u);
+      uint next = uint(chunk * {{task.chunk_size}});
+      //% if task.chunk_size > lanes
+      uint end = min(next + {{task.chunk_size}}u, {{task.invocations}}u);
       do {
       //% endif
       // Lanes past the end repeat the last invocation.
-      uint invocation = min(next + gl_LocalInvocationIndex, {{leg.invocations - 1}}u);
-      {{names[leg]}}({{place_of(leg.dispatch.shader.workload)}});
-      //% if leg.chunk_size > lanes
+      uint invocation = min(next + gl_LocalInvocationIndex, {{task.invocations - 1}}u);
+      {{names[task]}}({{place_of(task.dispatch.shader.workload)}});
+      //% if task.chunk_size > lanes
       } while ((next += {{lanes}}u) < end);
       //% endif
     } else {
-      patience -= {{leg.idle_iterations}};
+      wait_left -= {{task.idle_iterations}};
     }
-  } while (request != 0 || !is_ready && patience > 0);
-  ++leg;
-  place += {{leg.rows}};
+  } while (request != 0 || !is_ready && wait_left > 0);
+  ++task;
+  place += {{task.rows}};
 }
 //% endmacro
 //% from "generator/numbering.glsl" import place_of
 void main() {
-int leg = texelFetch(schedule, 0).x, place = 1, patience = {{patience}};
+int task = texelFetch(schedule, 0).x, place = 1, wait_left = {{max_wait}};
 bool is_ready = true;
-//% for circuit in circuits
-//% if circuit.is_loop
+//% for block in blocks
+//% if block.is_loop
 {
 int rounds = texelFetch(schedule, place++).x;
 do {
 //% endif
-//% for leg in circuit.rounds[0]
-{{run(leg)}}
+//% for task in block.rounds[0]
+{{run(task)}}
 //% endfor
-//% if circuit.is_loop
+//% if block.is_loop
 } while (--rounds > 0);
 }
 //% endif
@@ -91,6 +91,6 @@ do {
 // A short loop that ends early shows that the driver has stopped looping. Two turns would not do,
 // since the compiler counts one ahead.
 int turns = 0;
-do ++turns; while (turns < 8 + (leg >> 31));
+do ++turns; while (turns < 8 + (task >> 31));
 if (turns < 8 || gl_SubGroupSizeARB != {{lanes}}u) overrun = 1;
 }

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.base.files import bundled
-from glfuse.checking.remedies import REMEDIES
 from glfuse.delegate.fusion import auto_input
 from glfuse.delegate.kernels import elementwise
 from tests.support.builder import ModelBuilder, options
@@ -178,11 +176,6 @@ def test_the_reference_is_checked_against_litert_and_infinity_survives_json():
     report = glfuse.check(model_of(name), inputs=data_of(name))
     assert report.litert_error < 1e-5
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["outputs"][0]["fused"] == "inf"
-
-
-def test_every_code_has_its_section_in_the_manual():
-    manual = (bundled("shaders").parent / "docs" / "faults.md").read_text()
-    assert [code for code in REMEDIES if f"### `{code}`" not in manual] == []
 
 
 @pytest.mark.parametrize("fusion", ["delegate", "tuned"])

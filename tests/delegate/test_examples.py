@@ -76,14 +76,14 @@ def test_the_refusal_has_its_reason(name):
 @pytest.mark.parametrize("name", [*RUNNING, "inplace_redeclaration"])
 def test_only_the_faulty_ones_have_a_fault(name):
     expected = [] if name in FUSED | REFUSED else [name]
-    assert [fault.code for fault in planned(name).trace.faults] == expected
+    assert [fault.code for fault in planned(name).trace.hazards] == expected
 
 
 def test_a_redeclaration_is_refused_until_its_decision_is_switched_off():
     with pytest.raises(DelegateError, match="'square' is declared again"):
         glfuse.compile("inplace_redeclaration", "delegate")
     plan = planned("inplace_redeclaration", "in_place:0")
-    assert (len(plan.dispatches), plan.trace.faults) == (2, [])
+    assert (len(plan.dispatches), plan.trace.hazards) == (2, [])
 
 
 @pytest.mark.parametrize("name", FUSED)

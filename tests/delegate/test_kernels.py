@@ -15,7 +15,7 @@ from tests.support.reported import ROWS, arrays_of, model_of
 
 def is_sound(name):
     model = CASES[name]().model()
-    return len(model.graph) and not make_plan(model, PlanOptions("delegate")).trace.faults
+    return len(model.graph) and not make_plan(model, PlanOptions("delegate")).trace.hazards
 
 
 SOUND = [name for name in CASES if is_sound(name)]

@@ -41,14 +41,16 @@ def test_a_declined_operator_goes_to_the_cpu(name, words):
     plan = planned(CASES[name]())
     (refusal,) = plan.on_cpu.values()
     assert words in refusal.message
-    assert [(fault.code, fault.fatal) for fault in plan.trace.faults] == [("unsupported", False)]
+    assert [(fault.code, fault.is_fatal) for fault in plan.trace.hazards] == [
+        ("unsupported", False)
+    ]
 
 
 @pytest.mark.parametrize("name", ["TRANSPOSE-plain", "SPLIT-plain", "RESIZE_BILINEAR-smaller"])
 def test_a_claimed_operator_without_a_kernel_stops_the_delegate(name):
     plan = planned(CASES[name]())
     assert not plan.on_cpu
-    assert [(fault.code, fault.fatal) for fault in plan.trace.faults] == [("unsupported", True)]
+    assert [(fault.code, fault.is_fatal) for fault in plan.trace.hazards] == [("unsupported", True)]
 
 
 @pytest.mark.parametrize(("version", "declined"), [(2, {}), (3, {0: "declined"})])

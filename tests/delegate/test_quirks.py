@@ -26,7 +26,7 @@ def test_dispatches_and_numbers_are_the_real_ones(name):
     plan = make_plan(quirk.case().model(), quirk.options)
     assert dispatch_difference(plan, real["dispatches"]) is None
     outputs = outputs_of(quirk)
-    if not any(fault.predicted for fault in plan.trace.faults):
+    if not any(fault.is_predicted for fault in plan.trace.hazards):
         for ours, theirs in zip(outputs, real["outputs"], strict=True):
             # Far below a half float's step, so a rounding too many or too few fails.
             np.testing.assert_allclose(ours.ravel(), theirs, rtol=1e-5, atol=1e-6)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.delegate.parsing import delegate_graph
-from glfuse.ir.trace import Trace
+from glfuse.engines.modes import make_plan
+from glfuse.ir.options import PlanOptions
 from tests.support.case import assert_outputs_match
 from tests.support.quirks import MAP, QUIRKS, sketched
 
@@ -78,8 +78,9 @@ LEAVES = {
 
 
 def simplified(case, *switched_off):
-    trace = Trace(frozenset(switched_off))
-    return [node.label for node in delegate_graph(case.model(), trace).graph], trace
+    options = PlanOptions("delegate", switched_off=frozenset(switched_off))
+    trace = make_plan(case.model(), options).trace
+    return [node.label for node in trace.stage_before("kernels").nodes], trace
 
 
 @pytest.mark.parametrize("name", LEAVES)
@@ -99,7 +100,8 @@ def test_nodes_that_are_left_and_their_numbers(name):
 )
 def test_a_refusal_has_its_reason(name, reason):
     _, trace = simplified(sketched(LEAVES[name][0]))
-    assert [(d.applied, d.reason) for d in trace.decisions] == [(False, reason)]
+    rewrites = trace.decisions[: trace.stage_before("kernels").decisions]
+    assert [(d.applied, d.reason) for d in rewrites] == [(False, reason)]
 
 
 def test_a_concat_of_other_constants_stays():
@@ -110,9 +112,9 @@ def test_a_pad_merges_into_a_pool_with_a_fault_unless_switched_off():
     case = sketched(lambda s: s.pool(s.pad(s.input(), (1, 1))))
     labels, trace = simplified(case)
     assert labels == ["pooling_2d"]
-    assert [(f.code, f.switch) for f in trace.faults] == [("pad_merged_into_pool", "merge_pad:0")]
+    assert [(f.code, f.switch) for f in trace.hazards] == [("pad_merged_into_pool", "merge_pad:0")]
     labels, trace = simplified(case, "merge_pad:0")
-    assert (labels, trace.faults) == (["pad", "pooling_2d"], [])
+    assert (labels, trace.hazards) == (["pad", "pooling_2d"], [])
 
 
 def test_a_landmark_operator_absorbs_its_wrapper():

@@ -15,10 +15,13 @@ import warnings
 from collections import Counter
 
 import glfuse
+from glfuse.base.choices import FUSIONS
+from glfuse.checking.check import check_model
+from glfuse.checking.judge import BARE
 from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
 from glfuse.ir.graph import Graph
-from glfuse.ir.options import FUSIONS, PlanOptions
+from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
 from tests.support.operator_cases import CASES
 from tests.support.reported import FOLDER
@@ -74,7 +77,8 @@ def outcome_of(content, fusion):
         tensors = (*plan.inputs, *(t for node in graph for t in (*node.inputs, *node.outputs)))
         if sum(tensor.size for tensor in tensors) > MOST_ELEMENTS_RUN:
             return "planned"
-        Request(fusion).check(file, thorough=False)
+        request = Request(fusion)
+        check_model(request.engine(), file, request.samples(file), scope=BARE)
     except glfuse.GlfuseError:
         return "refused"
     return "ran"

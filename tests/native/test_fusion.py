@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.base.choices import FUSIONS
 from glfuse.engines.modes import make_plan
-from glfuse.ir.options import FUSIONS, PlanOptions
+from glfuse.ir.options import PlanOptions
 from glfuse.native.fusion.grouping import MAX_INPUTS
-from glfuse.native.targets import HARDWARE, SOFTWARE, Target
+from glfuse.native.targets import HARDWARE, Target
 from glfuse.runtime.executable import Executable
+from glfuse.runtime.llvmpipe.targets import SOFTWARE
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
 from tests.support.graph_shapes import SHAPES

@@ -9,15 +9,15 @@ import pytest
 from glfuse.engines.modes import make_plan
 from glfuse.ir.options import PlanOptions
 from glfuse.native.kernels.tiled import Tile
-from glfuse.native.targets import SOFTWARE, Target
 from glfuse.native.tiling import tiles
 from glfuse.runtime.executable import Executable
+from glfuse.runtime.llvmpipe.targets import SOFTWARE, RelayTarget
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
 
 
 @dataclass(frozen=True)
-class AnyTile(Target):
+class AnyTile(RelayTarget):
     rng: np.random.Generator = None
     rare_share: float = 0.3
 
@@ -31,14 +31,17 @@ class AnyTile(Target):
         tile = self.rng.choice(rare if rare and self.rng.random() < self.rare_share else choices)
         return Tile(**vars(tile) | {"workgroup": self.rng.choice([None, 16, 128])})
 
+    def relays(self, plan):
+        return super().relays(plan) if self.pool else ()
+
     def separable_refusal(self, joined, *apart):
         return None
 
 
 def assert_right_with_any_tiles(case, context, rng, **bias):
-    crew = context.renderer.crew if rng.random() < 0.5 else None
+    pool = getattr(context.driver, "pool", None) if rng.random() < 0.5 else None
     plan = make_plan(
-        case.model(), PlanOptions("tuned"), AnyTile(SOFTWARE, crew=crew, rng=rng, **bias)
+        case.model(), PlanOptions("tuned"), AnyTile(SOFTWARE, pool=pool, rng=rng, **bias)
     )
     with closing(Executable(context, plan)) as executable:
         assert_outputs_match(case, executable.run(case.inputs), case.reference_outputs())

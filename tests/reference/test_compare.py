@@ -20,7 +20,9 @@ NAN, INF = math.nan, math.inf
         ([-INF], [INF], INF),
         ([INF], [1e300], 0),  # float32 has no such number
         ([0, 0], [0, 0], 0),
-        ([1e-9, 0], [0, 0], 1e-6),
+        ([1e-9, 0], [0, 0], INF),
+        ([1e-39, 0], [0, 0], 0),  # a driver may flush it
+        ([1e-6, 1e-6], [1e-6, 2e-6], 0.5),
         ([0, 0], [2, 4], 1),
         ([], [], 0),
     ],

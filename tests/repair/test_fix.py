@@ -8,10 +8,11 @@ from ai_edge_litert import schema_py_generated as schema
 
 import glfuse
 from glfuse.editing import flatbuffer
+from glfuse.engines.shaders import ShaderEngine
+from glfuse.faults.padding import PAD_MERGED_INTO_POOL
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples, random_sample
 from glfuse.ir.options import PlanOptions
-from glfuse.repair import recipes
 from glfuse.repair.fix import fix_model
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
@@ -37,12 +38,11 @@ QUIRKS = [
 
 
 @pytest.fixture
-def fix(context):
+def fix():
     def repaired(model, inputs=None, **options):
         file = open_model(model)
-        return fix_model(
-            context, file, load_samples(file, inputs), PlanOptions("delegate", **options)
-        )
+        engine = ShaderEngine(PlanOptions("delegate", **options))
+        return fix_model(engine, file, load_samples(file, inputs))
 
     return repaired
 
@@ -88,11 +88,11 @@ def test_an_overflow_is_scaled_away_at_no_cost(name, fix):
 
 
 def test_a_recipe_that_changes_the_result_is_not_applied(fix, monkeypatch):
-    def wrong(editor):
+    def wrong(editor, hazard):
         editor.set_input(0, editor.emit("NEG", [editor.input()]))
         return "negated it"
 
-    monkeypatch.setitem(recipes.RECIPES, "pad_merged_into_pool", (wrong,))
+    monkeypatch.setitem(vars(PAD_MERGED_INTO_POOL), "repair", wrong)
     repair = fix(model_of("pad_then_max_pool"), data_of("pad_then_max_pool"))
     assert repair.changes == ()
     assert [finding.code for finding in repair.unrepaired] == ["pad_merged_into_pool"]

@@ -211,7 +211,7 @@ def test_a_program_collected_while_another_thread_holds_the_context_waits_for_no
 
 INTERRUPTED_IN_MODERNGL = """
 import signal, _moderngl, glfuse
-from glfuse.runtime.context import open_context
+from glfuse.runtime.opening import open_context
 signal.signal(signal.SIGINT, signal.default_int_handler)
 describe = _moderngl.make_uniform
 _moderngl.make_uniform = lambda *a: signal.raise_signal(signal.SIGINT) or describe(*a)

@@ -5,14 +5,13 @@ import sys
 
 import pytest
 
-from glfuse.ir.plan import Crew
-from glfuse.runtime.llvmpipe.threads import crew_of
+from glfuse.runtime.llvmpipe.threads import ThreadPool, pool_of
 
 BALLOT = {"GL_ARB_shader_ballot"}
 PLACES = """
 import json, os, pathlib
-from glfuse.runtime.context import open_context
-from glfuse.runtime.workers import workers
+from glfuse.runtime.opening import open_context
+from glfuse.runtime.llvmpipe.threads import workers
 name = pathlib.Path("/proc/self/comm").read_text()
 open_context()
 assert pathlib.Path("/proc/self/comm").read_text() == name
@@ -20,19 +19,19 @@ print(json.dumps([sorted(os.sched_getaffinity(thread)) for thread in (0, *worker
 """
 
 
-def test_the_crew_follows_the_renderer_and_its_settings(monkeypatch):
+def test_the_pool_follows_the_renderer_and_its_settings(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6))
     for asked, threads in (("", 6), ("0", 1), ("4", 4), ("99", 6), ("many", 6)):
         monkeypatch.setenv("LP_NUM_THREADS", asked)
-        assert crew_of("llvmpipe (LLVM 15.0.6, 128 bits)", BALLOT) == Crew(threads, 4)
-    assert crew_of("llvmpipe (LLVM 15.0.6, 256 bits)", set()) is None
-    assert crew_of("zink Vulkan 1.3(llvmpipe (LLVM 15.0.6, 256 bits))", BALLOT) is None
+        assert pool_of("llvmpipe (LLVM 15.0.6, 128 bits)", BALLOT) == ThreadPool(threads, 4)
+    assert pool_of("llvmpipe (LLVM 15.0.6, 256 bits)", set()) is None
+    assert pool_of("zink Vulkan 1.3(llvmpipe (LLVM 15.0.6, 256 bits))", BALLOT) is None
 
 
 @pytest.mark.parametrize("spread", ["1", "0"])
 def test_two_workers_share_no_core_and_the_caller_keeps_all(context, spread):
     cores = sorted(os.sched_getaffinity(0))
-    if context.renderer.crew is None or len(cores) < 2:
+    if not context.driver.facts() or len(cores) < 2:
         pytest.skip("needs llvmpipe and two cores")
     settings = os.environ | {"LP_NUM_THREADS": "2", "GLFUSE_SPREAD_THREADS": spread}
     answer = subprocess.check_output([sys.executable, "-c", PLACES], env=settings)

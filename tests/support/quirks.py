@@ -1,6 +1,6 @@
 """Tiny models that each show one trait of the real delegate, and its recorded answers to them.
 
-`python -m benchmarks.record_quirks REAL_DELEGATE` writes the record.
+`python -m benchmarks.record` writes the record.
 """
 
 import json

@@ -23,6 +23,11 @@ def awkward_model(seed):
     return _first_well_scaled(seed, rarer | random_models_awkward.STEPS, 10)
 
 
+def any_model(seed):
+    """Plain for an even seed, awkward for an odd one."""
+    return (awkward_model if seed % 2 else random_model)(seed)
+
+
 def _first_well_scaled(seed, steps, longest):
     generators = (np.random.default_rng([seed, attempt]) for attempt in count())
     return next(filter(_is_well_scaled, (_candidate(rng, steps, longest) for rng in generators)))

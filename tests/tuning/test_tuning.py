@@ -15,6 +15,7 @@ from glfuse.native.kernels import tiled
 from glfuse.native.kernels.tiled import Tile
 from glfuse.native.tiling import cache, tiles
 from glfuse.runtime.context import Renderer
+from glfuse.runtime.llvmpipe.targets import software_target
 from glfuse.tuning import search
 from tests.support.builder import ModelBuilder, options
 from tests.support.reported import model_of
@@ -39,7 +40,8 @@ def pointwise_model():
 
 
 def workload(renderer):
-    (dispatch,) = make_plan(pointwise_model(), PlanOptions(), cache.target_for(renderer)).dispatches
+    target = software_target(cache.load_choices(renderer), pool=None)
+    (dispatch,) = make_plan(pointwise_model(), PlanOptions(), target).dispatches
     return dispatch.shader.workload, dispatch.workgroup
 
 
@@ -101,7 +103,7 @@ def test_the_fastest_candidate_is_stored_and_used(context, monkeypatch):
 def test_a_wrong_candidate_never_wins(context, monkeypatch):
     (node,) = pointwise_model().graph
     assert tiles.signature(node) == KEY
-    default = cache.target_for(context.renderer).utmost().tile(node)
+    default = context.target().utmost().tile(node)
     right = tiled.convolution_kernel
 
     def wrong_unless_default(op, node, tile):
@@ -121,7 +123,7 @@ def test_the_last_comparison_takes_the_runs_that_the_budget_affords(
     context, monkeypatch, run_seconds, runs
 ):
     asked = []
-    monkeypatch.setattr(search, "dispatch_seconds", lambda *arguments: [run_seconds])
+    monkeypatch.setattr(search.Executable, "time_dispatches", lambda *arguments: [run_seconds])
     monkeypatch.setattr(search, "speedup", lambda *arguments: asked.append(arguments[-1]) or 1.0)
 
     assert not search.tune(context, pointwise_model(), [X], budget=60).is_stored

@@ -211,7 +211,7 @@ def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, monk
     def refuse(backend=None):
         raise glfuse.GLError("there is no OpenGL here")
 
-    monkeypatch.setattr("glfuse.runtime.context.open_context", refuse)
+    monkeypatch.setattr("glfuse.runtime.opening.open_context", refuse)
     page = visit(explain(faulty_model, tmp_path))
 
     expect(page.locator(".verdict")).to_contain_text("Nothing was run: there is no OpenGL here")

@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 
 import glfuse
+from glfuse.base.choices import FUSIONS
 from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
-from glfuse.ir.options import FUSIONS, PlanOptions
+from glfuse.ir.options import PlanOptions
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.pictures import is_picture, pictures_of

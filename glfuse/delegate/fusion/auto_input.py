@@ -15,6 +15,8 @@ from dataclasses import replace
 from itertools import count
 
 from glfuse.delegate.fusion.pairs import auto_output_refusal, workload_refusal
+from glfuse.delegate.outputs import note_removal
+from glfuse.faults.broadcasting import BROADCAST_OPERAND_REBOUND
 from glfuse.glsl.merging import Resources
 from glfuse.ir.code import Line, braced, comment, edited, rename_operands, templates
 from glfuse.ir.graph import Graph, joined_origins
@@ -41,7 +43,7 @@ def fuse_auto_input(graph: Graph[Shader], trace: Trace) -> None:
         for (position, producer), renaming in zip(producers.items(), renamings, strict=True):
             trace.decide(PASS, f"{producer} computes input {position} of {node}", producer, node)
             trace.decisions[-1] = replace(trace.decisions[-1], renaming=tuple(renaming.items()))
-            trace.note_removal(graph, producer)
+            note_removal(graph, trace, producer)
         _note_rebinding(node, fused, trace)
         for producer_key in taken.values():
             graph.remove(producer_key)
@@ -59,7 +61,9 @@ def _choose_producers(graph: Graph[Shader], node: Shader, trace: Trace) -> dict[
                 trace.decide(PASS, Refusal("graph_input", f"{tensor.name!r} has no producer"), node)
         elif refusal := _refusal(graph, graph[key], node, position, heavy):
             trace.decide(PASS, refusal, graph[key], node)
-        elif not trace.allows(PASS, graph[key]):
+        elif not (
+            trace.allows(PASS, graph[key]) and trace.emulates(BROADCAST_OPERAND_REBOUND, node)
+        ):
             trace.decide(PASS, SWITCHED_OFF, graph[key], node)
         else:
             taken[position] = key
@@ -143,4 +147,4 @@ def _note_rebinding(node: Shader, fused: Shader, trace: Trace) -> None:
     ]
     if changes:
         message = f"{node} reads its operands by name, and after fusion {' and '.join(changes)}"
-        trace.fault("broadcast_operand_rebound", node, message)
+        trace.hazard(BROADCAST_OPERAND_REBOUND, node, message)

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from glfuse.delegate.outputs import note_removal
 from glfuse.delegate.walk import walk_pairs
+from glfuse.faults.fusion import INPLACE_REDECLARATION
 from glfuse.glsl.merging import Resources
 from glfuse.ir.code import (
     MARKER,
@@ -16,6 +18,7 @@ from glfuse.ir.code import (
     rename_identifiers,
     templates,
 )
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.kernel import Shader, Structure, value_name
 from glfuse.ir.trace import Refusal, Trace, format_size
@@ -32,7 +35,7 @@ def fuse_inline(graph: Graph[Shader], trace: Trace) -> None:
         verdict_or_rewrite = verdict or f"{b} works element by element, so it follows in one shader"
         if not trace.decide("inline", verdict_or_rewrite, members[0][-1], members[1][0]):
             return False
-        trace.note_removal(graph, members[0][-1])
+        note_removal(graph, trace, members[0][-1])
         chains.pop(second, None)
         chains.setdefault(first, members[0]).extend(members[1])
         graph.remove(second)
@@ -57,7 +60,7 @@ def fuse_in_place(graph: Graph[Shader], trace: Trace) -> None:
         verdict = _consumer_refusal(a, b) or f"{b} is pasted at each of {markers} markers in {a}"
         if not trace.decide("in_place", verdict, a, b):
             return False
-        trace.note_removal(graph, a)
+        note_removal(graph, trace, a)
         resources = Resources()
         source = _pasted(resources.adopt(a.kernel), resources.adopt(b.kernel))
         if not redeclared(a.kernel.source) and (twice := redeclared(source)):
@@ -65,7 +68,7 @@ def fuse_in_place(graph: Graph[Shader], trace: Trace) -> None:
                 f"in-place fusion pastes {b} into {a} without braces, so its local variable "
                 f"{twice[0]!r} is declared again and the shader does not compile"
             )
-            trace.fault_of_decision("inplace_redeclaration", b, message, fatal=True)
+            trace.hazard_of_decision(INPLACE_REDECLARATION, b, message, Effect.NO_START)
         graph.remove(second)
         graph.replace(first, _merged([a, b], resources, source))
         return True

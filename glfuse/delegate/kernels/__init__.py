@@ -3,17 +3,42 @@
 Tensors here are (1, height, width, channels).
 """
 
+from glfuse.delegate.devices import DEVICES
 from glfuse.delegate.kernels import elementwise, movement, pooling, reductions, weighted
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.faults.operators import LANDMARKS_ROTATION
+from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.glsl.dispatches import shader_of
 from glfuse.glsl.kernels import landmarks, spatial
 from glfuse.ir import ops
-from glfuse.ir.kernel import Kernel
+from glfuse.ir.fault import Effect
+from glfuse.ir.kernel import Kernel, Shader, Structure
 from glfuse.ir.ops import Operator
+from glfuse.ir.options import KEEP_FP32
+from glfuse.ir.passes import Compilation
 
-__all__ = ["KernelContext", "NoKernel", "delegate_kernel"]
+# Holds the place of a node that has no kernel, so that the rest can still be planned.
+_MISSING = Kernel((), Structure.ONLY_DEFINITIONS, Structure.ONLY_DEFINITIONS, runs=False)
 
 
-def delegate_kernel(node: Operator, context: KernelContext) -> Kernel:
+def choose_kernels(state: Compilation) -> None:
+    graph, options, trace = state.graph, state.options, state.trace
+
+    def shader(node: Operator) -> Shader:
+        rounds = options.fp16 and trace.allows(KEEP_FP32, node)
+        context = KernelContext(DEVICES[options.device], options.fp16, rounds, graph, trace)
+        try:
+            return shader_of(node, _kernel(node, context))
+        except NoKernel as failure:
+            outcome = "fails" if failure.fault is UNSUPPORTED else "aborts the process"
+            message = f"the delegate {outcome} on {node.origins[0]}: {failure}"
+            trace.hazard(failure.fault, node, message, Effect.NO_START)
+            return shader_of(node, _MISSING)
+
+    state.graph = graph.with_nodes(map(shader, graph))
+
+
+def _kernel(node: Operator, context: KernelContext) -> Kernel:
     op = node.op
     if isinstance(op, ops.Unrunnable):
         raise NoKernel(op.reason)
@@ -46,7 +71,8 @@ def delegate_kernel(node: Operator, context: KernelContext) -> Kernel:
             return spatial.warp_kernel(node, context.half)
         case ops.LandmarksToMatrix():
             message = f"{node} does not rotate when its two landmarks share an x or a y"
-            context.trace.fault("landmarks_rotation", node, message)
+            if not context.trace.hazard(LANDMARKS_ROTATION, node, message):
+                return landmarks.to_matrix_kernel(op, node)
             return landmarks.to_matrix_kernel(op, node, no_slope="axis.x == 0.0 || axis.y == 0.0")
         case ops.TransformLandmarks():
             return landmarks.transform_kernel(op, node)

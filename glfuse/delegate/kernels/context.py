@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from glfuse.delegate.devices import Device
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.kernels.precision import Rounding, rounded_to_half, unrounded
+from glfuse.ir.fault import Fault
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
@@ -12,9 +14,9 @@ from glfuse.ir.trace import Trace
 class NoKernel(Exception):
     """The real delegate fails on this node, and with it on the whole model."""
 
-    def __init__(self, reason: str, code: str = "unsupported") -> None:
+    def __init__(self, reason: str, fault: Fault = UNSUPPORTED) -> None:
         super().__init__(reason)
-        self.code = code
+        self.fault = fault
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
 """The delegate's elementwise kernels. All four lanes are computed, spare ones too."""
 
 import math
+from dataclasses import replace
 
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.faults.broadcasting import CONSTANT_BROADCAST, SMALL_OPERAND_FIRST
+from glfuse.faults.operators import LEAKY_RELU_SLOPE, LSTM_UNITS, POW_NEGATIVE_BASE
+from glfuse.faults.precision import FINER_STEPS, QUANTIZATION_ROUNDING
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.kernels import indexing
 from glfuse.glsl.library import render, sections
 from glfuse.ir import ops
 from glfuse.ir.code import Code
+from glfuse.ir.fault import Effect
 from glfuse.ir.kernel import Kernel, Structure
 from glfuse.ir.layout import LANES, divide_up
 from glfuse.ir.literals import literal
@@ -22,16 +28,32 @@ def _code(function: str, a: str, b: str = "", **values: object) -> Code:
     return render(f"{file}#{function}", a=a, b=b, nan=literal(math.nan), **values)
 
 
-def _note_quirks(function: str, node: Operator, context: KernelContext, slope: float = 0) -> None:
-    if function == "pow":
-        context.trace.fault("pow_negative_base", node, f"{node} has no result for a base below 0")
-    if not 0 <= slope <= 1:
-        message = f"{node} is right only for a slope from 0 to 1, and has {slope:g}"
-        context.trace.fault("leaky_relu_slope", node, message)
+def _binary_code(function: str, a: str, b: str, node: Operator, context: KernelContext) -> Code:
+    message = f"{node} has no result for a base below 0, nor for 0 to a power of 0 or less"
+    if function == "pow" and not context.trace.hazard(POW_NEGATIVE_BASE, node, message):
+        return _undone("pow", _code("pow", "abs(base)", "exponent"), a=a, b=b)
+    return _code(function, a, b)
+
+
+def _undone(function: str, kernel: Code, **values: object) -> Code:
+    """The real kernel within its safe range, and the rest around it, so that a bug in it stays."""
+    body = "\n".join(line.text for line in kernel)
+    limits = {"nan": literal(math.nan), "infinity": literal(math.inf)}
+    return render(f"{_OWN}#{function}:undone", body=body, **limits, **values)
 
 
 def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) -> Kernel:
-    _note_quirks(op.function, node, context, op.parameters.get("alpha", 0))
+    if not 0 <= (slope := op.parameters.get("alpha", 0)) <= 1:
+        message = f"{node} is right only for a slope from 0 to 1, and has {slope:g}"
+        if not context.trace.hazard(LEAKY_RELU_SLOPE, node, message):
+            safe = _code("leaky_relu", "value_0", alpha="0.5")
+            return Kernel(_undone("leaky_relu", safe, rest=literal(slope - 0.5)))
+    if op.function == "quantize_and_dequantize" and not context.trace.emulates(
+        QUANTIZATION_ROUNDING, node
+    ):
+        op = replace(
+            op, parameters={**op.parameters, "scale": op.parameters["scale"] / FINER_STEPS}
+        )
     if len(node.inputs) == 1:
         parameters = {name: float(x) for name, x in op.parameters.items() if x != math.inf}
         values = dict.fromkeys(op.parameters) | {name: f"${name}$" for name in parameters}
@@ -41,7 +63,7 @@ def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) 
     if op.function == "prelu":
         raise NoKernel("its slopes are known only at run time")
     if a.shape == b.shape and op.function != "mul":
-        return Kernel(_code(op.function, "value_0", "value_1"))
+        return Kernel(_binary_code(op.function, "value_0", "value_1", node, context))
     first, second = indexing.read_at_gid(0), "$input_data_1[0, 0, gid.z]$"
     if op.function == "mul":
         if a.shape != node.output.shape:
@@ -49,11 +71,11 @@ def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) 
         code = _code("mul", first, _broadcast_read("input_data_1", b, b.shape[3] != a.shape[3]))
         return Kernel(code, input=Structure.ONLY_DEFINITIONS)
     if b.shape[1:] != (1, 1, a.shape[3]):
-        fault = "unsupported" if op.function == "add" else "small_operand_first"
+        fault = UNSUPPORTED if op.function == "add" else SMALL_OPERAND_FIRST
         raise NoKernel(
             f"only a second operand of 1x1xC may broadcast, and they are {shapes}", fault
         )
-    code = _code(op.function, first, second)
+    code = _binary_code(op.function, first, second, node, context)
     if context.rounds and f"{op.function}:half" in sections(_OWN):
         code = _code(f"{op.function}:half", first, second)
     # Quirk: all but ADD declare automatic inputs, although they read their operands by name.
@@ -73,7 +95,6 @@ def _broadcast_read(name: str, operand: Tensor, fills_lanes: bool, repeats: bool
 
 
 def constant_kernel(op: ops.WithConstant, node: Operator, context: KernelContext) -> Kernel:
-    _note_quirks(op.function, node, context)
     x, constant = node.inputs[0], Tensor.constant(op.constant)
     sets_workload = op.function in ("add", "mul", "prelu") and op.kind != "scalar"
     if op.kind == "full" and not sets_workload:
@@ -90,7 +111,9 @@ def constant_kernel(op: ops.WithConstant, node: Operator, context: KernelContext
         # The part of the result that it leaves out keeps what an earlier tensor left there.
         is_stale = x.layout.grid != node.output.layout.grid and sets_workload
         is_read = bool(context.graph.consumer_count(node.output))
-        context.trace.fault("constant_broadcast", node, message, predicted=is_stale and is_read)
+        effect = Effect.BROKEN_MEMORY if is_stale and is_read else Effect.WRONG_NUMBERS
+        if not context.trace.hazard(CONSTANT_BROADCAST, node, message, effect):
+            return _broadcasting_both(op, x, constant)
     if op.kind == "scalar":
         operand = "vec4($scalar$)"
     elif op.kind == "per-channel":
@@ -101,7 +124,7 @@ def constant_kernel(op: ops.WithConstant, node: Operator, context: KernelContext
     value = "value_0.xxxx" if is_single else "value_0"
     operands = (operand, value) if op.constant_first else (value, operand)
     return Kernel(
-        _code(op.function, *operands),
+        _binary_code(op.function, *operands, node, context),
         workload=x.layout.grid if sets_workload else None,
         parameters={"scalar": op.constant.item()} if op.kind == "scalar" else {},
         objects={} if op.kind == "scalar" else {"constant": constant},
@@ -109,9 +132,20 @@ def constant_kernel(op: ops.WithConstant, node: Operator, context: KernelContext
     )
 
 
+def _broadcasting_both(op: ops.WithConstant, x: Tensor, constant: Tensor) -> Kernel:
+    a, b = (
+        _broadcast_read(name, operand, fills_lanes=operand.shape[-1] == 1)
+        for name, operand in (("input_data_0", x), ("constant", constant))
+    )
+    code = _code(op.function, *((b, a) if op.constant_first else (a, b)))
+    return Kernel(code, input=Structure.ONLY_DEFINITIONS, objects={"constant": constant})
+
+
 def lstm_kernel(node: Operator, context: KernelContext) -> Kernel:
-    if node.output.shape[3] % LANES:
+    units = node.output.shape[3]
+    stride = divide_up(units, LANES) * LANES  # from one gate to the next
+    if units % LANES:
         message = f"{node} takes each gate to start on a slice, so 4 must divide its units"
-        context.trace.fault("lstm_units", node, message, predicted=True)
-    slices = divide_up(node.output.shape[3], LANES)
-    return Kernel(render(f"{_OWN}#lstm", slices=slices), input=Structure.ONLY_DEFINITIONS)
+        if not context.trace.hazard(LSTM_UNITS, node, message, Effect.BROKEN_MEMORY):
+            stride = units
+    return Kernel(render(f"{_OWN}#lstm", stride=stride), input=Structure.ONLY_DEFINITIONS)

@@ -6,6 +6,7 @@ Quirk: the places of the maxima are integers to both kernels, and floats to ever
 from dataclasses import replace
 
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.faults.operators import ARGMAX_INDICES, UNPOOLING_SIZE
 from glfuse.glsl.kernels import spatial
 from glfuse.glsl.library import render
 from glfuse.ir import ops
@@ -26,7 +27,8 @@ def pool_kernel(op: ops.Pool, node: Operator, context: KernelContext) -> Kernel:
     if not graph.is_output(places):
         return kernel
     message = f"{node} hands out its indices as the bits of integers, which read as zeros"
-    context.trace.fault("argmax_indices", node, message)
+    if not context.trace.hazard(ARGMAX_INDICES, node, message):
+        return kernel
     return replace(kernel, source=kernel.source + render(f"{_FILE}#raw_places"))
 
 
@@ -35,5 +37,8 @@ def unpool_kernel(op: ops.MaxUnpool, node: Operator, context: KernelContext) -> 
     writer = graph.producer(places)
     if writer is None or graph[writer].output is places:
         raise NoKernel("its indices do not come straight from a pool")
-    code = render(f"{_FILE}#unpool", window=op.window, is_raw=graph.is_output(places))
+    if op.window.size != op.window.stride and not context.trace.emulates(UNPOOLING_SIZE, node):
+        return spatial.unpool_kernel(op, node)
+    is_raw = graph.is_output(places) and context.trace.emulates(ARGMAX_INDICES, graph[writer])
+    code = render(f"{_FILE}#unpool", window=op.window, is_raw=is_raw)
     return Kernel(code, input=Structure.ONLY_DEFINITIONS)

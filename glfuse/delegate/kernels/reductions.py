@@ -1,8 +1,10 @@
 """The delegate's mean and softmax."""
 
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.faults.operators import TILED_MEAN
 from glfuse.glsl.library import render
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect
 from glfuse.ir.kernel import Kernel, Structure
 from glfuse.ir.layout import LANES, Layout, divide_up
 from glfuse.ir.ops import Operator
@@ -12,7 +14,7 @@ _OWN = Structure.ONLY_DEFINITIONS
 _TILE = 8  # pixels along a tile's side, and also threads along the workgroup's
 _SHARED_BYTES = 32768
 _LARGEST_ARRAY_THAT_ABORTS = 3
-_UNROLLED = 16  # keeps the plain mean of a large map under the software renderer's loop limit
+_UNROLLED = 16  # keeps the plain mean of a large map under `MAX_ITERATIONS`
 _SOFTMAX_THREADS = 32
 
 
@@ -27,8 +29,10 @@ def mean_kernel(op: ops.Reduce, node: Operator, context: KernelContext) -> Kerne
         )
     across, down = source.width // _TILE, source.height // _TILE
     _note_tiling(node, context, across, down)
+    tiles = {"across": across, "down": down, "side": _TILE}
+    covers_map = not context.trace.emulates(TILED_MEAN, node)
     return Kernel(
-        render(f"{_FILE}#tiled_mean", source=source, across=across, down=down, side=_TILE),
+        render(f"{_FILE}#tiled_mean", source=source, covers_map=covers_map, **tiles),
         _OWN,
         _OWN,
         workload=(_TILE, _TILE, source.slices),
@@ -48,12 +52,15 @@ def _note_tiling(node: Operator, context: KernelContext, across: int, down: int)
     start = f"{node} launches {_TILE}x{_TILE} threads for {down}x{across} tiles"
     if max(across, down) > _TILE:
         message = f"{start}, so part of the map is never summed"
-        context.trace.fault("tiled_mean", node, message, predicted=min(across, down) < _TILE)
+        breaks_memory = min(across, down) < _TILE
     elif min(across, down) < _TILE:
         # The stray writes do no harm on Mesa, unless the array is so small that they hit its heap.
-        aborts = across * down * node.inputs[0].layout.slices <= _LARGEST_ARRAY_THAT_ABORTS
+        breaks_memory = across * down * node.inputs[0].layout.slices <= _LARGEST_ARRAY_THAT_ABORTS
         message = f"{start}, so the other threads write outside their part of the shared array"
-        context.trace.fault("tiled_mean", node, message, predicted=aborts)
+    else:
+        return
+    effect = Effect.BROKEN_MEMORY if breaks_memory else Effect.WRONG_NUMBERS
+    context.trace.hazard(TILED_MEAN, node, message, effect)
 
 
 def softmax_kernel(node: Operator) -> Kernel:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from glfuse.delegate.devices import workgroup_from
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
+from glfuse.faults.weighted import GROUPS_IGNORED, ungrouped
 from glfuse.glsl.kernels.weights import grouped_by_output, padded_to
 from glfuse.glsl.library import render
 from glfuse.ir import ops
@@ -41,8 +42,9 @@ def weighted_kernel(op: ops.Weighted, node: Operator, context: KernelContext) ->
             or len(op.weights) * depth // channels % LANES
         ):
             raise NoKernel("it is a grouped convolution")
-        context.trace.fault("groups_ignored", node, f"{node} treats its groups as one")
-        if context.device.uses_textures:  # past a row of weights lies zero, not the next row
+        if not context.trace.hazard(GROUPS_IGNORED, node, f"{node} treats its groups as one"):
+            op = replace(op, weights=ungrouped(op.weights, channels))
+        elif context.device.uses_textures:  # past a row of weights lies zero, not the next row
             op = replace(op, weights=padded_to(op.weights, channels, axis=3))
     if op.window.is_pointwise:
         return _pointwise_kernel(op, node, context)

@@ -58,6 +58,5 @@ def concat(node: Operator) -> list[Operator]:
 def quantizer(tensor: Tensor) -> ops.Elementwise:
     """Rounds real numbers to those that a quantized tensor can hold."""
     assert tensor.quantization
-    scale, limits = tensor.quantization.scale, np.iinfo(tensor.dtype)
-    low, high = (scale * (end - tensor.quantization.zero_point) for end in (limits.min, limits.max))
+    scale, (low, high) = tensor.quantization.scale, tensor.real_range
     return ops.Elementwise("quantize_and_dequantize", {"scale": scale, "low": low, "high": high})

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from glfuse.faults.padding import TRANSPOSE_CONV_PADDING
+from glfuse.faults.weighted import MATMUL_TRANSPOSE_IGNORED
 from glfuse.ir import ops
-from glfuse.ir.layout import Array, Shape
+from glfuse.ir.builder import Builder
+from glfuse.ir.fault import Effect
+from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
 
 
 def convert(node: Operator, operator: FileOperator, trace: Trace) -> Operator:
-    op, (x, *others) = node.op, node.inputs
+    op, x = node.op, node.inputs[0]
     _, height, width, channels = x.shape if x.data is None else (1, 0, 0, 0)
     match op:
-        case ops.MatMul() if others[0].data is not None and others[0].rank == 2:
-            return replace(node, inputs=(x,), op=_as_pointwise(op, others[0].data, node, trace))
-        case ops.MatMul():
-            op = ops.Unrunnable("batched_matmul", "its second operand is not a constant matrix")
         case ops.FullyConnected() if op.weights.shape[3] != channels:
             reason = f"its input has {channels} channels, and its weights {op.weights.shape[3]}"
             op = ops.Unrunnable(op.label, reason)
@@ -33,15 +33,27 @@ def convert(node: Operator, operator: FileOperator, trace: Trace) -> Operator:
     return replace(node, op=op)
 
 
-def _as_pointwise(op: ops.MatMul, matrix: Array, node: Operator, trace: Trace) -> ops.Op:
-    """Quirk: it never transposes. What the real one then reads past its weights is zero here."""
-    depth, channels = node.inputs[0].shape[-1], node.output.shape[3]
-    if op != ops.MatMul():
-        message, misfits = f"{node} ignores adj_x and adj_y", matrix.shape != (depth, channels)
-        trace.fault("matmul_transpose_ignored", node, message, predicted=misfits)
+def matrix_product(op: ops.MatMul, node: Operator, trace: Trace) -> list[Operator]:
+    """A pointwise convolution.
+
+    Quirk: it never transposes. What the real one then reads past its weights is zero here.
+    """
+    x, matrix = node.inputs[0], node.inputs[1].data
+    if matrix is None or matrix.ndim != 2:
+        reason = "its second operand is not a constant matrix"
+        return [replace(node, op=ops.Unrunnable("batched_matmul", reason))]
+    builder, channels = Builder.replacing(node), node.output.shape[3]
+    fits = matrix.shape == (x.shape[-1], channels)
+    effect = Effect.WRONG_NUMBERS if fits else Effect.BROKEN_MEMORY
+    message = f"{node} ignores adj_x and adj_y"
+    if op != ops.MatMul() and not trace.hazard(MATMUL_TRANSPOSE_IGNORED, node, message, effect):
+        matrix = matrix.T if op.transpose_right else matrix
+        x = builder.transpose(x, (0, 1, 3, 2)) if op.transpose_left else x
+    depth = x.shape[-1]
     missing = max(depth - matrix.shape[0], 0), max(channels - matrix.shape[1], 0)
     weights = np.pad(matrix, [(0, count) for count in missing])[:depth, :channels]
-    return ops.Convolution(weights.T[:, None, None], None)
+    pointwise = ops.Convolution(weights.T[:, None, None], None)
+    return [*builder.nodes, replace(node, inputs=(x,), op=pointwise)]
 
 
 def same_padding(window: ops.Window, sides: Shape) -> Shape:
@@ -55,5 +67,6 @@ def _padded_from_input(op: ops.TransposedConvolution, node: Operator, trace: Tra
     top, left = (total // 2 for total in same_padding(op.window, node.inputs[0].shape[1:3]))
     if (top, left) != op.window.before:
         message = f"{node} pads its top and left by {(top, left)}, not {op.window.before}"
-        trace.fault("transpose_conv_padding", node, f"{message}, so its result is shifted")
+        if not trace.hazard(TRANSPOSE_CONV_PADDING, node, f"{message}, so its result is shifted"):
+            return op
     return replace(op, window=replace(op.window, before=(top, left)))

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from glfuse.delegate.outputs import note_removal
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
@@ -12,7 +14,7 @@ def absorb_follower(
     graph: Graph[Operator], trace: Trace, first: int, second: int, op: ops.Op
 ) -> None:
     a, b = graph[first], graph[second]
-    trace.note_removal(graph, a, fatal=True)
+    note_removal(graph, trace, a, Effect.NO_START)
     graph.remove(second)
     graph.replace(first, replace(a, op=op, outputs=b.outputs, origins=joined_origins(a, b)))
 
@@ -21,7 +23,7 @@ def absorb_leader(
     graph: Graph[Operator], trace: Trace, first: int, second: int, op: ops.Op
 ) -> None:
     a, b = graph[first], graph[second]
-    trace.note_removal(graph, a, fatal=True)
+    note_removal(graph, trace, a, Effect.NO_START)
     graph.remove(first)
     graph.replace(second, replace(b, op=op, inputs=a.inputs, origins=joined_origins(b, a)))
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 from glfuse.delegate.parsing.operands import quantizer
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
+from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
 
 
-def insert_quantization(graph: Graph[Operator]) -> Graph[Operator]:
+def insert_quantization(state: Compilation) -> None:
+    graph: Graph[Operator] = state.graph
     if not any(node.output.quantization for node in graph):
-        return graph
+        return
     nodes = []
     rounded: dict[Tensor, Tensor] = {}
     for node in graph:
@@ -25,4 +27,4 @@ def insert_quantization(graph: Graph[Operator]) -> Graph[Operator]:
         raw, rounded[tensor] = (tensor, twin) if graph.is_output(tensor) else (twin, tensor)
         nodes.append(replace(node, outputs=(raw, *node.outputs[1:])))
         nodes.append(Operator.of(quantizer(tensor), [raw], rounded[tensor], node))
-    return graph.with_nodes(nodes)
+    state.graph = graph.with_nodes(nodes)

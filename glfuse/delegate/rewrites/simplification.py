@@ -1,21 +1,19 @@
 """The delegate's graph rewrites. Each is one pass of its own, and none is repeated."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from glfuse.delegate.rewrites import folding
 from glfuse.delegate.rewrites.edits import absorb_follower, absorb_leader, bypass
 from glfuse.delegate.walk import walk_pairs
+from glfuse.faults.fusion import DUPLICATE_INPUT
+from glfuse.faults.padding import PAD_MERGED_INTO_POOL
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Refusal, Trace
-
-Rewrite = Callable[[Graph[Operator], Trace], None]
 
 
 def _is_no_op(node: Operator, kind: type[ops.Op]) -> bool:
@@ -24,7 +22,13 @@ def _is_no_op(node: Operator, kind: type[ops.Op]) -> bool:
     return isinstance(node.op, kind) and [t.shape for t in node.inputs] == [node.output.shape]
 
 
-def drop_following_no_ops(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
+def drop_no_ops(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
+    """A resize or a concat goes only as the second of a pair; the others wherever they stand."""
+    drop = _drop_following if kind in (ops.Resize, ops.Concat) else _drop_each
+    drop(kind, graph, trace)
+
+
+def _drop_following(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
     def rewrite(first: int, second: int) -> bool:
         a, b = graph[first], graph[second]
         if not _is_no_op(b, kind) or len(a.outputs) > 1:
@@ -36,7 +40,7 @@ def drop_following_no_ops(kind: type[ops.Op], graph: Graph[Operator], trace: Tra
     walk_pairs(graph, rewrite)
 
 
-def drop_no_ops(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
+def _drop_each(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
     for key in graph.walk():
         node = graph[key]
         if not _is_no_op(node, kind):
@@ -60,7 +64,7 @@ def _bypass_unless_duplicating(graph: Graph[Operator], trace: Trace, key: int) -
     for reader in map(graph.__getitem__, graph.consumers(node.output)):
         if node.inputs[0] in reader.inputs:
             message = f"dropping {node} gives {reader} the tensor {node.inputs[0].name!r} twice"
-            trace.fault_of_decision("duplicate_input", node, message, fatal=True)
+            trace.hazard_of_decision(DUPLICATE_INPUT, node, message, Effect.NO_START)
             return
     bypass(graph, key)
 
@@ -113,26 +117,8 @@ def merge_pads(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None
 
 def _note_padded_pool(op: ops.Pool, pad: Operator, node: Operator, trace: Trace) -> None:
     (top, left), (height, width) = op.window.before, op.window.size
-    fatal = op.function == "max" and (top > height or left > width)
-    outcome = "skips the border instead of reading zeros"
-    if fatal:
-        outcome = "rejects a border that is larger than its window"
+    effect, outcome = Effect.WRONG_NUMBERS, "skips the border instead of reading zeros"
+    if op.function == "max" and (top > height or left > width):
+        effect, outcome = Effect.NO_START, "rejects a border that is larger than its window"
     message = f"{pad} is merged into {node}, which {outcome}"
-    trace.fault_of_decision("pad_merged_into_pool", node, message, fatal)
-
-
-IN_ORDER: tuple[Rewrite, ...] = (
-    partial(drop_following_no_ops, ops.Resize),
-    partial(drop_following_no_ops, ops.Concat),
-    partial(drop_no_ops, ops.Reshape),
-    partial(drop_no_ops, ops.Slice),
-    concat_to_pad,
-    convolution_to_fully_connected,
-    partial(merge_pads, ops.Convolution),
-    partial(merge_pads, ops.Pool),
-    partial(merge_pads, ops.Depthwise),
-    partial(folding.fold_following, "mul"),
-    partial(folding.fold_following, "add"),
-    partial(folding.fold_preceding, "add"),
-    partial(folding.fold_preceding, "mul"),
-)
+    trace.hazard_of_decision(PAD_MERGED_INTO_POOL, node, message, effect)

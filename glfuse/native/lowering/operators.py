@@ -7,6 +7,7 @@ from functools import reduce, singledispatch
 
 import numpy as np
 
+from glfuse.faults.precision import FINER_STEPS, QUANTIZATION_ROUNDING
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph
@@ -14,6 +15,7 @@ from glfuse.ir.kernel import MAX_ITERATIONS
 from glfuse.ir.layout import LANES, divide_up, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.ir.trace import Trace
 from glfuse.native.lowering.xla import parts_of
 from glfuse.reference import evaluate_operator
 
@@ -24,21 +26,22 @@ _MOST_SOFTMAX_SLICES = 8  # of a row that one invocation holds; a longer one is 
 _MOST_PRODUCT_STEPS = MAX_ITERATIONS // 2
 
 
-def lower(graph: Graph[Operator]) -> Graph[Operator]:
-    return graph.with_nodes(part for node in graph for part in _lowered(node))
+def lower(graph: Graph[Operator], trace: Trace) -> Graph[Operator]:
+    return graph.with_nodes(part for node in graph for part in _lowered(node, trace))
 
 
-def _lowered(node: Operator) -> Iterator[Operator]:
+def _lowered(node: Operator, trace: Trace) -> Iterator[Operator]:
     if not any(tensor.size for tensor in node.outputs):
         return
     if not node.output.quantization and (replacement := parts_of(node)) is not None:
         for part in replacement:
-            yield from _lowered(part)
+            yield from _lowered(part, trace)
         return
     parts = Builder.replacing(node)  # the last of them writes the node's output
+    rounds = trace.emulates(QUANTIZATION_ROUNDING, node)
     if node.output.quantization and node.label != "quantize":
-        _quantized(parts, node)
-    elif isinstance(node.op, ops.Weighted) and node.op.integer_sum:
+        _quantized(parts, node, 1 if rounds else FINER_STEPS)
+    elif isinstance(node.op, ops.Weighted) and node.op.integer_sum and rounds:
         _integer_sum(node.op, node.op.integer_sum, parts, node)
     elif node.inputs and not any(tensor.size for tensor in node.inputs):
         (values,) = evaluate_operator(node, [np.zeros(t.shape, t.dtype) for t in node.inputs])
@@ -50,20 +53,21 @@ def _lowered(node: Operator) -> Iterator[Operator]:
         return
     parts.nodes[-1] = replace(parts.nodes[-1], outputs=node.outputs)
     for part in parts.nodes:
-        yield from _lowered(part)
+        yield from _lowered(part, trace)
 
 
 def _total(parts: Builder, terms: Sequence[Tensor]) -> Tensor:
     return reduce(lambda a, b: parts.elementwise("add", a, b), terms)
 
 
-def _quantized(parts: Builder, node: Operator) -> None:
+def _quantized(parts: Builder, node: Operator, finer: int) -> None:
     grid = node.output.quantization
     assert grid
     limits = np.iinfo(node.output.dtype)
-    steps = {"low": limits.min - grid.zero_point, "high": limits.max - grid.zero_point}
+    low, high = (finer * (end - grid.zero_point) for end in (limits.min, limits.max))
+    steps = {"scale": grid.scale / finer, "low": low, "high": high}
     real = parts.emit(node.op, node.inputs, node.output.shape, FLOAT32)
-    parts.elementwise(ops.Elementwise("quantize", {"scale": grid.scale, **steps}), real)
+    parts.elementwise(ops.Elementwise("quantize", steps), real)
 
 
 def _integer_sum(op: ops.Weighted, exact: ops.IntegerSum, parts: Builder, node: Operator) -> None:

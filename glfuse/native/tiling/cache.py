@@ -4,28 +4,24 @@ import fcntl
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
-from glfuse.base.errors import GLError, InputError
+from glfuse.base.errors import InputError
 from glfuse.base.files import cache_folder, replacing
-from glfuse.engines.modes import make_plan
-from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Shader
-from glfuse.ir.model import Model
-from glfuse.ir.options import PlanOptions
-from glfuse.ir.plan import Plan
 from glfuse.native.kernels.tiled import Tile
-from glfuse.native.targets import HARDWARE, Target, software_target
-
-if TYPE_CHECKING:
-    from glfuse.runtime.context import Renderer
 
 FORMAT = 1
 WORKGROUPS = (8, 16, 32, 64, 128, 256)
 
-_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader")
+
+class Renderer(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
 
 
 class _Document(msgspec.Struct):
@@ -35,12 +31,12 @@ class _Document(msgspec.Struct):
     choices: dict[str, Tile | None]
 
 
-def cache_path(renderer: "Renderer") -> Path:
+def cache_path(renderer: Renderer) -> Path:
     digest = hashlib.sha256(f"{renderer.name}\n{renderer.version}".encode()).hexdigest()
     return cache_folder() / "tuning" / f"{digest[:16]}.json"
 
 
-def load_choices(renderer: "Renderer") -> dict[str, Tile | None]:
+def load_choices(renderer: Renderer) -> dict[str, Tile | None]:
     """A cache that is missing, damaged or another driver's is as good as an empty one."""
     try:
         document = msgspec.json.decode(cache_path(renderer).read_bytes(), type=_Document)
@@ -56,7 +52,7 @@ def load_choices(renderer: "Renderer") -> dict[str, Tile | None]:
     return {key: t for key, t in choices if t is None or t.workgroup in (None, *WORKGROUPS)}
 
 
-def store_choices(renderer: "Renderer", choices: Mapping[str, Tile | None]) -> None:
+def store_choices(renderer: Renderer, choices: Mapping[str, Tile | None]) -> None:
     """Add to the cache. Writers take turns, and readers always see a whole file."""
     path = cache_path(renderer)
     try:
@@ -71,21 +67,3 @@ def store_choices(renderer: "Renderer", choices: Mapping[str, Tile | None]) -> N
                 stream.write(msgspec.json.format(encoded) + b"\n")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def target_for(renderer: "Renderer") -> Target:
-    is_software = any(name in renderer.name.lower() for name in _SOFTWARE_RENDERERS)
-    choices = load_choices(renderer)
-    return software_target(choices, renderer.crew) if is_software else Target(HARDWARE, choices)
-
-
-def plan_for_this_host(model: Model | Graph[Shader], options: PlanOptions) -> Plan:
-    """The plan that a run would use. Only `tuned` depends on the GPU, and works without one."""
-    if options.fusion != "tuned":
-        return make_plan(model, options)
-    from glfuse.runtime.context import open_context
-
-    try:
-        return make_plan(model, options, target_for(open_context().renderer))
-    except GLError:
-        return make_plan(model, options)

@@ -90,8 +90,8 @@ def estimate(node: Operator, tile: Tile, costs: Costs) -> Estimate:
     each = (
         costs.invocation + done.fetches + done.products * costs.product + done.stores * costs.store
     )
-    # As measured on Mesa, which calls a function for texelFetch but inlines imageLoad. A store
-    # brings its epilogue along.
+    # Where images pay, texelFetch compiles to a call and imageLoad is inlined. A store brings
+    # its epilogue along.
     per_fetch, per_product, per_store = (4.5, 1, 13) if costs.access.images else (1, 0.8, 9)
     statements = (
         written.fetches * per_fetch + written.products * per_product + written.stores * per_store

@@ -1,1 +1,69 @@
-"""All that is particular to Mesa's software renderer."""
+"""All that is particular to Mesa's software renderer. Only `runtime/opening.py` imports it."""
+
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from glfuse.base.progress import Progress
+from glfuse.ir.kernel import MAX_ITERATIONS
+from glfuse.ir.plan import Dispatch, Plan
+from glfuse.native.kernels.tiled import Tile
+from glfuse.native.targets import Target
+from glfuse.runtime.buffers import Buffers
+from glfuse.runtime.context import Context
+from glfuse.runtime.driver import Driver, LoadedRelays
+from glfuse.runtime.launches import launch_of
+from glfuse.runtime.llvmpipe.relay_buffers import RelayBuffers, require_room
+from glfuse.runtime.llvmpipe.relays import ChunkedRelay
+from glfuse.runtime.llvmpipe.second_context import record_together, second_context_for
+from glfuse.runtime.llvmpipe.targets import software_target
+from glfuse.runtime.llvmpipe.threads import ThreadPool, pool_of, preparing_threads, spread_workers
+
+__all__ = ["preparing_threads", "recognise"]
+
+_ALIKE_IN_COST = ("softpipe", "swiftshader")
+
+
+@dataclass
+class SoftwareDriver(Driver):
+    pool: ThreadPool | None = None  # where it can run relays
+
+    def facts(self) -> dict[str, object]:
+        return vars(self.pool) if self.pool else {}
+
+    def target(self, choices: Mapping[str, Tile | None]) -> Target:
+        return software_target(choices, self.pool)
+
+
+class Llvmpipe(SoftwareDriver):
+    max_loop_iterations = MAX_ITERATIONS
+
+    def load_relays(
+        self, context: Context, plan: Plan, buffers: Buffers, cleanup: ExitStack, progress: Progress
+    ) -> LoadedRelays:
+        if self.pool is None:
+            return super().load_relays(context, plan, buffers, cleanup, progress)
+        require_room(context, buffers)
+        relays = RelayBuffers(context, plan, buffers, cleanup)
+        launches = []
+        for part in plan.launches:
+            if isinstance(part, Dispatch):
+                launches.append(launch_of(context, plan, buffers, part))
+            else:
+                assert isinstance(part, ChunkedRelay)
+                launches.append(relays.launch(part))
+        if second := second_context_for(context, self.pool, launches, cleanup):
+            steps = [record_together(context, second, launches, cleanup, progress)]
+        else:
+            steps = [x.recorded(context, cleanup) for x in progress(launches, "compiling")]
+        return LoadedRelays([[relays.reset], *steps], relays.verify)
+
+
+def recognise(renderer: str, extensions: Collection[str]) -> Driver | None:
+    """Also gives llvmpipe's threads their cores, so call it once, as the context opens."""
+    if "llvmpipe" not in renderer:
+        is_software = any(name in renderer.lower() for name in _ALIKE_IN_COST)
+        return SoftwareDriver() if is_software else None
+    if pool := pool_of(renderer, extensions):
+        spread_workers()
+    return Llvmpipe(pool)

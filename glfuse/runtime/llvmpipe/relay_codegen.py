@@ -11,8 +11,9 @@ from glfuse.glsl.library import render
 from glfuse.ir.code import Code, Line, braced, comment, edited, rename_identifiers
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import LANES
-from glfuse.ir.plan import Plan, Relay
+from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Storage, Tensor
+from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 
 _PARTS = "llvmpipe/relay.glsl"
 _DEFINITION = re.compile(r"^\w+ (\w+)\(.*\) \{$")
@@ -31,23 +32,23 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True)
 class RelaySource(Source):
-    """Unit 0 is the schedule and block 0 the tallies; the regions follow in order."""
+    """Unit 0 is the schedule and block 0 the counters; the regions follow in order."""
 
     read: tuple[Region, ...] = ()
     written: tuple[Region, ...] = ()
 
 
-def generate_relay(plan: Plan, relay: Relay) -> RelaySource:
-    legs = [leg for circuit in relay.circuits for leg in circuit.rounds[0]]
-    names = {leg: f"leg{number}" for number, leg in enumerate(legs)}
+def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
+    tasks = [task for block in relay.blocks for task in block.rounds[0]]
+    names = {task: f"task{number}" for number, task in enumerate(tasks)}
     functions: list[Line] = []
     read: set[Region] = set()
-    for leg, name in names.items():
-        shader = leg.dispatch.shader
+    for task, name in names.items():
+        shader = task.dispatch.shader
         expander = _ArenaExpander(plan, shader)
         functions += map(expander.expanded, _functions(shader, name))
         read |= {_region(plan, shader.bindings[operand]) for operand in expander.read}
-    written = {_region(plan, tensor) for leg in legs for tensor in leg.dispatch.shader.outputs}
+    written = {_region(plan, tensor) for task in tasks for tensor in task.dispatch.shader.outputs}
     declarations = [
         line
         for section, regions in (("reader", read), ("writer", written))
@@ -60,17 +61,17 @@ def generate_relay(plan: Plan, relay: Relay) -> RelaySource:
             is_image=plan.access.images,
         )
     ]
-    lanes = relay.crew.lanes
-    header = render(f"{_PARTS}#header", lanes=lanes, rows=max(leg.rows for leg in legs))
+    lanes = relay.pool.lanes
+    header = render(f"{_PARTS}#header", lanes=lanes, rows=max(task.rows for task in tasks))
     main = render(
-        f"{_PARTS}#main", circuits=relay.circuits, names=names, lanes=lanes, patience=relay.patience
+        f"{_PARTS}#main", blocks=relay.blocks, names=names, lanes=lanes, max_wait=relay.max_wait
     )
     lines = completed(header, (*declarations, *functions, *main))
     return RelaySource(lines, read=tuple(sorted(read)), written=tuple(sorted(written)))
 
 
 def _functions(shader: Shader, name: str) -> Code:
-    """A leg as a function of `gid`, after its own functions under names that no other leg has."""
+    """A task as a function of `gid`, after its own functions under names that no other task has."""
     own = (_DEFINITION.match(line.text.strip()) for line in shader.kernel.functions)
     renaming = {found[1]: f"{name}_{found[1]}" for found in own if found}
     code = (*shader.kernel.functions, *braced(body_of(shader), f"void {name}(ivec3 gid) {{"))

@@ -9,53 +9,61 @@ from typing import NamedTuple
 from glfuse.ir.code import Code
 from glfuse.ir.kernel import MAX_ITERATIONS
 from glfuse.ir.layout import divide_up
-from glfuse.ir.plan import Circuit, Crew, Dispatch, Leg, Plan, Relay
+from glfuse.ir.options import RELAY
+from glfuse.ir.plan import Dispatch, Plan
 from glfuse.ir.trace import SWITCHED_OFF, Refusal
+from glfuse.runtime.llvmpipe.relays import Block, ChunkedRelay, Task
+from glfuse.runtime.llvmpipe.threads import ThreadPool
 
 # One workgroup may have to do all the work. The margin is for loops that test first, and so take
 # one more turn than their kernel counts.
-_PATIENCE = 15_000
-_MOST_ITERATIONS = (MAX_ITERATIONS - _PATIENCE) * 4 // 5
+_MAX_WAIT = 15_000
+_MOST_ITERATIONS = (MAX_ITERATIONS - _MAX_WAIT) * 4 // 5
 _CHUNKS_PER_THREAD = 16
 _LEAST_LINES_PER_CHUNK = 400  # executed; asking for a chunk can take as long
-_LINES_PER_LEG = 40  # what a leg's own loops cost to compile
+_LINES_PER_TASK = 40  # what a task's own loops cost to compile
 _LONGEST_ROUND = 8
 _LOOP = re.compile(r"\b(?:for|while) \(")
 
 
 class _Piece(NamedTuple):
-    circuit: Circuit
+    block: Block
     lines: int
     iterations: int
     is_alone: bool  # one of several with the same code, which would not be shared otherwise
 
 
-def form_relays(plan: Plan, crew: Crew, most_lines: int) -> tuple[Relay, ...]:
-    relays: list[Relay] = []
+def form_relays(plan: Plan, pool: ThreadPool, most_lines: int) -> tuple[ChunkedRelay, ...]:
+    relays: list[ChunkedRelay] = []
     runs = [
-        (refusal, [_leg(dispatch, crew) for dispatch in run] if refusal is None else [])
-        for refusal, run in groupby(plan.dispatches, lambda d: _refusal(plan, d, crew))
+        (refusal, [_task(dispatch, pool) for dispatch in run] if refusal is None else [])
+        for refusal, run in groupby(plan.dispatches, lambda d: _refusal(plan, d, pool))
     ]
-    for (_, legs), (after, _) in zip(runs, [*runs[1:], (None, [])], strict=False):
+    for (_, tasks), (after, _) in zip(runs, [*runs[1:], (None, [])], strict=False):
         taken: list[_Piece] = []
-        for piece in _pieces(plan, legs, crew):
+        for piece in _pieces(plan, tasks, pool):
             if taken and (end := _end(taken, piece, most_lines)):
-                relays.append(_relay(taken, crew, end))
+                relays.append(_relay(taken, pool, end))
                 taken = []
             taken.append(piece)
         if taken:
-            relays.append(_relay(taken, crew, after))
-    return tuple(r for r in relays if len(r.legs) > 1 or r.legs[0].chunks > _CHUNKS_PER_THREAD)
+            relays.append(_relay(taken, pool, after))
+    return tuple(filter(_pays, relays))
 
 
-def _refusal(plan: Plan, dispatch: Dispatch, crew: Crew) -> Refusal | None:
+def _pays(relay: ChunkedRelay) -> bool:
+    """One dispatch alone gains only if its chunks balance the threads."""
+    return len(relay.dispatches) > 1 or relay.blocks[0].tasks[0].chunks > _CHUNKS_PER_THREAD
+
+
+def _refusal(plan: Plan, dispatch: Dispatch, pool: ThreadPool) -> Refusal | None:
     shader = dispatch.shader
-    if not plan.trace.allows("relay", shader):
+    if not plan.trace.allows(RELAY, shader):
         return SWITCHED_OFF
     is_plain = all(t.size and t.storage.vector != "dvec4" for t in shader.bindings.values())
     if not (dispatch.flat and is_plain):
         return Refusal("opaque_kernel", f"the kernel of {shader} must run as it is written")
-    if (iterations := _iterations(_leg(dispatch, crew), crew)) > _MOST_ITERATIONS:
+    if (iterations := _iterations(_task(dispatch, pool), pool)) > _MOST_ITERATIONS:
         return Refusal("loop_limit", f"{shader} would take {iterations:,} loop iterations")
     return None
 
@@ -64,54 +72,54 @@ def _code(dispatch: Dispatch) -> Code:
     return dispatch.shader.kernel.functions + dispatch.shader.kernel.source
 
 
-def _leg(dispatch: Dispatch, crew: Crew) -> Leg:
+def _task(dispatch: Dispatch, pool: ThreadPool) -> Task:
     code, iterations = _code(dispatch), dispatch.shader.kernel.iterations
     vectors = max(
         divide_up(
-            math.prod(dispatch.shader.workload), crew.lanes * crew.threads * _CHUNKS_PER_THREAD
+            math.prod(dispatch.shader.workload), pool.lanes * pool.threads * _CHUNKS_PER_THREAD
         ),
         divide_up(_LEAST_LINES_PER_CHUNK, max(len(code), 1) * max(iterations, 1)),
     )
     loops = sum(len(_LOOP.findall(line.text)) for line in code)
-    return Leg(dispatch, vectors * crew.lanes, idle_iterations=2 + loops)
+    return Task(dispatch, vectors * pool.lanes, idle_iterations=2 + loops)
 
 
-def _iterations(leg: Leg, crew: Crew) -> int:
-    each = leg.dispatch.shader.kernel.iterations + 1
-    return divide_up(leg.invocations, crew.lanes) * each + leg.chunks + leg.idle_iterations
+def _iterations(task: Task, pool: ThreadPool) -> int:
+    each = task.dispatch.shader.kernel.iterations + 1
+    return divide_up(task.invocations, pool.lanes) * each + task.chunks + task.idle_iterations
 
 
-def _identity(plan: Plan, leg: Leg) -> Hashable:
-    """All that a leg's code depends on."""
-    shader = leg.dispatch.shader
+def _identity(plan: Plan, task: Task) -> Hashable:
+    """All that a task's code depends on."""
+    shader = task.dispatch.shader
     kernel = shader.kernel
     buffers = (
         (name, t.layout, t.storage, t.data is None, t in plan.halves)
         for name, t in shader.bindings.items()
     )
     return (
-        *(line.text for line in _code(leg.dispatch)),
+        *(line.text for line in _code(task.dispatch)),
         *buffers,
         repr(kernel.parameters),
-        (kernel.input, kernel.output, shader.workload, leg.chunk_size),
+        (kernel.input, kernel.output, shader.workload, task.chunk_size),
     )
 
 
-def _pieces(plan: Plan, legs: Sequence[Leg], crew: Crew) -> Iterator[_Piece]:
+def _pieces(plan: Plan, tasks: Sequence[Task], pool: ThreadPool) -> Iterator[_Piece]:
     numbers: dict[Hashable, int] = {}
-    kinds = [numbers.setdefault(_identity(plan, leg), len(numbers)) for leg in legs]
-    iterations = [_iterations(leg, crew) for leg in legs]
+    kinds = [numbers.setdefault(_identity(plan, task), len(numbers)) for task in tasks]
+    iterations = [_iterations(task, pool) for task in tasks]
     start = 0
-    while start < len(legs):
+    while start < len(tasks):
         period, count = _repetition(kinds, iterations, start)
         starts = range(start, start + period * count, period)
-        rounds = tuple(tuple(legs[first : first + period]) for first in starts)
-        lines = sum(len(_code(leg.dispatch)) + _LINES_PER_LEG for leg in rounds[0])
+        rounds = tuple(tuple(tasks[first : first + period]) for first in starts)
+        lines = sum(len(_code(task.dispatch)) + _LINES_PER_TASK for task in rounds[0])
         each = sum(iterations[start : start + period])
         most = _MOST_ITERATIONS // each
         for first in range(0, count, most):
-            circuit = Circuit(rounds[first : first + most], is_loop=count > 1)
-            yield _Piece(circuit, lines, each * len(circuit.rounds), is_alone=count > most)
+            block = Block(rounds[first : first + most], is_loop=count > 1)
+            yield _Piece(block, lines, each * len(block.rounds), is_alone=count > most)
         start += period * count
 
 
@@ -131,7 +139,7 @@ def _repetition(kinds: Sequence[int], iterations: Sequence[int], start: int) -> 
 
 
 def _end(taken: Sequence[_Piece], piece: _Piece, most_lines: int) -> Refusal | None:
-    shader = piece.circuit.rounds[0][0].dispatch.shader
+    shader = piece.block.rounds[0][0].dispatch.shader
     iterations = sum(part.iterations for part in (*taken, piece))
     if taken[-1].is_alone or piece.is_alone or iterations > _MOST_ITERATIONS:
         return Refusal("loop_limit", f"with {shader}, a workgroup could run out of loop iterations")
@@ -141,5 +149,7 @@ def _end(taken: Sequence[_Piece], piece: _Piece, most_lines: int) -> Refusal | N
     return None
 
 
-def _relay(pieces: Sequence[_Piece], crew: Crew, end: Refusal | None) -> Relay:
-    return Relay(tuple(piece.circuit for piece in pieces), crew, _PATIENCE, end)
+def _relay(pieces: Sequence[_Piece], pool: ThreadPool, end: Refusal | None) -> ChunkedRelay:
+    blocks = tuple(piece.block for piece in pieces)
+    dispatches = tuple(task.dispatch for block in blocks for task in block.tasks)
+    return ChunkedRelay(dispatches, end, blocks, pool, _MAX_WAIT)

@@ -20,6 +20,7 @@ from glfuse.base.progress import Progress
 from glfuse.runtime.compiler import compiled
 from glfuse.runtime.context import Context
 from glfuse.runtime.launches import Launch
+from glfuse.runtime.llvmpipe.threads import ThreadPool
 from glfuse.runtime.ranges import Step
 
 _LEAST_LINES = 1000  # less compiles too soon to repay a context
@@ -28,7 +29,7 @@ _OPENGL_API = 0x30A2
 _ATTRIBUTES = (0x3098, 4, 0x30FB, 3, 0x30FD, 1, 0x3038)
 
 
-class Companion:
+class SecondContext:
     """An EGL context that shares the objects of the current one."""
 
     def __init__(self) -> None:
@@ -80,21 +81,21 @@ class Companion:
         self._egl.eglDestroyContext(self._display, self._own)
 
 
-def companion_for(
-    context: Context, launches: Sequence[Launch], cleanup: ExitStack
-) -> Companion | None:
-    renderer, lengths = context.renderer, {x.source.text: len(x.source.lines) for x in launches}
-    has_cores = renderer.crew is not None and renderer.crew.threads > 1
+def second_context_for(
+    context: Context, pool: ThreadPool, launches: Sequence[Launch], cleanup: ExitStack
+) -> SecondContext | None:
+    lengths = {launch.source.text: len(launch.source.lines) for launch in launches}
+    is_possible = pool.threads > 1 and context.renderer.backend == "egl"
     pays = len(lengths) > 1 and sum(lengths.values()) >= _LEAST_LINES
-    if not (has_cores and pays and renderer.backend == "egl" and (companion := Companion()).exists):
+    if not (is_possible and pays and (second := SecondContext()).exists):
         return None
-    cleanup.callback(companion.close)
-    return companion
+    cleanup.callback(second.close)
+    return second
 
 
 def record_together(
     context: Context,
-    companion: Companion,
+    second: SecondContext,
     launches: Sequence[Launch],
     cleanup: ExitStack,
     progress: Progress,
@@ -116,7 +117,7 @@ def record_together(
             yield launch.source.text
 
     counts, ours = range(1, len(waiting) + 1), build(waiting.popleft)
-    with companion.working(lambda: theirs.update(build(waiting.pop))):
+    with second.working(lambda: theirs.update(build(waiting.pop))):
         try:
             for count in progress(counts, "compiling"):
                 if len(programs) < count:
@@ -126,7 +127,7 @@ def record_together(
     steps: list[Step] = []
     for is_theirs, run in groupby(launches, lambda launch: launch.source.text in theirs):
         inner = list(chain(*(x.steps(context, programs[x.source.text]) for x in run)))
-        steps += [companion.enter, *inner, companion.leave] if is_theirs else inner
+        steps += [second.enter, *inner, second.leave] if is_theirs else inner
     return steps
 
 

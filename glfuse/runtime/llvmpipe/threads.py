@@ -8,9 +8,8 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-from glfuse.ir.plan import Crew
 
 _LLVMPIPE = re.compile(r"llvmpipe \(.*\b(128|256|512) bits\)")
 _MOST_THREADS = 32  # llvmpipe's own limit
@@ -19,7 +18,13 @@ _OWN_NAME = Path("/proc/thread-self/comm")
 _WORKER_NAME = b"glfuse-compute"
 
 
-def crew_of(renderer: str, extensions: Collection[str]) -> Crew | None:
+@dataclass(frozen=True)
+class ThreadPool:
+    threads: int
+    lanes: int  # invocations in one of its vectors
+
+
+def pool_of(renderer: str, extensions: Collection[str]) -> ThreadPool | None:
     """A wrong number of threads would only cost speed."""
     found = _LLVMPIPE.match(renderer)
     if found is None or "GL_ARB_shader_ballot" not in extensions:
@@ -27,12 +32,15 @@ def crew_of(renderer: str, extensions: Collection[str]) -> Crew | None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("LP_NUM_THREADS", "")
     threads = min(int(asked) if asked.isdecimal() else _MOST_THREADS, cores or 1)
-    return Crew(max(threads, 1), int(found[1]) // 32)
+    return ThreadPool(max(threads, 1), int(found[1]) // 32)
 
 
 @contextmanager
-def naming_new_threads() -> Iterator[None]:
-    """A thread inherits its parent's name, and of llvmpipe's only the compute threads keep it."""
+def preparing_threads() -> Iterator[None]:
+    """Around the opening of a context, so that `workers` can find the threads that it starts.
+
+    A thread inherits its parent's name, and of llvmpipe's only the compute threads keep it.
+    """
     name = None
     with suppress(OSError):
         name = _OWN_NAME.read_bytes().removesuffix(b"\n")

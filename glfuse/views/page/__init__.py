@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from glfuse.checking.check import Checked
 from glfuse.importers import ModelFile
-from glfuse.ir.options import PlanOptions
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import Drawing
 from glfuse.views.page.data import page_data
@@ -48,6 +47,6 @@ def render_page(subject: Subject) -> str:
 
 def page_of_check(file: ModelFile, checked: Checked, others: Sequence[Variant] = ()) -> str:
     """The page of a finished check. It runs nothing, so it needs no OpenGL and has no times."""
-    report, plan = checked.report, checked.plan
-    options = PlanOptions(report.fusion, report.device, report.precision, plan.trace.switched_off)
-    return render_page(Subject(file.name, checked.model, Variant(options, plan), others, checked))
+    assert checked.plan
+    shown = Variant(checked.options, checked.plan)
+    return render_page(Subject(file.name, checked.model, shown, others, checked))

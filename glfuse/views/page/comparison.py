@@ -22,7 +22,7 @@ def variant_data(variant: Variant, shown: Variant) -> dict[str, Any]:
         "untimed": one_line(variant.untimed),
         "peakBytes": peak_bytes(plan),
         "onCpu": len(plan.on_cpu),
-        "fails": any(fault.fatal for fault in plan.trace.faults),
+        "fails": any(hazard.is_fatal for hazard in plan.trace.hazards),
         "stretches": [] if variant is shown else _stretches(shown, variant),
     }
 

@@ -65,6 +65,9 @@ def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str,
         "lines": listings.lines,
         "listings": listings.listings,
         "variants": [variant_data(v, subject.shown) for v in (subject.shown, *subject.others)],
+        "notes": [
+            *dict.fromkeys(n for v in (subject.shown, *subject.others) for n in v.plan.notes)
+        ],
         "unchecked": one_line(subject.unchecked),
         **results_data(diagram, subject.checked),
     }

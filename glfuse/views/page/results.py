@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from glfuse.checking.check import Checked
-from glfuse.checking.remedies import finding_of
+from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, TensorErrors
 from glfuse.ir.tensor import Tensor
 from glfuse.runtime.edges import resized
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page.pictures import is_picture, pictures_of
 from glfuse.views.report_text import details
+from glfuse.views.verdict import coverage
 from glfuse.views.words import one_line
 
 _PICTURE_BYTES = 1_600_000
@@ -33,6 +34,7 @@ def results_data(diagram: Diagram, checked: Checked | None) -> dict[str, Any]:
         "check": {
             "renderer": one_line(report.renderer),
             "inputs": one_line(checked.sample.description),
+            "coverage": coverage(report),
             "details": [one_line(line) for line in details(report)],
             "tolerance": min(output.tolerance for output in report.outputs),
             "firstDivergence": first_card,
@@ -43,6 +45,8 @@ def results_data(diagram: Diagram, checked: Checked | None) -> dict[str, Any]:
                     "unfused": _number(output.unfused),
                     "tolerance": output.tolerance,
                     "fails": output.fails,
+                    "status": output.status,
+                    "reason": output.reason,
                 }
                 for card, output in zip(output_cards, report.outputs, strict=True)
             ],
@@ -60,8 +64,8 @@ def results_data(diagram: Diagram, checked: Checked | None) -> dict[str, Any]:
 
 
 def _number(value: float | None) -> float | str | None:
-    """JSON has no infinity."""
-    if value is None:
+    """JSON has no infinity; and what was not run has no figure."""
+    if value is None or math.isnan(value):
         return None
     return float(f"{value:.4g}") if math.isfinite(value) else "Infinity"
 
@@ -71,10 +75,10 @@ def _findings(diagram: Diagram, checked: Checked | None) -> Iterator[dict[str, A
         report = checked.report
         kinds = {"finding": report.findings, "warning": report.warnings}
     else:
-        faults = diagram.plan.trace.faults
+        hazards = diagram.plan.trace.hazards
         kinds = {
-            "finding": tuple(finding_of(fault) for fault in faults if fault.is_certain),
-            "hazard": tuple(finding_of(fault) for fault in faults if not fault.is_certain),
+            "finding": tuple(finding_of(hazard) for hazard in hazards if hazard.is_certain),
+            "hazard": tuple(finding_of(hazard) for hazard in hazards if not hazard.is_certain),
         }
     origins = {origin.position: origin for origin in diagram.operators}
     for kind, findings in kinds.items():

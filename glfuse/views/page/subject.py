@@ -18,7 +18,6 @@ from glfuse.ir.plan import Plan
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import require_runnable, stored_inputs
 from glfuse.runtime.executable import Executable
-from glfuse.tuning.timing import dispatch_seconds
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def timed(
             except GLError as error:
                 results[number] = replace(variant, untimed=str(error))
         rounds = [
-            {number: dispatch_seconds(*ready, 1) for number, ready in loaded.items()}
+            {n: executable.time_dispatches(inputs) for n, (executable, inputs) in loaded.items()}
             for _ in progress(range(runs), "timing")
         ]
     for number in loaded:

@@ -58,6 +58,7 @@ function operatorChips(card) {
 function cardFigures(number) {
   const { dispatch } = cards[number];
   const output = check?.outputs.find(({ card }) => card === number);
+  if (output?.error === null) return html("p", `Not run, since ${output.reason}.`);
   if (output) return tiles([[formatError(output.error), output.fails ? "error: wrong" : "error", output.fails && "bad"], [output.tolerance, "tolerance"]]);
   if (dispatch === undefined) return null;
   const [workload, workgroup] = plan.shapes[dispatch];

@@ -3,14 +3,14 @@
 function summaryPanel() {
   const findings = data.findings.filter((finding) => finding.kind === "finding");
   const operators = Object.values(data.operators).filter((operator) => operator.cards.length);
-  const worst = check?.outputs.reduce((a, b) => (Number(b.error) > Number(a.error) ? b : a));
+  const worst = check?.outputs.filter(({ error }) => error !== null).sort((a, b) => Number(b.error) - Number(a.error))[0];
   const pictures = worst && picturesOf(worst.card);
   return [
     verdict(findings),
     tiles([
       [whole(operators.length), operators.length === 1 ? "operator" : "operators"],
       [whole(dispatchCards.length), dispatchCards.length === 1 ? "dispatch" : "dispatches"],
-      plan.onCpu > 0 && [whole(plan.onCpu), "on the CPU"],
+      plan.fails ? ["all", "on the CPU"] : plan.onCpu > 0 && [whole(plan.onCpu), "on the CPU"],
       [formatBytes(sum(plan.bytes)), "moved"],
       plan.ms && [formatTime(sum(plan.ms)), "on this machine"],
     ]),
@@ -20,6 +20,7 @@ function summaryPanel() {
     reasons.size > 0 && section("Why edges are not fused", html("div.list", data.reasons.map(reasonRow))),
     dispatchCards.length > 3 && section(plan.ms ? "Slowest dispatches" : "Most memory traffic", costliestTable()),
     check && section("The run", runFacts()),
+    data.notes.map((note) => html("p", `Note: ${note}.`)),
     html("p.faint.small", "Select a card for its GLSL, or an edge for why it was not fused."),
   ];
 }
@@ -36,7 +37,7 @@ function verdict(findings) {
   const unchecked = !check && `Nothing was run${data.unchecked && `: ${data.unchecked}`}`;
   if (!findings.length) {
     if (!check) return box("plain", "i", "Decisions only", unchecked);
-    return box("good", "✓", "No findings", "On these inputs, every output is within the tolerance.");
+    return box("good", "✓", "No findings", check.coverage);
   }
   const wrong = check?.outputs.filter((output) => output.fails).length;
   const consequences = [
@@ -51,12 +52,12 @@ function verdict(findings) {
 function outputsTable() {
   return table(
     ["output", " fused error", " unfused", " tolerance", " "],
-    check.outputs.map(({ card, error, unfused, tolerance, fails }) => [
+    check.outputs.map(({ card, error, unfused, tolerance, status, reason }) => [
       cardButton(card),
-      formatError(error),
+      error === null ? "–" : formatError(error),
       unfused === null ? "–" : formatError(unfused),
       tolerance,
-      fails ? html("b.bad", "wrong") : html("span.good", "ok"),
+      html({ ok: "span.good", wrong: "b.bad" }[status] ?? "span", { title: reason ?? "" }, status),
     ]),
   );
 }

@@ -6,19 +6,19 @@ either small again or never stored.
 
 import math
 
-from glfuse.checking.half_precision import LARGEST_HALF
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor
 from glfuse.ir import ops
+from glfuse.ir.fault import Hazard
 from glfuse.ir.model import FileOperator
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.tensor import LARGEST_HALF, Tensor
 from glfuse.reference.compare import largest_magnitude
 
 _HEADROOM = 4  # for inputs that reach further than the samples
 _MOVERS = ops.Pool, ops.Resize, ops.Reshape, ops.Slice, ops.Tile, ops.DepthToSpace, ops.SpaceToDepth
 
 
-def rescale(editor: Editor) -> str | None:
+def rescale(editor: Editor, hazard: Hazard) -> str | None:
     first = editor.output
     if first.quantization:
         return None

@@ -1,0 +1,56 @@
+"""Records the real delegate's answers that the tests hold the emulation to.
+
+Run it as `python -m benchmarks.record`.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmarks.differential import ask_real_delegate, operator_cases
+from glfuse.base.files import replacing
+from glfuse.ir.layout import Array
+from glfuse.ir.options import PlanOptions
+from glfuse.reference.compare import TOLERANCES, error_of
+from tests.support import quirks, verdicts
+from tests.support.case import Case
+from tests.support.random_models import any_model
+
+
+def answer_to(quirk: quirks.Quirk) -> dict[str, object] | None:
+    answer = ask_real_delegate(quirk.case(), quirk.options)
+    outputs = [[float(str(value)) for value in x.ravel()] for x in answer.outputs]
+    return None if answer.error else {"dispatches": answer.dispatches, "outputs": outputs}
+
+
+def verdict(case: Case, device: str = "generic") -> str:
+    """What the real delegate does with a model, judged by a real CPU and not by glfuse."""
+    options = PlanOptions("delegate", device)
+    answer = ask_real_delegate(case, options)
+    if answer.error:
+        return "fails"
+
+    def is_returned(right: Array) -> bool:
+        """In any place, since the delegate may change the order of the outputs."""
+        alike = (x.reshape(right.shape) for x in answer.outputs if x.size == right.size)
+        return any(error_of(x, right) <= TOLERANCES["fp32"] for x in alike)
+
+    on_cpu = ask_real_delegate(case, options, backend="cpu").outputs or case.litert_outputs()
+    return "right" if all(map(is_returned, on_cpu)) else "wrong"
+
+
+def write(path: Path, entries: Mapping[str, object]) -> None:
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items())
+    with replacing(path) as file:
+        file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def main() -> None:
+    write(quirks.RECORD, {name: answer_to(quirk) for name, quirk in quirks.QUIRKS.items()})
+    write(verdicts.OPERATORS, {name: verdict(case) for name, case in operator_cases()})
+    seeds = verdicts.DEVICE_BY_SEED.items()
+    write(verdicts.RANDOM, {str(seed): verdict(any_model(seed), device) for seed, device in seeds})
+
+
+if __name__ == "__main__":
+    main()

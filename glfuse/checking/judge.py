@@ -1,0 +1,157 @@
+"""Runs a sample on the engine under test, and on the others that a verdict leans on."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from glfuse.base.errors import DelegateError
+from glfuse.base.progress import Progress
+from glfuse.checking.cross_check import cross_check
+from glfuse.checking.examination import delivered_by, examine
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.findings import Findings
+from glfuse.checking.half_precision import operators_to_keep
+from glfuse.checking.outcome import Outcome, outcome_of
+from glfuse.checking.report import KeepFp32
+from glfuse.engines.cpu import CpuEngine
+from glfuse.engines.engine import Engine, Session
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.importers import ModelFile
+from glfuse.importers.samples import Sample
+from glfuse.ir.model import AnyModel, Model, graph_of
+from glfuse.ir.tensor import Tensor, Values
+from glfuse.reference import evaluate
+from glfuse.reference.compare import TOLERANCES, Tolerance, tolerances_of
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a check does besides judging its engine."""
+
+    asks_litert: bool = False
+    searches_fp32: bool = False  # for the operators that fp16 does not suffice for
+    tries_fp16: bool = False
+
+
+BARE = Scope()
+FULL = Scope(asks_litert=True, searches_fp32=True)
+
+
+@dataclass(frozen=True)
+class Judged:
+    sample: Sample
+    session: Session
+    expectation: Expectation
+    results: Values
+    outcome: Outcome
+    keep_fp32: KeepFp32 | None
+    fp16_ok: bool | None
+    litert_error: float | None
+    notes: list[str]
+
+
+class Judge:
+    """One model on its engines. Each is loaded once, and serves any number of samples."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        file: ModelFile,
+        model: AnyModel,
+        tolerance: Tolerance,
+        scope: Scope,
+        sessions: ExitStack,
+        progress: Progress,
+    ) -> None:
+        self._file, self._model, self._engine = file, model, engine
+        self._tolerance, self._scope = tolerance, scope
+        self._sessions, self._progress = sessions, progress
+        self._loaded: dict[Engine, Session] = {}
+        self._cpu_refusal: str | None = None
+        self._tolerances(engine.options.precision)  # a bad one is reported before any work
+        if self._asks_litert:
+            self._session(CpuEngine())  # its process starts up meanwhile
+
+    @property
+    def _asks_litert(self) -> bool:
+        return self._scope.asks_litert and self._file.is_tflite and self._cpu_refusal is None
+
+    def _session(self, engine: Engine) -> Session:
+        if engine not in self._loaded:
+            session = engine.load(self._file, self._model, self._progress)
+            self._loaded[engine] = self._sessions.enter_context(session)
+        return self._loaded[engine]
+
+    def _tolerances(self, precision: str) -> dict[Tensor, float]:
+        outputs = graph_of(self._model).outputs
+        names = [tensor.name for tensor in outputs]
+        allowed = tolerances_of(names, self._tolerance, TOLERANCES[precision])
+        return dict(zip(outputs, allowed, strict=True))
+
+    def judge(self, sample: Sample, findings: Findings, searches_fp32: bool) -> Judged:
+        session, expectation = self._session(self._engine), self._expectation(sample)
+        seen = examine(session, expectation, delivered_by(session, expectation), findings)
+        unfused = self._run_unfused(expectation, seen.results, findings)
+        fp16_ok = self._try_fp16(expectation, seen.results, findings)
+        litert_error = self._ask_litert(expectation, findings)
+        spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
+        return Judged(
+            sample=sample,
+            session=session,
+            expectation=expectation,
+            results=seen.results,
+            outcome=outcome_of(session, expectation, seen, unfused),
+            keep_fp32=operators_to_keep(spoilt) if spoilt else None,
+            fp16_ok=fp16_ok,
+            litert_error=litert_error,
+            notes=[*session.notes, *filter(None, [self._cpu_refusal])],
+        )
+
+    def _expectation(self, sample: Sample) -> Expectation:
+        options = self._engine.options
+        values: Values
+        if isinstance(self._model, Model):
+            values = evaluate(self._model.graph, sample.arrays)
+        else:  # a graph written by hand has only its unfused run to go by
+            unfused = self._engine.at("fp32").unfused()
+            assert unfused
+            values = self._session(unfused).tensors(sample.arrays)
+        tolerances = self._tolerances(options.precision)
+        return Expectation(self._model, sample.arrays, values, tolerances, options.fp16)
+
+    def _run_unfused(self, expectation: Expectation, fused: Values, findings: Findings) -> Values:
+        """It is looked into only where it is wrong although the fused run is right."""
+        if (engine := self._engine.unfused()) is None:
+            return {}
+        session = self._session(engine)
+        delivered = delivered_by(session, expectation)
+        if set(expectation.failing(delivered)) - set(expectation.failing(fused)):
+            examine(session, expectation, delivered, own := Findings())
+            findings.adopt(own, "without fusion", striking=MISMATCH)
+        return delivered
+
+    def _try_fp16(self, single: Expectation, results: Values, findings: Findings) -> bool | None:
+        """Whether fp16 spoils nothing that fp32 gets right; None if that is not tried."""
+        is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
+        if not is_wanted or not self._session(self._engine).starts:
+            return None
+        tolerances = {t: max(given, TOLERANCES["fp16"]) for t, given in single.tolerances.items()}
+        expectation = replace(single, tolerances=tolerances, is_half=True)
+        session = self._session(self._engine.at("fp16"))
+        delivered = delivered_by(session, expectation)
+        if delivered and set(expectation.failing(delivered)) <= set(single.failing(results)):
+            return True
+        seen = examine(session, expectation, delivered, own := Findings())
+        findings.adopt(own, "in fp16")
+        spoilt = set(expectation.failing(seen.results)) - set(single.failing(results))
+        return session.starts and spoilt <= seen.excuses.keys()
+
+    def _ask_litert(self, expectation: Expectation, findings: Findings) -> float | None:
+        if not self._asks_litert:
+            return None
+        single = replace(expectation, tolerances=self._tolerances("fp32"), is_half=False)
+        cpu = CpuEngine()
+        try:
+            return cross_check(self._session(cpu), single, findings)
+        except DelegateError as refusal:
+            self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
+            return None

@@ -1,0 +1,98 @@
+"""An engine in a process of its own, since a model can crash or hang a real one.
+
+Each request and each answer is a set of named arrays.
+"""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection, Pipe
+from typing import IO
+
+import numpy as np
+
+from glfuse.base.errors import DelegateError
+from glfuse.ir.layout import Array
+
+Message = Mapping[str, Array]
+
+_REFUSAL = "refusal"
+
+
+class Child:
+    """The parent's side. A refusal, a crash and a hang are each a `DelegateError`."""
+
+    def __init__(self, module: str, seconds: float) -> None:
+        self._seconds = seconds
+        self._connection, theirs = Pipe()
+        log = self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+        # The child must find this very glfuse, however the parent came by it.
+        path = list(map(str, sys.path))
+        start = f"import sys; sys.path[:] = {path!r}; import {module} as m; m.main()"
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", start],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+            )
+        self.close = weakref.finalize(self, _end, self._process, self._connection, log)
+
+    def ask(self, request: Message) -> Message:
+        try:
+            _send(self._connection, request)
+            if not self._connection.poll(self._seconds):
+                self._process.kill()
+                raise DelegateError(f"it took over {self._seconds:g} s")
+            answer = _receive(self._connection)
+        except (EOFError, ConnectionError):
+            raise DelegateError(self._last_words()) from None
+        if _REFUSAL in answer:
+            raise DelegateError(str(answer[_REFUSAL]))
+        return answer
+
+    def log(self) -> str:
+        """All that it has printed."""
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def _last_words(self) -> str:
+        if (status := self._process.wait()) < 0:
+            return f"it crashed: {signal.strsignal(-status)}"
+        return self.log().strip().rpartition("\n")[2] or f"it ended with status {status}"
+
+
+def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[bytes]) -> None:
+    process.kill()
+    process.wait()
+    connection.close()
+    log.close()
+
+
+def serve(answer: Callable[[Message], Message]) -> None:
+    """The child's side. It ends when the parent does."""
+    connection = Connection(sys.stdin.fileno())
+    while True:
+        try:
+            request = _receive(connection)
+        except EOFError:
+            return
+        try:
+            _send(connection, answer(request))
+        except (RuntimeError, ValueError) as refusal:
+            _send(connection, {_REFUSAL: np.array(str(refusal).strip().partition("\n")[0])})
+
+
+def _send(connection: Connection, message: Message) -> None:
+    stream = io.BytesIO()
+    np.savez(stream, allow_pickle=False, **message)
+    connection.send_bytes(stream.getbuffer())
+
+
+def _receive(connection: Connection) -> Message:
+    return dict(np.load(io.BytesIO(connection.recv_bytes())))

@@ -1,0 +1,50 @@
+"""The child process of `cpu.py`. The first request also brings the model."""
+
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from glfuse.engines.child import Message, serve
+from glfuse.ir.layout import Array
+
+
+class _Runner:
+    def __init__(self) -> None:
+        self._core: Any = None
+
+    def _open(self, content: bytes, signature: str) -> None:
+        self._interpreter = Interpreter(
+            model_content=content,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            experimental_preserve_all_tensors=True,  # else some kernels overwrite their inputs
+        )
+        core = self._core = self._interpreter._interpreter  # the public methods stop at subgraph 0
+        self._subgraph = core.GetSubgraphIndexFromSignature(signature) if signature else 0
+        reads = core.InputIndices(self._subgraph) if self._subgraph else core.InputIndices()
+        self._inputs = reads.tolist()
+
+    def __call__(self, request: Message) -> Message:
+        if "model" in request:
+            self._open(request["model"].tobytes(), str(request["signature"]))
+        core, subgraph = self._core, self._subgraph
+        arrays = {index: request[f"arg{n}"] for n, index in enumerate(self._inputs)}
+        for index, array in arrays.items():
+            core.ResizeInputTensor(index, np.array(array.shape, np.int32), False, subgraph)
+        core.AllocateTensors(subgraph)
+        for index, array in arrays.items():
+            if array.size:
+                core.SetTensor(index, array, subgraph)
+        core.Invoke(subgraph)
+        return {str(index): self._read(index) for index in request["wanted"].tolist()}
+
+    def _read(self, index: int) -> Array:
+        """The interpreter refuses to hand out an empty tensor."""
+        shape = self._core.TensorSize(index, self._subgraph)
+        if not shape.all():
+            return np.zeros(shape, self._core.TensorType(index, self._subgraph))
+        return np.asarray(self._core.GetTensor(index, self._subgraph))
+
+
+def main() -> None:
+    serve(_Runner())

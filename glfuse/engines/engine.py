@@ -1,0 +1,100 @@
+"""An engine is anything that runs a model. The rest of glfuse knows them only through this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from glfuse.base.progress import Progress, silent
+from glfuse.importers import ModelFile
+from glfuse.ir.fault import Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel
+from glfuse.ir.options import PlanOptions
+from glfuse.ir.plan import Plan
+from glfuse.ir.tensor import Values
+
+if TYPE_CHECKING:
+    from glfuse.engines.inspector import Inspector
+
+
+@dataclass(frozen=True)
+class Profile:
+    dispatch_seconds: list[float]  # the median of each, when the host waits for every one
+    activation_bytes: int
+    peak_live_bytes: int  # of the largest set of tensors alive at once
+
+
+class Session(ABC):
+    """One model on one engine. An engine must supply `run`; the rest is what it may offer."""
+
+    renderer = ""  # what does the arithmetic
+    hazards: Sequence[Hazard] = ()
+    on_cpu: Collection[Origin] = ()
+    runs_whole = True  # false if `run` would refuse
+    plan: Plan | None = None
+    inspector: "Inspector | None" = None
+
+    @property
+    def starts(self) -> bool:
+        return not any(hazard.is_fatal for hazard in self.hazards)
+
+    def start(self) -> None:  # noqa: B027
+        """Do now what the first run would have to do first."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """Takes and returns arrays in the file's own types. A refusal is a `DelegateError`."""
+
+    def tensors(self, inputs: Sequence[Array]) -> Values:
+        """The values of those tensors inside the model that the engine hands out."""
+        return {}
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> Profile | None:
+        return None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What it has done otherwise than a user would assume."""
+        return ()
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    options: PlanOptions
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """As the `engine` of a report."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """In a sentence."""
+
+    @property
+    def is_on_phones(self) -> bool:
+        """Whether applications run it, and so get fp16 unless they ask otherwise."""
+        return False
+
+    @abstractmethod
+    def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
+        """`model` is the file's, imported for the shapes that it will be run with."""
+
+    def unfused(self) -> "Engine | None":
+        """The same kernels without fusion, where there is such a thing."""
+        return None
+
+    def at(self, precision: str) -> Self:
+        return replace(self, options=replace(self.options, precision=precision))

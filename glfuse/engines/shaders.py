@@ -1,0 +1,99 @@
+"""The engines that run glfuse's own shaders: the emulated delegate, `none` and `tuned`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glfuse.base.progress import Progress, silent
+from glfuse.engines.engine import Engine, Profile, Session
+from glfuse.engines.inspector import Inspector
+from glfuse.importers import ModelFile
+from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel
+from glfuse.ir.options import PlanOptions
+from glfuse.ir.plan import Plan
+from glfuse.ir.tensor import Values
+from glfuse.runtime.context import Context
+from glfuse.runtime.edges import require_runnable, returned_outputs, stored_inputs
+from glfuse.runtime.executable import Executable
+from glfuse.runtime.memory import peak_bytes
+from glfuse.runtime.opening import open_context
+
+_TITLES = {
+    "delegate": "the emulated GL delegate",
+    "none": "glfuse without fusion",
+    "tuned": "glfuse's own compiler",
+}
+
+
+@dataclass(frozen=True)
+class ShaderEngine(Engine):
+    backend: str | None = None
+
+    @property
+    def name(self) -> str:
+        return "gl" if self.is_on_phones else self.options.fusion
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.options.fusion]
+
+    @property
+    def is_on_phones(self) -> bool:
+        return self.options.fusion == "delegate"
+
+    def unfused(self) -> Engine:
+        return replace(self, options=PlanOptions("none", precision=self.options.precision))
+
+    def load(
+        self, file: ModelFile, model: AnyModel, progress: Progress = silent
+    ) -> "ShaderSession":
+        return ShaderSession(open_context(self.backend), model, self.options, progress)
+
+
+class ShaderSession(Session):
+    plan: Plan
+
+    def __init__(
+        self, context: Context, model: AnyModel, options: PlanOptions, progress: Progress
+    ) -> None:
+        self._context, self._progress = context, progress
+        self._executable: Executable | None = None
+        self.inspector: Inspector = Inspector(context, model, options, progress)
+        self.plan = self.inspector.plan
+        self.renderer = context.renderer.name
+        self.hazards = self.plan.trace.hazards
+        self.on_cpu = self.plan.on_cpu
+        self.runs_whole = not any(hazard.is_certain for hazard in self.hazards)
+
+    def start(self) -> None:
+        self._started()
+
+    def _started(self) -> Executable:
+        if self._executable is None:
+            require_runnable(self.plan)
+            self._executable = Executable(self._context, self.plan, progress=self._progress)
+        return self._executable
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return returned_outputs(self.plan, self._started().run(stored_inputs(self.plan, inputs)))
+
+    def tensors(self, inputs: Sequence[Array]) -> Values:
+        given = {t: t.to_values(x) for t, x in zip(self.plan.inputs, inputs, strict=True)}
+        stepper = self.inspector.stepper()
+        return given | {stepper.counterpart(t): x for t, x in stepper.run(given).items()}
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> Profile:
+        executable, stored = self._started(), stored_inputs(self.plan, inputs)
+        seconds = np.median([executable.time_dispatches(stored) for _ in range(runs)], axis=0)
+        return Profile(seconds.tolist(), executable.buffers.activation_bytes, peak_bytes(self.plan))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._executable.notes if self._executable else ()
+
+    def close(self) -> None:
+        self.inspector.close()
+        if self._executable:
+            self._executable.close()

@@ -1,0 +1,39 @@
+"""Errors of arithmetic, which no kernel and no decision is to blame for."""
+
+from glfuse.faults.rescaling import rescale
+from glfuse.ir.fault import Detection, Fault
+
+# To undo its rounding, a quantized tensor keeps its range and gets this many times its steps.
+FINER_STEPS = 4096
+
+FP16_OVERFLOW = Fault(
+    "fp16_overflow",
+    summary="a value passes 65504, the largest half float",
+    remedy="Disallow precision loss in the delegate, or scale the tensor down",
+    detection=Detection.FP16_RUN,
+    repair=rescale,
+)
+
+
+FP16_ROUNDING = Fault(
+    "fp16_rounding",
+    summary="the 11 bits of a half float do not suffice",
+    remedy="Keep the values near zero, or disallow precision loss in the delegate",
+    detection=Detection.FP16_RUN,
+)
+
+
+QUANTIZATION_ROUNDING = Fault(
+    "quantization_rounding",
+    summary="ties that round the other way add up (only a warning)",
+    remedy="Nothing is wrong with any one operator; test the model's accuracy",
+    detection=Detection.RUN,
+)
+
+
+UNDEFINED_NAN = Fault(
+    "undefined_nan",
+    summary="GPUs and CPUs make different things of a NaN (only a warning)",
+    remedy="Give the model inputs on which it computes no NaN",
+    detection=Detection.RUN,
+)

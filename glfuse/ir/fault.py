@@ -1,0 +1,80 @@
+"""A fault is a way in which an engine fails or errs; a hazard is a place where it could."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+from glfuse.ir.graph import Origin
+from glfuse.ir.tensor import Tensor
+
+# Takes an `editing.Editor` and the `Hazard`, and says what it did; None if it does not apply.
+Repair = Callable[[Any, "Hazard"], str | None]
+
+
+class Detection(IntEnum):
+    """The least work that shows a fault."""
+
+    PLAN = auto()
+    RUN = auto()
+    FP16_RUN = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    code: str
+    summary: str
+    remedy: str
+    detection: Detection = Detection.PLAN
+    repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
+
+    def repair_for(self, operator: str) -> Repair | None:
+        return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair
+
+
+class Effect(Enum):
+    WRONG_NUMBERS = auto()  # on some inputs
+    UNWRITTEN_OUTPUT = auto()  # every dispatch is right, but none writes all of an output
+    BROKEN_MEMORY = auto()  # in the real engine; the emulation stays within its buffers
+    LEFT_TO_CPU = auto()
+    NO_START = auto()  # the engine returns no numbers at all
+
+
+@dataclass(frozen=True)
+class Hazard:
+    fault: Fault
+    origin: Origin
+    tensor: Tensor
+    message: str
+    effect: Effect = Effect.WRONG_NUMBERS
+    switch: str | None = None  # of the decision that brings it about
+    sites: tuple[Origin, ...] = ()  # where a repair may go, if not just at `origin`
+    excess: int = 0  # over a limit, so that a repair that only lessens it counts as progress
+    spare_value: float = 0  # what lies in the spare lanes
+
+    @property
+    def code(self) -> str:
+        return self.fault.code
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.effect is Effect.NO_START
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether it shows whatever the inputs are."""
+        return self.effect in (Effect.NO_START, Effect.LEFT_TO_CPU)
+
+    @property
+    def is_predicted(self) -> bool:
+        """Whether the real engine does something here that is not re-enacted."""
+        return self.effect in (Effect.NO_START, Effect.BROKEN_MEMORY)
+
+    @property
+    def undoing_switch(self) -> str:
+        """With this switched off, a plan does not have the hazard."""
+        return self.switch or fault_switch(self.fault, self.origin)
+
+
+def fault_switch(fault: Fault, origin: Origin) -> str:
+    return f"{fault.code}:{origin.position}"

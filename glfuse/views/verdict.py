@@ -1,0 +1,61 @@
+"""The words that open and close a report, in every view of it."""
+
+from glfuse.base.text import counted
+from glfuse.checking.report import Report
+
+_MOST_INPUTS = 3
+
+
+def opening(report: Report) -> list[tuple[str, str]]:
+    split, total = report.partition, report.partition.on_gpu + report.partition.on_cpu
+    device = f", as on a {report.device} device" if report.fusion == "delegate" else ""
+    starts = "yes" if split.starts else "NO, so an application runs everything on the CPU"
+    on_gpu = f"{split.on_gpu:,} of {counted(total, 'operator')} on the GPU"
+    lines = [
+        ("engine", f"{report.engine}, {report.engine_title}, in {report.precision}{device}"),
+        ("starts", starts),
+        ("runs", f"{on_gpu}, {split.on_cpu:,} on the CPU"),
+    ]
+    if split.starts and report.dispatches:
+        dispatches = counted(report.dispatches, "dispatch")
+        is_whole = not split.on_cpu
+        became = f"{counted(report.operators, 'operator')} became {dispatches}"
+        lines.append(("fusion", became if is_whole else dispatches))
+    inputs, rest = report.inputs[:_MOST_INPUTS], report.inputs[_MOST_INPUTS:]
+    more = f"; and {len(rest):,} more" if rest else ""
+    return [*lines, ("renderer", report.renderer), ("inputs", "; ".join(inputs) + more)]
+
+
+def headline(report: Report) -> str:
+    others = len(report.warnings) - report.accepted
+    warnings = f", {counted(others, 'warning')}" if others else ""
+    if not report.ok:
+        return f"FAILED: {counted(len(report.findings), 'finding')}{warnings}"
+    if report.accepted:
+        return f"ACCEPTED: {counted(report.accepted, 'finding')} and no other{warnings}"
+    return f"OK: no findings{warnings}"
+
+
+def coverage(report: Report) -> str:
+    """What the verdict holds for, and what it says nothing of."""
+    split, rows = report.partition, report.outputs + report.handed_to_cpu
+    if not split.starts:
+        return f"No output was computed, since {report.engine_title} would not start."
+    if split.on_cpu and all(row.status == "not run" for row in rows):
+        return f"No output was computed, since {report.engine_title} takes too little of the model."
+    precision = {
+        None: report.precision,
+        True: "fp32 and fp16",
+        False: "fp32 (it FAILS in fp16, which Android's Java interface uses by default)",
+    }[report.fp16_ok]
+    gaps = ["other inputs"]
+    if split.on_cpu:
+        gaps.append(f"the {counted(split.on_cpu, 'operator')} on the CPU")
+    if unproven := sum(row.status in ("inconclusive", "differs") for row in rows):
+        gaps.append(f"{counted(unproven, 'result')} that these inputs cannot settle")
+    if report.litert_error is None:
+        gaps.append("agreement with LiteRT's interpreter")
+    gaps += "other engines", "a phone's own driver"
+    samples = counted(len(report.inputs), "sample")
+    covered = f"{report.engine_title} in {precision} on {samples}"
+    return f"This covers {covered}; not {', '.join(gaps[:-1])} or {gaps[-1]}."
