@@ -25,8 +25,8 @@ from glfuse.ir.plan import Plan
 from glfuse.reference.compare import TOLERANCES, error_of
 from tests.support.case import Case
 from tests.support.dispatches import dispatch_difference
-from tests.support.operator_cases import CASES
 from tests.support.random_models import any_model
+from tests.support.verdicts import operator_cases
 
 REAL_DELEGATE = [sys.executable, str(Path(__file__).parent / "real_delegate" / "run.py")]
 RENDERERS = {
@@ -113,15 +113,6 @@ def _in_file_order(outputs: list[Array], plan: Plan) -> list[Array]:
     read = {plan.counterparts.get(tensor) for node in imported for tensor in node.inputs}
     returned = dict(zip(sorted(plan.outputs, key=read.__contains__), outputs, strict=True))
     return [np.resize(returned[tensor], tensor.shape) for tensor in plan.outputs]
-
-
-def operator_cases() -> Iterator[tuple[str, Case]]:
-    """Those with float edges, since the runner takes no others."""
-    for name, build in CASES.items():
-        graph = (case := build()).model().graph
-        edges = *graph.inputs, *graph.outputs
-        if graph.inputs and len(graph) and all(t.dtype == np.float32 and t.size for t in edges):
-            yield name, case
 
 
 def random_cases(seeds: Iterable[int]) -> Iterator[tuple[str, Case]]:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks.differential import ask_real_delegate, operator_cases
+from benchmarks.differential import ask_real_delegate
 from glfuse.base.files import replacing
 from glfuse.ir.layout import Array
 from glfuse.ir.options import PlanOptions
@@ -47,7 +47,7 @@ def write(path: Path, entries: Mapping[str, object]) -> None:
 
 def main() -> None:
     write(quirks.RECORD, {name: answer_to(quirk) for name, quirk in quirks.QUIRKS.items()})
-    write(verdicts.OPERATORS, {name: verdict(case) for name, case in operator_cases()})
+    write(verdicts.OPERATORS, {name: verdict(case) for name, case in verdicts.operator_cases()})
     seeds = verdicts.DEVICE_BY_SEED.items()
     write(verdicts.RANDOM, {str(seed): verdict(any_model(seed), device) for seed, device in seeds})
 

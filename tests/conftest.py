@@ -3,13 +3,16 @@ import sys
 
 import pytest
 
+from glfuse.base.errors import GLError
 from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
 from glfuse.engines.shaders import ShaderEngine
+from glfuse.glsl import library
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.trace import Trace
+from glfuse.runtime import opening
 from glfuse.runtime.opening import open_context
 
 
@@ -52,6 +55,31 @@ def glfuse_cli(capsys, monkeypatch):
         return subprocess.CompletedProcess(words, leaving.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def no_opengl(monkeypatch):
+    def refuse():
+        raise GLError("there is no OpenGL here")
+
+    monkeypatch.setattr(opening, "_contexts", {})
+    monkeypatch.setattr(opening, "_open_egl", refuse)
+    monkeypatch.setattr(opening, "_open_glfw", refuse)
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Plants a bug in a section of a file in `shaders/`."""
+
+    def edit(name, old, new):
+        file, _, section = name.partition("#")
+        sections = library.sections(file)
+        assert old in sections[section]
+        monkeypatch.setitem(sections, section, sections[section].replace(old, new))
+        library._ENVIRONMENT.cache.clear()
+
+    yield edit
+    library._ENVIRONMENT.cache.clear()
 
 
 @pytest.fixture

@@ -30,10 +30,11 @@ class Outcome:
         return self.outputs + self.handed_to_cpu
 
     @property
-    def severity(self) -> tuple[bool, float]:
+    def severity(self) -> tuple[bool, int, float]:
         rows = [row for row in self.rows if row.status != "not run"]
         worst = max((row.fused / row.tolerance for row in rows), default=0)
-        return any(row.fails for row in rows), worst
+        telling = sum(row.status != "inconclusive" for row in rows)
+        return any(row.fails for row in rows), telling, worst
 
 
 def outcome_of(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from glfuse.testing.project import Project
 
 _PROJECT = pytest.StashKey["Project"]()
+_WARNING = "glfuse warning"
 _FOLDERS = pytest.StashKey[list[Path]]()
 
 
@@ -60,6 +61,10 @@ def pytest_terminal_summary(
     for pattern in _project(config).idle_patterns() if _PROJECT in config.stash else ():
         line = f"glfuse: the pattern {pattern!r} in [tool.glfuse.model] matches no file"
         terminalreporter.write_line(line, yellow=True)
+    for report in terminalreporter.stats.get("passed", ()):
+        for name, value in report.user_properties:
+            if name == _WARNING:
+                terminalreporter.write_line(f"glfuse: {report.nodeid}: {value}", yellow=True)
 
 
 def _project(config: pytest.Config) -> "Project":
@@ -73,14 +78,21 @@ def _project(config: pytest.Config) -> "Project":
     return config.stash[_PROJECT]
 
 
-def _guard(config: pytest.Config) -> Callable[..., "Report"]:
-    return partial(_project(config).guard, update=config.getoption("glfuse_update"))
+def _guard(item: pytest.Item, *arguments: Any, **keywords: Any) -> "Report":
+    """A pass that proves little says so, through a property that reaches xdist's controller."""
+    from glfuse.views.verdict import caveats
+
+    __tracebackhide__ = True
+    keywords.setdefault("update", item.config.getoption("glfuse_update"))
+    report = _project(item.config).guard(*arguments, **keywords)
+    item.user_properties += ((_WARNING, caveat) for caveat in caveats(report))
+    return report
 
 
 @pytest.fixture
-def glfuse_guard(pytestconfig: pytest.Config) -> Callable[..., "Report"]:
+def glfuse_guard(request: pytest.FixtureRequest) -> Callable[..., "Report"]:
     """Call it with a model: asserts that fusion keeps its numbers, and that its baseline holds."""
-    return _guard(pytestconfig)
+    return partial(_guard, request.node)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -105,7 +117,7 @@ class ModelTests(pytest.File):
 
 class ModelTest(pytest.Item):
     def runtest(self) -> None:
-        _guard(self.config)(self.path)
+        _guard(self, self.path)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CheckFailed | GlfuseError):

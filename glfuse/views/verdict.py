@@ -1,6 +1,6 @@
 """The words that open and close a report, in every view of it."""
 
-from glfuse.base.text import counted
+from glfuse.base.text import counted, elided, printable
 from glfuse.checking.report import Report
 
 _MOST_INPUTS = 3
@@ -59,3 +59,15 @@ def coverage(report: Report) -> str:
     samples = counted(len(report.inputs), "sample")
     covered = f"{report.engine_title} in {precision} on {samples}"
     return f"This covers {covered}; not {', '.join(gaps[:-1])} or {gaps[-1]}."
+
+
+def caveats(report: Report) -> list[str]:
+    """What a bare "passed" would hide."""
+    lines = [
+        f"{elided(row.name)!r}: {row.status} ({row.reason})"
+        for row in report.outputs
+        if row.status not in ("ok", "wrong")
+    ]
+    if report.fp16_ok is False:
+        lines.append("it fails in fp16")
+    return list(map(printable, lines))

@@ -40,7 +40,7 @@ def test_a_log_behind_a_link_to_standard_output_keeps_its_lines(tmp_path):
     (log := tmp_path / "log").write_bytes(b"before\n")
     (tmp_path / "out").symlink_to("/proc/self/fd/1")
     code = (
-        "import pathlib, glfuse.base.files as f; f.write_folder(pathlib.Path(), {'out': b'after'})"
+        "import pathlib as p, glfuse.base.files as f; f.write_folder(p.Path(), {'out': b'after'})"
     )
     with log.open("ab") as stream:
         subprocess.run([sys.executable, "-c", code], stdout=stream, cwd=tmp_path, check=True)

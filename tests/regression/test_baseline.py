@@ -56,6 +56,12 @@ def test_what_moved_is_said_with_how_much():
     assert "not the same" in changes(inputs="other")[0]
 
 
+def test_a_tiny_output_drifts_by_its_own_size():
+    old, new = (replace(SNAPSHOT, outputs=(np.float32([x]), np.int32([7]))) for x in (1e-9, 2e-9))
+    assert "moved by 1 of its range" in differences(old, new, None, "fp32")[0]
+    assert differences(old, replace(new, floors=(1e-3, 0)), None, "fp32") == []
+
+
 def test_an_interrupted_update_leaves_the_old_baseline_whole(tmp_path, monkeypatch):
     path, newer = tmp_path / "m.json", replace(SNAPSHOT, outputs=(np.float32([1]), np.int32([2])))
     baseline.store(path, SNAPSHOT)

@@ -73,6 +73,7 @@ def test_several_workers_accepted_findings_and_tolerances(project):
     assert "2 failed, 5 passed" in output
     assert "tiled_mean at operator 0" in output
     assert "not a .tflite model" in output
+    assert "dense_rank2.tflite::glfuse: 'softmax_4': not run" in output
     assert len(list((project / "glfuse-baselines").rglob("*.json"))) == 5
 
 

@@ -131,6 +131,19 @@ def test_an_arena_too_long_to_bind_is_run_dispatch_by_dispatch(context, planned,
     assert "the limit is 16,000" in note
 
 
+def test_every_command_says_that_relays_were_dropped(
+    context, glfuse_cli, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(context, "limits", replace(context.limits, texture_texels=2000))
+    (model := tmp_path / "m.tflite").write_bytes(blocks(1, 2))
+    with glfuse.compile(model) as program:
+        for _ in range(2):
+            program(X)
+    assert caplog.text.count("not in a relay") == 1
+    assert "not in a relay" in glfuse.check(model, "tuned").notes[0]
+    assert "not in a relay" in glfuse_cli("bench", model, "--fusion=tuned", "--runs=1").stdout
+
+
 def test_fuse_lists_the_relays_and_writes_their_shaders(glfuse_cli, tmp_path):
     (model := tmp_path / "m.tflite").write_bytes(blocks(1))
     answer = json.loads(glfuse_cli("fuse", model, "--fusion", "tuned", "--json").stdout)

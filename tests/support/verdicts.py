@@ -6,6 +6,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
+
+from tests.support.operator_cases import CASES
+
 _DATA = Path(__file__).parents[1] / "data"
 OPERATORS, RANDOM = _DATA / "operator_verdicts.json", _DATA / "random_verdicts.json"
 DEVICE_BY_SEED = {
@@ -15,3 +19,12 @@ DEVICE_BY_SEED = {
 
 def recorded(path):
     return json.loads(path.read_text())
+
+
+def operator_cases():
+    """Those with float edges, since the real delegate's runner takes no others."""
+    for name, build in CASES.items():
+        graph = (case := build()).model().graph
+        edges = *graph.inputs, *graph.outputs
+        if graph.inputs and len(graph) and all(t.dtype == np.float32 and t.size for t in edges):
+            yield name, case

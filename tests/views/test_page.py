@@ -10,6 +10,7 @@ import glfuse
 from glfuse.base.text import printable
 from glfuse.cli import cli
 from tests.support.builder import ModelBuilder, options
+from tests.support.reported import model_of
 
 expect.set_options(timeout=20_000)
 
@@ -207,17 +208,23 @@ def test_names_stay_text(visit, awkward_graph, awkward_names, tmp_path):
     expect(page.get_by_role("option").first).to_contain_text(awkward_names[2])
 
 
-def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, monkeypatch):
-    def refuse(backend=None):
-        raise glfuse.GLError("there is no OpenGL here")
-
-    monkeypatch.setattr("glfuse.runtime.opening.open_context", refuse)
+def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, no_opengl):
     page = visit(explain(faulty_model, tmp_path))
 
-    expect(page.locator(".verdict")).to_contain_text("Nothing was run: there is no OpenGL here")
+    expect(page.locator(".verdict")).to_contain_text("Nothing was run: no usable OpenGL")
+    expect(page.locator("#panel")).to_contain_text("planned for a typical hardware GPU")
     expect(page.locator("#panel .finding")).to_contain_text("hazard")
     expect(page.get_by_role("button", name="Error", exact=True)).to_be_disabled()
     assert "//FUSED" in page.evaluate(TOUR)
+
+
+def test_a_model_that_would_not_start_shows_no_figure_as_ok(visit, tmp_path):
+    page = visit(explain(model_of("wide_tree_17_buffers"), tmp_path))
+
+    expect(page.locator("#panel")).to_contain_text("not run")
+    assert page.locator("#panel .good").count() == 0
+    assert page.evaluate("[check.errors, check.pictures]") == [{}, {}]
+    assert "Not run, since the engine does not start" in page.evaluate(TOUR)
 
 
 def test_operators_on_the_cpu_are_drawn_too(visit, tmp_path):

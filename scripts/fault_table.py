@@ -1,0 +1,41 @@
+"""Writes the table at the head of docs/faults.md from the faults' records.
+
+Run it as `python -m scripts.fault_table`.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from glfuse.base.files import replacing
+from glfuse.faults import FAULTS
+from glfuse.ir.fault import Detection, Fault
+
+PAGE = Path(__file__).parents[1] / "docs" / "faults.md"
+
+_TABLE = re.compile(r"(?<=<!-- scripts.fault_table -->\n).*?(?=<!-- end -->)", re.DOTALL)
+_SEEN_BY = {
+    Detection.PLAN: "`fuse`",
+    Detection.RUN: "`check`",
+    Detection.FP16_RUN: "`check` in fp16",
+}
+
+
+def _row(fault: Fault) -> str:
+    repairs = "yes" if fault.repair else "no"
+    if isinstance(fault.repair, Mapping):
+        repairs = f"for {', '.join(sorted(fault.repair))}"
+    link = f"[`{fault.code}`](#{fault.code})"
+    return f"| {link} | {fault.summary} | {_SEEN_BY[fault.detection]} | {repairs} |\n"
+
+
+def page() -> str:
+    head = "| code | what happens | seen by | `fix` has a repair |\n|---|---|---|---|\n"
+    table = head + "".join(_row(FAULTS[code]) for code in sorted(FAULTS))
+    return _TABLE.sub(lambda _: table, PAGE.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    text = page()
+    with replacing(PAGE) as file:
+        file.write(text.encode())

@@ -1,0 +1,217 @@
+"""Bugs are planted in glfuse itself. None may pass, and none may be given another's name."""
+
+import numpy as np
+import pytest
+
+import glfuse
+from glfuse.importers.tflite import arithmetic, windows
+from glfuse.runtime import memory
+from glfuse.testing import assert_equivalent
+from tests.runtime.test_relays import X, blocks
+from tests.support.builder import ModelBuilder, options
+from tests.support.quirks import QUIRKS, sketched
+from tests.support.reported import arrays_of, model_of
+
+RNG = np.random.default_rng(0)
+
+
+def found(report):
+    return [(finding.code, finding.operator) for finding in report.findings]
+
+
+def chain(*names):
+    builder = ModelBuilder()
+    x = builder.input((1, 4, 4, 4))
+    for name in names:
+        x = builder.op(name, [x])
+    return builder.build(x)
+
+
+def after_quantized_layer(name):
+    builder = ModelBuilder()
+    grid = {"dtype": "int8", "quantization": (1 / 255, -128)}
+    a, b = (builder.op("QUANTIZE", [builder.input((1, 16, 16, 8))], **grid) for _ in range(2))
+    total = builder.op("ADD", [a, b], table=options("Add"), quantization=(2 / 255, -128))
+    return builder.build(builder.op(name, [builder.op("DEQUANTIZE", [total], dtype="float32")]))
+
+
+@pytest.fixture
+def neg_read_as_abs(monkeypatch):
+    monkeypatch.setitem(arithmetic._RENAMED, "NEG", "abs")
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "none", "tuned"])
+def test_a_misread_operator_fails_and_glfuse_doubts_itself(fusion, neg_read_as_abs):
+    report = glfuse.check(chain("SIN", "NEG", "TANH"), fusion)
+    assert found(report) == [("reference_mismatch", 1)]
+    assert "glfuse itself may be at fault" in report.findings[0].message
+
+
+def test_quantization_elsewhere_does_not_excuse_a_misread_operator(neg_read_as_abs):
+    assert found(glfuse.check(after_quantized_layer("NEG"))) == [("reference_mismatch", 4)]
+
+
+def test_a_misread_operator_on_constants_is_found(neg_read_as_abs):
+    case = sketched(lambda s: s.binary("ADD", s.input(), s.unary("NEG", s.constant((3,), 1, 2))))
+    assert found(glfuse.check(case.content, "tuned")) == [("reference_mismatch", 0)]
+
+
+def test_a_misreading_shows_on_any_sample_and_in_every_command(
+    neg_read_as_abs, glfuse_cli, tmp_path
+):
+    (model := tmp_path / "m.tflite").write_bytes(chain("SIN", "NEG", "TANH"))
+    (samples := tmp_path / "samples").mkdir()
+    for name, sign in (("a", -1), ("b", 1), ("c", -1)):
+        np.save(samples / name, sign * RNG.random((1, 4, 4, 4), np.float32))
+
+    done = glfuse_cli("check", model, "--inputs", samples)
+    assert (done.returncode, "is within" in done.stdout) == (1, False)
+    assert glfuse_cli("fix", model, "-o", tmp_path / "fixed").returncode == 1
+    assert "became 1" in glfuse_cli("reduce", model, "-o", tmp_path / "case").stdout
+
+
+def test_quantizing_on_the_fly_explains_a_difference_but_not_a_misread_weight(monkeypatch):
+    builder = ModelBuilder()
+    weights = builder.constant(RNG.integers(-127, 128, (8, 256)), "int8", quantization=(0.01, 0))
+    x = builder.input((1, 256))
+    table = options("FullyConnected")
+    content = builder.build(builder.op("FULLY_CONNECTED", [x, weights, None], (1, 8), table))
+    inputs = [RNG.normal(size=(1, 256)).astype(np.float32)]
+
+    report = glfuse.check(content, inputs=inputs)
+    assert (report.ok, report.litert_error > 0.003) == (True, True)
+    assert [warning.code for warning in report.warnings] == ["quantization_rounding"]
+
+    right = windows.weights_of
+    monkeypatch.setattr(windows, "weights_of", lambda *a, **k: right(*a, **k)[::-1])
+    assert found(glfuse.check(content, inputs=inputs)) == [("reference_mismatch", 0)]
+
+
+@pytest.fixture
+def broken_relays(context, plant):
+    if not context.driver.facts():
+        pytest.skip("only llvmpipe runs relays")
+    plant("llvmpipe/relay.glsl#main", "{{task.invocations - 1}}u", "{{task.invocations // 2}}u")
+
+
+def test_broken_relays_fail_the_check_and_the_guard(broken_relays):
+    report = glfuse.check(blocks(1, 2), "tuned", inputs=[X])
+    (finding,) = report.findings
+    assert (finding.code, finding.decision, report.outputs[0].fails) == ("mismatch", "relay", True)
+    assert glfuse.check(blocks(1, 2), "tuned", inputs=[X], switch_off=["relay"]).ok
+    with pytest.raises(AssertionError, match="only when its dispatches run as relays"):
+        assert_equivalent(blocks(1, 2), "tuned", inputs=[X])
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "none", "tuned"])
+def test_broken_reuse_of_memory_fails_the_check(fusion, monkeypatch):
+    right = memory.lifetimes
+
+    def too_short(plan):
+        return {tensor: (first, first) for tensor, (first, _) in right(plan).items()}
+
+    monkeypatch.setattr(memory, "lifetimes", too_short)
+    (finding,) = glfuse.check(blocks(1, 2), fusion, inputs=[X]).findings
+    assert "only when tensors share their memory" in finding.message
+
+
+def power(exponent):
+    return sketched(lambda s: s.binary("POW", s.input(), exponent)).content
+
+
+@pytest.mark.parametrize("low", [0.5, -2], ids=["positive", "negative"])
+def test_a_broken_pow_is_not_blamed_on_its_base(low, plant, quick_check):
+    inputs = [RNG.uniform(low, 2, (1, 2, 2, 3)).astype(np.float32)]
+    assert found(quick_check(power(3.0), inputs)) == [("pow_negative_base", 0)] * (low < 0)
+    plant("delegate/elementwise.glsl#pow", "{{b}})", "{{b}} + 1.0)")
+    assert found(quick_check(power(3.0), inputs)) == [("mismatch", 0)]
+
+
+def quirk(name):
+    return QUIRKS[name].case().content, QUIRKS[name].case().inputs
+
+
+def reported(name):
+    return model_of(name), arrays_of(name, "arg")
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "code", "bug"),
+    [
+        (
+            quirk,
+            "steep_slope",
+            "leaky_relu_slope",
+            ("delegate/elementwise.glsl#leaky_relu", "max(", "2.0 * max("),
+        ),
+        (quirk, "mul_by_a_row", "constant_broadcast", ("elementwise.glsl#mul", "*", "+")),
+        (
+            quirk,
+            "groups",
+            "groups_ignored",
+            ("delegate/weighted.glsl#pointwise", "vec4(0.0)", "vec4(1.0)"),
+        ),
+        (
+            quirk,
+            "matmul_transposed",
+            "matmul_transpose_ignored",
+            ("delegate/weighted.glsl#pointwise", "vec4(0.0)", "vec4(1.0)"),
+        ),
+        (
+            quirk,
+            "pad_value",
+            "pad_value_ignored",
+            ("remap.glsl", "= {{value}}", "= 2.0 * {{value}}"),
+        ),
+        (
+            quirk,
+            "level_landmarks",
+            "landmarks_rotation",
+            ("landmarks.glsl#to_matrix", "/ 2.0", "/ 3.0"),
+        ),
+        (
+            reported,
+            "mean_72x128",
+            "tiled_mean",
+            ("delegate/reductions.glsl#tiled_mean", "total /", "2.0 * total /"),
+        ),
+        (
+            reported,
+            "broadcast_sub_after_relu",
+            "broadcast_operand_rebound",
+            ("elementwise.glsl#subtract", "-", "+"),
+        ),
+        (
+            reported,
+            "div_three_channels_conv",
+            "spare_lanes",
+            ("delegate/weighted.glsl#convolution", "$bias[gid.z]$", "vec4(9.0)"),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bug_beside_a_known_fault_is_a_mismatch(source, name, code, bug, plant, quick_check):
+    assert {finding.code for finding in quick_check(*source(name)).findings} == {code}
+    plant(*bug)
+    assert {finding.code for finding in quick_check(*source(name)).findings} == {"mismatch"}
+
+
+def test_a_nan_in_the_inputs_does_not_excuse_a_bug(plant, quick_check):
+    x = RNG.random((1, 4, 4, 4), np.float32)
+    x.flat[5] = np.nan
+    plant("elementwise.glsl#sin", "sin(", "cos(")
+    assert found(quick_check(chain("RELU", "SIN"), [x])) == [("mismatch", 1)]
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "tuned"])
+def test_ties_do_not_excuse_a_bug_that_is_smaller_than_a_step(fusion, plant, quick_check):
+    plant("elementwise.glsl#neg", "-{{a}}", "-1.008 * {{a}}")
+    assert found(quick_check(after_quantized_layer("NEG"), None, fusion)) == [("mismatch", 4)]
+
+
+def test_an_error_that_does_no_harm_is_not_named_beside_one_that_does(plant, quick_check):
+    plant("elementwise.glsl#sin", "sin(", "1.0006 * sin(")
+    case = sketched(lambda s: s.binary("POW", s.pool(s.unary("SIN", s.input((1, 4, 4, 4)))), 3.0))
+    inputs = [-RNG.uniform(0.5, 1, (1, 4, 4, 4)).astype(np.float32)]
+    report = quick_check(case.content, inputs)
+    assert found(report) == [("pow_negative_base", 2)]

@@ -1,0 +1,189 @@
+"""What a report says, and that its rows, its findings and its last line agree."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+import glfuse
+from tests.support.builder import ModelBuilder, options
+from tests.support.quirks import sketched
+from tests.support.reported import arrays_of, data_of, model_of
+
+RNG = np.random.default_rng(0)
+SHAPE = (1, 4, 4, 4)
+
+
+def codes(findings):
+    return [finding.code for finding in findings]
+
+
+def statuses(report):
+    return [(row.status, row.reason) for row in report.outputs]
+
+
+@pytest.fixture
+def shown(glfuse_cli, tmp_path):
+    """The lines that `check` prints for a model's bytes and its inputs."""
+
+    def lines(content, inputs, *words):
+        (tmp_path / "model").write_bytes(content)
+        np.savez(tmp_path / "inputs.npz", *inputs)
+        done = glfuse_cli("check", tmp_path / "model", "--inputs", tmp_path / "inputs.npz", *words)
+        return done.stdout.splitlines()
+
+    return lines
+
+
+def with_a_tail_on_the_cpu(s):
+    """Five operators for the GPU, of which one unpacks a constant, and two for the CPU."""
+    half = s.builder.op("DEQUANTIZE", [s.builder.constant([1, 2, 3], "float16")], dtype="float32")
+    x = s.pool(s.unary("SIN", s.unary("NEG", s.binary("MUL", s.input(), half))))
+    other = s.builder.op("DEQUANTIZE", [s.builder.constant([1, 2, 3], "float16")], dtype="float32")
+    return s.builder.op("ATAN2", [x, other])
+
+
+def test_an_output_of_the_cpu_is_not_run_and_what_it_is_handed_is_judged(shown):
+    case = sketched(with_a_tail_on_the_cpu)
+    report = glfuse.check(case.content, inputs=case.inputs)
+
+    assert statuses(report) == [("not run", "the CPU computes it")]
+    assert math.isnan(report.outputs[0].fused)
+    assert [row.status for row in report.handed_to_cpu] == ["ok"]
+    answer = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert answer["partition"] == {"starts": True, "on_gpu": 5, "on_cpu": 2}
+    assert (answer["engine"], answer["outputs"][0]["fused"]) == ("gl", "nan")
+    lines = shown(case.content, case.inputs, "--accept=unsupported")
+    assert "5 of 7 operators on the GPU, 2 on the CPU" in lines[3]
+    assert lines[-1].startswith("ACCEPTED: 1 finding")
+    assert "the 2 operators on the CPU" in lines[-1]
+
+
+def test_a_model_that_would_not_start_has_no_figures(glfuse_cli, tmp_path):
+    model = model_of("wide_tree_17_buffers")
+    report = glfuse.check(model)
+    assert statuses(report) == [("not run", "the engine does not start")]
+    assert (vars(report.partition), report.tensors) == (
+        {"starts": False, "on_gpu": 0, "on_cpu": 15},
+        (),
+    )
+
+    done = glfuse_cli("check", model, "--accept=too_many_buffers", "--markdown", tmp_path / "md")
+    lines = done.stdout.splitlines()
+    assert [line.split()[:2] for line in lines[1:3]] == [["engine:", "gl,"], ["starts:", "NO,"]]
+    assert not any(line.endswith(" ok") or line.startswith("OK") for line in lines)
+    assert "No output was computed" in lines[-1]
+    assert "| not run |" in (tmp_path / "md").read_text()
+
+
+def test_what_follows_broken_memory_is_not_called_ok(quick_check):
+    builder = ModelBuilder()
+    operands = [builder.input((1, 8, 8, 4)), builder.constant([1, 2], "int32")]
+    table = options("Reducer", keepDims=True)
+    report = quick_check(builder.build(builder.op("MEAN", operands, (1, 1, 1, 4), table)))
+    assert [(f.code, f.predicted) for f in report.findings] == [("tiled_mean", True)]
+    assert report.outputs[0].status == "not run"
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-20])
+def test_a_tiny_output_is_judged_by_its_own_size(scale, quick_check):
+    name = "pad_then_average_pool"
+    report = quick_check(model_of(name), [x * np.float32(scale) for x in arrays_of(name, "arg")])
+    assert codes(report.findings) == ["pad_merged_into_pool"]
+    name = "residual_block"
+    assert quick_check(model_of(name), [x * np.float32(scale) for x in arrays_of(name, "arg")]).ok
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "tuned"])
+def test_the_noise_of_terms_that_cancel_is_no_error(fusion):
+    def nothing(s):
+        x = s.input(SHAPE)
+        return s.binary("SUB", s.unary("LOG", s.unary("EXP", x)), x)
+
+    report = glfuse.check(sketched(nothing).content, fusion, precision="fp32")
+    assert report.ok
+    assert report.outputs[0].fused > 0
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "tuned"])
+def test_one_nan_is_a_warning_and_its_row_does_not_say_wrong(fusion, shown):
+    case = sketched(lambda s: s.convolution(s.unary("RELU", s.input(SHAPE)), 2))
+    case.inputs[0].flat[5] = np.nan
+
+    report = glfuse.check(case.content, fusion, inputs=case.inputs)
+
+    assert (report.ok, statuses(report)) == (True, [("differs", "undefined_nan")])
+    lines = shown(case.content, case.inputs, "--fusion", fusion)
+    assert not any("WRONG" in line for line in lines)
+    assert "1 result that these inputs cannot settle" in lines[-1]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_ties_are_a_warning_and_their_row_does_not_say_wrong(precision, quick_check):
+    builder = ModelBuilder()
+    grid = {"dtype": "int8", "quantization": (1 / 15, -128)}
+    a, b = (builder.op("QUANTIZE", [builder.input((1, 16, 16, 8))], **grid) for _ in range(2))
+    total = builder.op("ADD", [a, b], table=options("Add"), quantization=(2 / 15, -128))
+    content = builder.build(builder.op("DEQUANTIZE", [total], dtype="float32"))
+    report = quick_check(content, precision=precision)
+    assert (report.ok, statuses(report)) == (True, [("differs", "quantization_rounding")])
+
+
+@pytest.mark.parametrize(
+    ("draw", "reason"),
+    [
+        (lambda s: s.unary("LOGISTIC", s.binary("ADD", s.input(), 30.0)), "saturated"),
+        (lambda s: s.unary("LOGISTIC", s.binary("SUB", s.input(), 30.0)), "saturated"),
+        (
+            lambda s: s.reshape(s.unary("TANH", s.binary("MUL", s.input(), 1e4)), (1, 12)),
+            "saturated",
+        ),
+        (lambda s: s.unary("RELU", s.binary("SUB", s.input(), 30.0)), "saturated"),
+        (lambda s: s.binary("ADD", s.binary("MUL", s.input(), 0.0), 2.0), "constant"),
+        (lambda s: s.unary("SQRT", s.binary("SUB", s.input(), 30.0)), "NaN"),
+        (lambda s: s.unary("NEG", s.input((1, 0, 3))), "empty"),
+    ],
+)
+def test_an_output_that_proves_nothing_gets_a_warning(draw, reason):
+    case = sketched(draw)
+    report = glfuse.check(
+        case.content, "tuned" if reason == "empty" else "delegate", inputs=case.inputs
+    )
+    assert (report.ok, statuses(report)) == (True, [("inconclusive", reason)])
+    assert codes(report.warnings) == ["inconclusive_output"]
+
+
+def test_one_telling_sample_is_enough(tmp_path):
+    content = sketched(lambda s: s.unary("RELU", s.input(SHAPE))).content
+    np.save(tmp_path / "dead", -RNG.random(SHAPE, np.float32))
+    assert codes(glfuse.check(content, inputs=tmp_path).warnings) == ["inconclusive_output"]
+    np.save(tmp_path / "live", RNG.random(SHAPE, np.float32))
+    report = glfuse.check(content, inputs=tmp_path)
+    assert (report.warnings, statuses(report)) == ((), [("ok", None)])
+
+
+def test_fp16_is_tried_unless_a_precision_is_given(glfuse_cli):
+    name = "fp16_sum_overflow"
+    report = glfuse.check(model_of(name), inputs=data_of(name))
+    assert (report.ok, report.precision, report.fp16_ok) == (True, "fp32", False)
+    assert codes(report.warnings) == ["fp16_overflow"]
+    done = glfuse_cli("check", model_of(name), "--inputs", data_of(name))
+    assert (done.returncode, "FAILS in fp16" in done.stdout.splitlines()[-1]) == (0, True)
+
+    asked = glfuse.check(model_of(name), inputs=data_of(name), precision="fp32")
+    assert (asked.warnings, asked.fp16_ok) == ((), None)
+    assert glfuse.check(model_of("residual_block")).fp16_ok
+
+
+def test_an_overflow_that_does_no_harm_is_not_blamed_for_rounding():
+    def draw(s):
+        large = s.pool(s.binary("MUL", s.input(SHAPE), 1e6))
+        offset = s.pool(s.binary("ADD", s.input(SHAPE), 1000.0))
+        return s.binary(
+            "ADD", s.unary("RELU6", s.pool(large)), s.binary("SUB", s.pool(offset), 1006.0)
+        )
+
+    inputs = list(RNG.uniform(0.5, 1, (2, *SHAPE)).astype(np.float32))
+    report = glfuse.check(sketched(draw).content, inputs=inputs, precision="fp16")
+    assert codes(report.findings) == ["fp16_rounding"]
