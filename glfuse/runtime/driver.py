@@ -30,6 +30,9 @@ class Driver:
 
     max_loop_iterations: float = math.inf
 
+    def prepare(self) -> None:
+        """Called once, when its context has opened."""
+
     def facts(self) -> dict[str, object]:
         """For `glfuse doctor`."""
         return {}

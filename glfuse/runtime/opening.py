@@ -36,8 +36,9 @@ def open_context(backend: str | None = None) -> Context:
         for name in BACKENDS[1:] if backend == "auto" else (backend,):
             try:
                 if name not in _contexts:
-                    with llvmpipe.preparing_threads():
+                    with llvmpipe.naming_new_threads():
                         _contexts[name] = _open_egl() if name == "egl" else _open_glfw()
+                    _contexts[name].driver.prepare()
                 return _contexts[name]
             except Exception as error:  # moderngl raises plain Exception
                 complaints.append(f"  {name}: {error}")

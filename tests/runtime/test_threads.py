@@ -8,6 +8,7 @@ import pytest
 from glfuse.runtime.llvmpipe.threads import ThreadPool, pool_of
 
 BALLOT = {"GL_ARB_shader_ballot"}
+CORES = sorted(os.sched_getaffinity(0))  # before any test has opened a context
 PLACES = """
 import json, os, pathlib
 from glfuse.runtime.opening import open_context
@@ -30,7 +31,7 @@ def test_the_pool_follows_the_renderer_and_its_settings(monkeypatch):
 
 @pytest.mark.parametrize("spread", ["1", "0"])
 def test_two_workers_share_no_core_and_the_caller_keeps_all(context, spread):
-    cores = sorted(os.sched_getaffinity(0))
+    cores = CORES
     if not context.driver.facts() or len(cores) < 2:
         pytest.skip("needs llvmpipe and two cores")
     settings = os.environ | {"LP_NUM_THREADS": "2", "GLFUSE_SPREAD_THREADS": spread}

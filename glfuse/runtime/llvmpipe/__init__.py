@@ -17,9 +17,9 @@ from glfuse.runtime.llvmpipe.relay_buffers import RelayBuffers, require_room
 from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 from glfuse.runtime.llvmpipe.second_context import record_together, second_context_for
 from glfuse.runtime.llvmpipe.targets import software_target
-from glfuse.runtime.llvmpipe.threads import ThreadPool, pool_of, preparing_threads, spread_workers
+from glfuse.runtime.llvmpipe.threads import ThreadPool, naming_new_threads, pool_of, spread_workers
 
-__all__ = ["preparing_threads", "recognise"]
+__all__ = ["naming_new_threads", "recognise"]
 
 _ALIKE_IN_COST = ("softpipe", "swiftshader")
 
@@ -37,6 +37,10 @@ class SoftwareDriver(Driver):
 
 class Llvmpipe(SoftwareDriver):
     max_loop_iterations = MAX_ITERATIONS
+
+    def prepare(self) -> None:
+        if self.pool:
+            spread_workers()
 
     def load_relays(
         self, context: Context, plan: Plan, buffers: Buffers, cleanup: ExitStack, progress: Progress
@@ -60,10 +64,7 @@ class Llvmpipe(SoftwareDriver):
 
 
 def recognise(renderer: str, extensions: Collection[str]) -> Driver | None:
-    """Also gives llvmpipe's threads their cores, so call it once, as the context opens."""
     if "llvmpipe" not in renderer:
         is_software = any(name in renderer.lower() for name in _ALIKE_IN_COST)
         return SoftwareDriver() if is_software else None
-    if pool := pool_of(renderer, extensions):
-        spread_workers()
-    return Llvmpipe(pool)
+    return Llvmpipe(pool_of(renderer, extensions))

@@ -36,7 +36,7 @@ def pool_of(renderer: str, extensions: Collection[str]) -> ThreadPool | None:
 
 
 @contextmanager
-def preparing_threads() -> Iterator[None]:
+def naming_new_threads() -> Iterator[None]:
     """Around the opening of a context, so that `workers` can find the threads that it starts.
 
     A thread inherits its parent's name, and of llvmpipe's only the compute threads keep it.
