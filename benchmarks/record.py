@@ -7,11 +7,13 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.differential import ask_real_delegate
 from glfuse.base.files import replacing
 from glfuse.ir.layout import Array
 from glfuse.ir.options import PlanOptions
-from glfuse.reference.compare import TOLERANCES, error_of
+from glfuse.reference.compare import TOLERANCES, largest_magnitude
 from tests.support import quirks, verdicts
 from tests.support.case import Case
 from tests.support.random_models import any_model
@@ -33,7 +35,8 @@ def verdict(case: Case, device: str = "generic") -> str:
     def is_returned(right: Array) -> bool:
         """In any place, since the delegate may change the order of the outputs."""
         alike = (x.reshape(right.shape) for x in answer.outputs if x.size == right.size)
-        return any(error_of(x, right) <= TOLERANCES["fp32"] for x in alike)
+        allowed = TOLERANCES["fp32"] * largest_magnitude(right)
+        return any(np.allclose(np.float64(x), right, 0, allowed, equal_nan=True) for x in alike)
 
     on_cpu = ask_real_delegate(case, options, backend="cpu").outputs or case.litert_outputs()
     return "right" if all(map(is_returned, on_cpu)) else "wrong"
