@@ -35,7 +35,11 @@ value_0 = {{a}} / {{b}};
 //: div:unsigned
 value_0 = choose_each(equal({{b}}, uvec4(0u)), uvec4(0xffffffffu), {{a}} / max({{b}}, 1u));
 //: elu
-value_0 = mix({{a}}, exp({{a}}) - 1.0, lessThan({{a}}, vec4(0.0)));
+{
+  // Near 0, exp(x) - 1 has lost most of its digits.
+  vec4 x = {{a}}, series = x + x * x * (0.5 + x / 6.0);
+  value_0 = mix(x, mix(exp(x) - 1.0, series, greaterThan(x, vec4(-0.02))), lessThan(x, vec4(0.0)));
+}
 //: equal
 value_0 = ivec4(equal({{a}}, {{b}}));
 //: exp

@@ -18,7 +18,7 @@ class ShaderError(InputError):
 
 
 class DelegateError(GlfuseError):
-    """The real delegate would not run this model, so neither does its emulation."""
+    """An engine refuses a model, or fails on it. So does an emulation where the real one would."""
 
     exit_status = 1
 
@@ -29,10 +29,14 @@ class RepairError(GlfuseError):
     exit_status = 1
 
 
-class GLError(GlfuseError):
-    """There is no OpenGL 4.3 here, or it cannot run this program."""
+class EngineUnavailable(GlfuseError):
+    """An engine cannot run on this machine. The message says what to do."""
 
     exit_status = 3
+
+
+class GLError(EngineUnavailable):
+    """There is no OpenGL 4.3 here, or it cannot run this program."""
 
 
 def require(condition: object, complaint: str) -> None:

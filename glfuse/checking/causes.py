@@ -83,7 +83,7 @@ def _mismatch(run: Run, shader: Shader, undone: set[str]) -> Hazard:
     """Names the kernel, or else the decision, that makes a dispatch wrong."""
     decisions = run.plan.trace.decisions
     # Whole passes go off here, since a later pass may take the chance that an earlier one leaves.
-    if kernel := _wrong_without(run, shader, undone | {d.pass_name for d in decisions}):
+    if kernel := _wrong_without(run, shader, undone | run.inspector.FUSION):
         message = f"the kernel of {kernel} is wrong by itself, with no fusion"
         return Hazard(MISMATCH, kernel.origins[0], kernel.output, message)
     origins = set(shader.origins)

@@ -13,7 +13,6 @@ from glfuse.checking.judge import FULL, Judge, Judged, Scope
 from glfuse.checking.outcome import Outcome
 from glfuse.checking.report import KeepFp32, Report
 from glfuse.engines.engine import Engine
-from glfuse.engines.partition import partition_of
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
@@ -23,6 +22,8 @@ from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.reference.compare import DRIFT, Tolerance
+
+_NO_REFERENCE = "a shader graph has no reference, so its unfused run in fp32 is taken as right"
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class _Summary:
             self.fp16_results.append(judged.fp16_ok)
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
-        if self.worst is None or outcome.severity > self.worst.outcome.severity:
+        if self.worst is None or judged.severity > self.worst.severity:
             self.worst = judged
 
     def finish(self) -> tuple[Judged, Recording]:
@@ -142,13 +143,13 @@ def _report(
     return Report(
         model=file.name,
         engine=engine.name,
-        engine_title=engine.title,
+        engine_title=session.title or engine.title,
         fusion=engine.options.fusion,
         precision=engine.options.precision,
         device=engine.options.device,
         renderer=session.renderer,
         inputs=tuple(sample.description for sample in samples),
-        partition=partition_of(expectation.model, session),
+        partition=session.partition,
         operators=len({origin for node in expectation.graph for origin in node.origins}),
         dispatches=len(session.plan.dispatches) if session.plan else 0,
         outputs=outcome.outputs,
@@ -160,5 +161,5 @@ def _report(
         keep_fp32=summary.keep_fp32,
         fp16_ok=all(summary.fp16_results) if summary.fp16_results else None,
         litert_error=max(summary.litert_errors, default=None),
-        notes=(*summary.notes, *nans),
+        notes=(*summary.notes, *nans, *([_NO_REFERENCE] if expectation.source else [])),
     )

@@ -8,16 +8,23 @@ import math
 
 import numpy as np
 
+from glfuse.base.errors import DelegateError
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
+from glfuse.checking.instability import unstable_results
+from glfuse.editing.dequantizing import dequantized
+from glfuse.editing.extraction import Extractor
+from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Session
-from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.faults.precision import FLOAT32_ROUNDING, QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
+from glfuse.importers import ModelFile, open_model
 from glfuse.ir import ops
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
@@ -28,7 +35,9 @@ _STEPS = 2  # by which an integer kernel may be off: some round twice
 _HYBRID_STEPS = 127  # from zero to the largest input, where LiteRT quantizes that on the fly
 
 
-def cross_check(cpu: Session, expectation: Expectation, findings: Findings) -> float:
+def cross_check(
+    file: ModelFile, cpu: Session, expectation: Expectation, findings: Findings
+) -> float:
     """The largest error of the outputs. One beyond the tolerance gets a finding or a warning."""
     outputs = zip(expectation.graph.outputs, cpu.run(expectation.inputs), strict=True)
     errors = {
@@ -38,39 +47,69 @@ def cross_check(cpu: Session, expectation: Expectation, findings: Findings) -> f
         for tensor, array in outputs
     }
     differing = {t: error for t, error in errors.items() if error > expectation.tolerances[t]}
-    if differing:
-        theirs = {**expectation.values, **cpu.tensors(expectation.inputs)}
-        for tensor, error in differing.items():
-            hazard = _explain(expectation, theirs, tensor, error)
-            findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
+    try:
+        inside = cpu.tensors(expectation.inputs) if differing else None
+    except DelegateError:
+        inside = None
+    for tensor, error in differing.items():
+        hazard = _explain(file, expectation, inside, tensor, error)
+        findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
     return max(errors.values())
 
 
-def _explain(expectation: Expectation, theirs: Values, output: Tensor, error: float) -> Hazard:
+def _explain(
+    file: ModelFile, expectation: Expectation, inside: Values | None, output: Tensor, error: float
+) -> Hazard:
     """Gives each operator LiteRT's own inputs, so that no difference is inherited."""
-    operators = _operators_behind(expectation, output)
+    graph, operators = expectation.graph, _operators_behind(expectation, output)
     gap = f"LiteRT's interpreter and glfuse's reference differ by {error:.2g} on {output.name!r}"
+    if inside is None:
+        return hazard_at(graph, output, REFERENCE_MISMATCH, f"{gap}; {_DOUBT}")
+    theirs = {**expectation.values, **inside}
     for operator in operators:
-        if complaint := _disagreement(operator, expectation, theirs):
+        complaint = _disagreement(operator, expectation, theirs)
+        if complaint and not _agrees_in_floats(file, expectation, operator):
             message = f"{gap}, and {complaint}; {_DOUBT}"
             return Hazard(REFERENCE_MISMATCH, operator.origin, operator.outputs[0], message)
     # Undo the suspected cause: take LiteRT's result wherever it could have acted.
     suspects = (
         (QUANTIZATION_ROUNDING, _is_quantized, "in how they round quantized tensors"),
-        (UNDEFINED_NAN, lambda o: _meets_nan(o, theirs), "in what they make of a NaN"),
+        (
+            UNDEFINED_NAN,
+            lambda o: _is_unbounded(o, expectation, theirs),
+            "in their NaNs and infinities",
+        ),
     )
     taken: dict[Tensor, Array] = {}
     for fault, acts_on, cause in suspects:
-        taken |= {
-            t: widened(theirs[t])
-            for operator in filter(acts_on, operators)
-            for t in operator.outputs
-        }
-        ours = evaluate(expectation.graph, expectation.inputs, adjust=taken.get)[output]
+        taken |= {t: widened(theirs[t]) for own in filter(acts_on, operators) for t in own.outputs}
+        ours = evaluate(graph, expectation.inputs, adjust=taken.get)[output]
         if taken and not expectation.fails(theirs[output], output, wanted=ours):
-            return hazard_at(expectation.graph, output, fault, f"{gap}, only {cause}")
-    message = f"{gap}, though no one operator differs much; {_DOUBT}, or float32 does not suffice"
-    return hazard_at(expectation.graph, output, REFERENCE_MISMATCH, message)
+            return hazard_at(graph, output, fault, f"{gap}, only {cause}")
+    if unstable_results(expectation, {output: theirs[output]}):
+        return hazard_at(graph, output, FLOAT32_ROUNDING, f"{gap}, only where it is unstable")
+    message = f"{gap}, though no one operator differs much; {_DOUBT}"
+    return hazard_at(graph, output, REFERENCE_MISMATCH, message)
+
+
+def _agrees_in_floats(file: ModelFile, expectation: Expectation, operator: FileOperator) -> bool:
+    """Some integer kernels are coarse. With no weights to misread, the float kernel can vouch."""
+    has_weights = any(tensor and tensor.scales is not None for tensor in operator.inputs)
+    if has_weights or not _is_quantized(operator):
+        return False
+    assert isinstance(expectation.model, Model)
+    cut = Extractor(file, expectation.model).extract([operator])
+    alone = open_model(cut.content)
+    twin = open_model(dequantized(alone, alone.operators())[0])
+    model = twin.operators()
+    inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in cut.inputs]
+    ours = evaluate(model.graph, inputs)
+    try:
+        with CpuEngine().load(twin, model) as session:
+            pairs = zip(model.graph.outputs, session.run(inputs), strict=True)
+    except DelegateError:
+        return False
+    return all(x.shape == t.shape and error_of(x, ours[t]) <= TOLERANCES["fp32"] for t, x in pairs)
 
 
 def _operators_behind(expectation: Expectation, output: Tensor) -> list[FileOperator]:
@@ -96,20 +135,31 @@ def _disagreement(operator: FileOperator, expectation: Expectation, theirs: Valu
         actual, wanted = theirs[tensor], ours[tensor]
         if tensor.data is not None and actual.dtype.kind != wanted.dtype.kind:
             continue  # a constant that is still quantized there; its reader is compared
-        if _meets_nan(operator, theirs):
-            if wanted.dtype.kind != "f":
-                continue
-            actual = np.where(np.isnan(wanted), wanted, actual)
-        floor = expectation.floor(tensor) if tensor in expectation.values else 0
+        actual = np.where(_is_open(graph, theirs, tensor, wanted), wanted, actual)
+        floor = expectation.floor(tensor)
         error = error_of(actual, wanted, tensor, _STEPS, floor)
         if error > TOLERANCES["fp32"] + _hybrid_error(operator, theirs, wanted):
             return f"given the same inputs they differ by {error:.2g} on {operator.origin}"
     return None
 
 
-def _meets_nan(operator: FileOperator, theirs: Values) -> bool:
-    tensors = (t for t in (*operator.inputs, *operator.outputs) if t and t in theirs)
-    return any(theirs[t].dtype.kind == "f" and np.isnan(theirs[t]).any() for t in tensors)
+def _is_open(graph: Graph[Operator], theirs: Values, tensor: Tensor, result: Array) -> Array:
+    """The elements of a result that are not finite, or that depend on what a NaN is taken for."""
+    is_open = ~np.isfinite(result)
+    if any(np.isnan(theirs[operand]).any() for operand in graph.inputs):
+        for stand_in in (-np.inf, np.inf):
+            numbers = (np.where(np.isnan(theirs[t]), stand_in, theirs[t]) for t in graph.inputs)
+            inputs = [t.from_values(x) for t, x in zip(graph.inputs, numbers, strict=True)]
+            is_open |= evaluate(graph, inputs)[tensor] != result
+    return is_open
+
+
+def _is_unbounded(operator: FileOperator, expectation: Expectation, theirs: Values) -> bool:
+    """LiteRT clamps some infinities to the largest float, and has its own ways with a NaN."""
+    tensors = [t for t in (*operator.inputs, *operator.outputs) if t and t in expectation.values]
+    return not all(
+        np.isfinite(side[t]).all() for t in tensors for side in (expectation.values, theirs)
+    )
 
 
 def _is_quantized(operator: FileOperator) -> bool:
@@ -132,9 +182,11 @@ def _hybrid_weights(operator: FileOperator) -> Array | None:
 
 
 def _hybrid_error(operator: FileOperator, theirs: Values, result: Array) -> float:
-    """The most that it can cost to quantize the input, as a share of the result's range."""
+    """What it can cost to quantize the input, as a share of the result's range."""
     if (weights := _hybrid_weights(operator)) is None:
         return 0
     half_step = largest_magnitude(theirs[operator.parts[0].inputs[0]]) / _HYBRID_STEPS / 2
-    most = half_step * float(np.abs(weights).sum(1).max())
+    # Six deviations of independent roundings, and the case where all go the same way.
+    weight = 6 * np.linalg.norm(weights, axis=1) / math.sqrt(3) + np.abs(weights.sum(1))
+    most = half_step * float(weight.max())
     return most / scale if (scale := largest_magnitude(result)) else math.inf

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from glfuse.checking.causes import causes_of, harmless_causes_of, is_erring, is_undefined, lines_of
-from glfuse.checking.findings import Findings, hazard_at
+from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.instability import excuse_as_unstable
 from glfuse.checking.isolation import Isolated
 from glfuse.checking.run import Run
-from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.checking.ties import excuse_as_ties
+from glfuse.faults.precision import UNDEFINED_NAN
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.tensor import Tensor
-
-Excuses = dict[Tensor, Fault]  # for results that differ only for a reason that is no finding
 
 
 def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
@@ -55,6 +55,9 @@ class _Search:
     excused: Excuses = field(default_factory=dict)
 
     def excuses(self, suspects: list[Isolated], undefined: list[Isolated]) -> Excuses:
+        results = {tensor: self.run.completed[tensor] for tensor in self.unexplained}
+        self.excused |= excuse_as_unstable(self.run.expectation, results, self.findings)
+        self._strike_off(list(self.excused))
         self._blame_those_that_suffice(suspects)
         self.excused |= dict.fromkeys(self._cured_by(undefined), UNDEFINED_NAN)
         if self.unexplained and self.run.expectation.is_quantized:
@@ -107,14 +110,3 @@ class _Search:
 
     def _hazard_at(self, tensor: Tensor, fault: Fault, message: str) -> Hazard:
         return hazard_at(self.run.expectation.graph, tensor, fault, message)
-
-
-def excuse_as_ties(run: Run, tensors: Sequence[Tensor], findings: Findings) -> Excuses:
-    for tensor in tensors:
-        message = (
-            f"{tensor.name!r} is right with the rounding to steps taken out, so it differs only "
-            "where ties round the other way"
-        )
-        hazard = hazard_at(run.expectation.graph, tensor, QUANTIZATION_ROUNDING, message)
-        findings.add(hazard, strikes=False)
-    return dict.fromkeys(tensors, QUANTIZATION_ROUNDING)

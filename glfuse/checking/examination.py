@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from glfuse.checking import half_precision
-from glfuse.checking.diagnosis import Excuses, diagnose, weigh_hazards
+from glfuse.checking.diagnosis import diagnose, weigh_hazards
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Findings, hazard_at
+from glfuse.checking.findings import Excuses, Findings, hazard_at
 from glfuse.checking.half_precision import Precisions
 from glfuse.checking.run import Run
 from glfuse.engines.engine import Session

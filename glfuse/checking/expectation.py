@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
-from glfuse.reference.noise import rounding_noise
+from glfuse.reference.noise import deviations
+from glfuse.reference.pieces import pieces_of
 from glfuse.runtime.edges import resized
 
 NEGLIGIBLE = 1e-4  # an error that rounding alone stays far below
@@ -29,6 +31,7 @@ class Expectation:
     values: Values
     tolerances: Mapping[Tensor, float]  # of the model's outputs
     is_half: bool = False
+    source: object = None  # the session that gave the values, if there is no reference
     rounds: bool = True  # false once the rounding of quantized tensors is undone
 
     @property
@@ -54,11 +57,23 @@ class Expectation:
         """Of values for one of the model's tensors: against `wanted`, or else the right ones."""
         wanted = self.values[tensor] if wanted is None else wanted
         steps = steps if self.rounds else 0
-        error = error_of(actual, wanted, tensor, steps)
-        if error <= min(NEGLIGIBLE, self.least_tolerance):
-            return error
-        floor = self.floor(tensor)
-        return error_of(actual, wanted, tensor, steps, floor) if floor else error
+        parts = [(actual, wanted, tensor)]
+        if wanted.shape == tensor.shape and (pieces := self._pieces.get(tensor)):
+            parts += ((actual[mask], wanted[mask], piece) for piece, mask in pieces.items())
+        errors = []
+        for ours, right, own in parts:
+            error = error_of(ours, right, own, steps)
+            if error > min(NEGLIGIBLE, self.least_tolerance) and (floor := self.floor(own)):
+                error = error_of(ours, right, own, steps, floor)
+            errors.append(error)
+        return max(errors)
+
+    @cached_property
+    def _pieces(self) -> dict[Tensor, dict[Tensor, Array]]:
+        """Only in fp32: a half float or a step cannot be asked to serve a small piece as well."""
+        if self.is_half or any(node.output.quantization for node in self.graph):
+            return {}
+        return {tensor: pieces_of(self.graph, tensor) for tensor in self.graph.outputs}
 
     def fails(self, actual: Array, tensor: Tensor, wanted: Array | None = None) -> bool:
         tolerance = self.tolerances.get(tensor, self.least_tolerance)
@@ -69,16 +84,29 @@ class Expectation:
 
     def floor(self, tensor: Tensor, tolerance: float = TOLERANCES["fp32"]) -> float:
         """The least magnitude that a tensor's error is a share of, so that noise is no error."""
-        values = self.values[tensor]
-        if not isinstance(self.model, Model) or largest_magnitude(values) >= _HIGHEST_FLOOR:
+        values = self.values.get(tensor)
+        if values is None or not isinstance(self.model, Model):
             return 0
-        if self.is_half and why_inconclusive(self.graph, tensor, values):
+        if largest_magnitude(values) >= _HIGHEST_FLOOR:
+            return 0
+        if self.is_half and why_inconclusive(self.graph, tensor, self.values):
             return _HIGHEST_FLOOR  # a half float makes 0 of a probability of 1e-9, rightly
         return min(_NOISE_MARGIN * self._noise.get(tensor, 0) / tolerance, _HIGHEST_FLOOR)
 
+    def why_inconclusive(self, tensor: Tensor) -> str | None:
+        if why := why_inconclusive(self.graph, tensor, self.values):
+            return why
+        values = self.values[tensor]
+        if values.dtype.kind == "f" and not self.fails(np.zeros_like(values), tensor):
+            return "so small that zeros would pass"
+        return None
+
     @cached_property
     def _noise(self) -> dict[Tensor, float]:
-        return rounding_noise(self.graph, self.inputs, self.values, self.rounds)
+        noise = dict.fromkeys(self.values, 0.0)
+        for run in islice(deviations(self.graph, self.inputs, self.values, 1, self.rounds), 2):
+            noise = {tensor: max(noise[tensor], moves.max(initial=0)) for tensor, moves in run}
+        return noise
 
     def completed(self, values: Array, tensor: Tensor) -> Array:
         """The delegate stores one batch item; the others are taken as they should be."""

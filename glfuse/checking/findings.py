@@ -8,6 +8,8 @@ from glfuse.ir.fault import Fault, Hazard
 from glfuse.ir.graph import Graph, N, Origin
 from glfuse.ir.tensor import Tensor
 
+Excuses = dict[Tensor, Fault]  # for results that differ only for a reason that is no finding
+
 
 class _Entry(NamedTuple):
     hazard: Hazard

@@ -1,5 +1,6 @@
 """Where fp16 loses a result, and which operators would have to stay in fp32."""
 
+import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,19 +8,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from glfuse.base.minimize import minimize
-from glfuse.checking.diagnosis import Excuses, excuse_as_ties
-from glfuse.checking.findings import Findings
+from glfuse.checking.findings import Excuses, Findings
+from glfuse.checking.isolation import Isolated
 from glfuse.checking.report import KeepFp32
 from glfuse.checking.run import Run
+from glfuse.checking.ties import excuse_as_ties
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING
+from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Hazard
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
 from glfuse.ir.options import KEEP_FP32
 from glfuse.ir.tensor import LARGEST_HALF, Tensor
+from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
 
 _SEARCH_SECONDS = 15
+_HALF_ERROR = 1e-3  # of a value within the normal range of a half float
+_ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,17 @@ class Precisions:
             if tensor in sources and tensor in singles
         ]
 
+    def lossy(self) -> list[Isolated]:
+        """The dispatches behind a spoilt result that go beyond the tolerance all by themselves."""
+        tolerance = self.half.expectation.least_tolerance
+        behind = {shader for shader, *_ in self.stored()}
+        pairs = zip(self.half.isolated, self.single.isolated, strict=True)
+        return [
+            half
+            for half, single in pairs
+            if half.shader in behind and half.residual > tolerance >= single.residual
+        ]
+
     def overflows(self) -> list[tuple[Shader, Tensor, Array]]:
         return [
             (shader, tensor, single)
@@ -67,45 +85,100 @@ def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, E
     """Returns the runs in which fp16 is to blame, if it is, and what is put down to ties."""
     spoilt, excuses = runs.errors(), {}
     if spoilt and runs.half.expectation.is_quantized:
-        runs = Precisions(runs.half.unrounded(), runs.single.unrounded())
+        rounded, runs = runs, Precisions(runs.half.unrounded(), runs.single.unrounded())
         still_spoilt = runs.errors()
-        excuses = excuse_as_ties(runs.half, [t for t in spoilt if t not in still_spoilt], findings)
-        spoilt = still_spoilt
+        cured = [tensor for tensor in spoilt if tensor not in still_spoilt]
+        excuses, spoilt = excuse_as_ties(rounded.half, cured, findings), still_spoilt
     if not spoilt:
         return None, excuses
-    in_range = _without_overflows(runs)
-    left = in_range.errors()
-    if any(left.get(tensor, 0) < error / 10 for tensor, error in spoilt.items()):
-        findings.add(_first_overflow(runs), strikes=True)
-    if left:
-        findings.add(_first_loss(in_range), strikes=True)
+    rest, lossy = runs, runs.lossy()
+    # Each suspect is kept in fp32, and is named if that takes nine tenths off an error.
+    for hazard, shaders in (_overflow(runs, lossy), _bug(runs, lossy)):
+        if hazard and (before := rest.errors()):
+            rest = _keeping_overflows(rest.keeping(shaders))
+            after = rest.errors()
+            if any(after.get(tensor, 0) < error / 10 for tensor, error in before.items()):
+                findings.add(hazard, strikes=True)
+    if rest.errors():
+        findings.add(_first_loss(rest), strikes=True)
     return runs, excuses
 
 
-def _without_overflows(runs: Precisions) -> Precisions:
-    """The dispatches that overflow, and those that read them, stay in fp32."""
+def _with_readers(runs: Precisions, shaders: Iterable[Shader]) -> list[Shader]:
+    graph = runs.half.plan.graph
+    readers = (graph[key] for s in shaders for t in s.outputs for key in graph.consumers(t))
+    return [*shaders, *readers]
+
+
+def _keeping_overflows(runs: Precisions) -> Precisions:
+    """An overflow that was clamped away may have hidden another."""
     kept: set[int] = set()
     while True:
-        graph = runs.half.plan.graph
-        shaders = [
-            near
-            for shader, tensor, _ in runs.overflows()
-            for near in (shader, *map(graph.__getitem__, graph.consumers(tensor)))
-        ]
+        shaders = _with_readers(runs, [shader for shader, *_ in runs.overflows()])
         if kept.issuperset(_positions(shaders)):
             return runs
         kept.update(_positions(shaders))
         runs = runs.keeping(shaders)
 
 
-def _first_overflow(runs: Precisions) -> Hazard:
-    shader, tensor, values = runs.overflows()[0]
-    largest = largest_magnitude(values)
-    cause = f"{tensor.name!r} reaches {largest:.3g}"
-    if largest <= LARGEST_HALF or tensor not in runs.half.plan.halves:
-        cause = f"a weight or a product in {shader} grows too large"
+def _overflow(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[Shader]]:
+    """It shows in a stored tensor; or it is squashed again, and shows only in the right values."""
+    stored = runs.overflows()
+    inner = [r.shader for r in lossy if _largest_within(runs, r.shader) > LARGEST_HALF]
+    shaders = [*(shader for shader, *_ in stored), *inner]
+    if not shaders:
+        return None, []
+    first = min(shaders, key=list(runs.half.plan.graph).index)
+    tensor, cause = first.output, f"a weight or a value within {first} grows too large"
+    for shader, own, values in stored:
+        largest = largest_magnitude(values)
+        if shader is first and own in runs.half.plan.halves and largest > LARGEST_HALF:
+            tensor, cause = own, f"{own.name!r} reaches {largest:.3g}"
     message = f"{cause}, and a half float ends at {LARGEST_HALF:g}"
-    return Hazard(FP16_OVERFLOW, shader.last_origin, tensor, message)
+    return Hazard(FP16_OVERFLOW, first.last_origin, tensor, message), _with_readers(runs, shaders)
+
+
+def _within(runs: Precisions, shader: Shader) -> dict[Tensor, Array]:
+    """The right values of all that a dispatch reads or computes, its constants included."""
+    expectation = runs.half.expectation
+    nodes = [node for node in expectation.graph if node.origins[0] in shader.origins]
+    tensors = [t for node in nodes for t in (*node.inputs, *node.outputs)]
+    values = {
+        t: expectation.values.get(t, t.data) for t in (*tensors, *shader.kernel.objects.values())
+    }
+    return {
+        t: array for t, array in values.items() if array is not None and array.dtype.kind == "f"
+    }
+
+
+def _largest_within(runs: Precisions, shader: Shader) -> float:
+    return max(map(largest_magnitude, _within(runs, shader).values()), default=0)
+
+
+def _bug(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[Shader]]:
+    """A dispatch that errs far more than rounding all its values to half floats would."""
+    expectation = runs.half.expectation
+    if not lossy or not isinstance(expectation.model, Model):
+        return None, []
+    result = lossy[0]
+    shader, within = result.shader, _within(runs, result.shader)
+    if any(error_of(_halved(values), values) > _HALF_ERROR for values in within.values()):
+        return None, []  # something leaves the range of a half float, above or below
+
+    def rounded(tensor: Tensor, values: Array) -> Array:
+        return _halved(values) if tensor in within else values
+
+    values = evaluate(expectation.graph, expectation.inputs, expectation.rounds, rounded)
+    explained = max(expectation.error(values[tensor], tensor) for tensor in result.results)
+    if not _ROUNDINGS * max(explained, _HALF_ERROR) < result.residual < math.inf:
+        return None, []
+    message = f"{shader} is wrong only in fp16, by more than rounding explains"
+    return Hazard(MISMATCH, shader.origins[0], shader.output, message), [shader]
+
+
+def _halved(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float16).astype(np.float64)
 
 
 def _first_loss(runs: Precisions) -> Hazard:

@@ -7,7 +7,7 @@ import numpy as np
 from glfuse.ir import ops
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference.compare import TOLERANCES, largest_magnitude
 
 _NEAR = TOLERANCES["fp32"]
@@ -19,41 +19,64 @@ _PASS_ON = (
 )
 
 
-def why_inconclusive(graph: Graph[Any], tensor: Tensor, values: Array) -> str | None:
+def why_inconclusive(graph: Graph[Any], tensor: Tensor, right: Values) -> str | None:
     """One word for what is the matter with the right values of a tensor."""
+    values = right[tensor]
     if not values.size:
         return "empty"
     numbers = values.astype(np.float64)
     if not np.isfinite(numbers).any():
         return "NaN" if np.isnan(numbers).any() else "infinite"
-    if any(_is_at_ends(numbers, ends) for ends in _bounds(graph, tensor)):
+    if _is_saturated(graph, tensor, right):
         return "saturated"
-    spread = _NEAR * largest_magnitude(numbers) if values.dtype.kind == "f" else 0
+    is_fixed = _is_flat(values) if values.size > 1 else _is_cut_off(graph, tensor, right)
+    return "constant" if is_fixed else None
+
+
+def _is_flat(values: Array) -> bool:
+    spread = _NEAR * largest_magnitude(values) if values.dtype.kind == "f" else 0
     with np.errstate(invalid="ignore"):
-        is_flat = values.size > 1 and np.ptp(numbers) <= spread
-    return "constant" if is_flat or tensor.data is not None else None
+        return bool(np.ptp(values.astype(np.float64)) <= spread)
 
 
-def _is_at_ends(values: Array, ends: tuple[float, float]) -> bool:
-    return bool(np.all((values <= ends[0]) | (values >= ends[1])))
+def _is_cut_off(graph: Graph[Any], tensor: Tensor, right: Values) -> bool:
+    """Whether every way to it from the inputs leads through a flat, saturated tensor."""
+    alive = set(graph.inputs)
+    for node in graph:
+        for result in node.outputs if alive.intersection(node.inputs) else ():
+            values = right[result]
+            if not (values.size > 1 and _is_flat(values) and _is_saturated(graph, result, right)):
+                alive.add(result)
+    return tensor not in alive
 
 
-def _bounds(graph: Graph[Any], tensor: Tensor) -> list[tuple[float, float]]:
-    """The ranges that a tensor was squeezed into, looking back through mere movements."""
-    bounds = []
+def _is_saturated(graph: Graph[Any], tensor: Tensor, right: Values) -> bool:
+    """Whether it lies at the ends of a range that it was squeezed into, before mere movements."""
+    values = right[tensor]
     while True:
-        if tensor.quantization:
-            bounds.append(tensor.real_range)
         key = graph.producer(tensor)
         op = None if key is None else getattr(graph[key], "op", None)
-        match op:
-            case ops.Softmax(logarithm=False):
-                # Over many classes every share is small, so "near 0" is relative to an even one.
-                return [*bounds, (_NEAR / tensor.layout.channels, 1 - _NEAR)]
-            case ops.Elementwise("clamp", ends):
-                return [*bounds, (ends["low"], ends["high"])]
-            case ops.Elementwise(function) if function in _RANGES:
-                return [*bounds, _RANGES[function]]
-        if key is None or not (isinstance(op, _PASS_ON) or op == ops.Elementwise("copy")):
-            return bounds
-        tensor = graph[key].inputs[0]
+        stored = tensor.real_range if tensor.quantization else None
+        for low, high in filter(None, [stored, _range(op, tensor)]):
+            if np.all((values <= low) | (values >= high)):
+                return True
+        if key is None:
+            return False
+        inputs = graph[key].inputs
+        if isinstance(op, ops.Concat):
+            return all(x.data is not None or _is_saturated(graph, x, right) for x in inputs)
+        if not (isinstance(op, _PASS_ON) or op == ops.Elementwise("copy")):
+            return False
+        tensor = inputs[0]
+
+
+def _range(op: object, result: Tensor) -> tuple[float, float] | None:
+    match op:
+        case ops.Softmax(logarithm=False):
+            # Over many classes every share is small, so "near 0" is relative to an even one.
+            return _NEAR / result.layout.channels, 1 - _NEAR
+        case ops.Elementwise("clamp", ends):
+            return ends["low"], ends["high"]
+        case ops.Elementwise(function):
+            return _RANGES.get(function)
+    return None

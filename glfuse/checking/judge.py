@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress
 from glfuse.checking.cross_check import cross_check
-from glfuse.checking.examination import delivered_by, examine
+from glfuse.checking.examination import Examination, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
@@ -47,6 +47,11 @@ class Judged:
     fp16_ok: bool | None
     litert_error: float | None
     notes: list[str]
+
+    @property
+    def severity(self) -> tuple[float, ...]:
+        """A report shows the worst sample, and one that does not even start is the worst."""
+        return not self.session.starts, *self.outcome.severity
 
 
 class Judge:
@@ -91,7 +96,7 @@ class Judge:
         session, expectation = self._session(self._engine), self._expectation(sample)
         seen = examine(session, expectation, delivered_by(session, expectation), findings)
         unfused = self._run_unfused(expectation, seen.results, findings)
-        fp16_ok = self._try_fp16(expectation, seen.results, findings)
+        fp16_ok = self._try_fp16(expectation, seen, findings)
         litert_error = self._ask_litert(expectation, findings)
         spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
         return Judged(
@@ -109,14 +114,16 @@ class Judge:
     def _expectation(self, sample: Sample) -> Expectation:
         options = self._engine.options
         values: Values
+        source = None
         if isinstance(self._model, Model):
             values = evaluate(self._model.graph, sample.arrays)
         else:  # a graph written by hand has only its unfused run to go by
             unfused = self._engine.at("fp32").unfused()
             assert unfused
-            values = self._session(unfused).tensors(sample.arrays)
+            source = self._session(unfused)
+            values = source.tensors(sample.arrays)
         tolerances = self._tolerances(options.precision)
-        return Expectation(self._model, sample.arrays, values, tolerances, options.fp16)
+        return Expectation(self._model, sample.arrays, values, tolerances, options.fp16, source)
 
     def _run_unfused(self, expectation: Expectation, fused: Values, findings: Findings) -> Values:
         """It is looked into only where it is wrong although the fused run is right."""
@@ -129,21 +136,24 @@ class Judge:
             findings.adopt(own, "without fusion", striking=MISMATCH)
         return delivered
 
-    def _try_fp16(self, single: Expectation, results: Values, findings: Findings) -> bool | None:
-        """Whether fp16 spoils nothing that fp32 gets right; None if that is not tried."""
+    def _try_fp16(
+        self, single: Expectation, in_fp32: Examination, findings: Findings
+    ) -> bool | None:
+        """Whether it passes in fp16; None if that is not tried."""
+        results = in_fp32.results
         is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
-        if not is_wanted or not self._session(self._engine).starts:
+        if not (is_wanted and results and self._session(self._engine).starts):
             return None
         tolerances = {t: max(given, TOLERANCES["fp16"]) for t, given in single.tolerances.items()}
         expectation = replace(single, tolerances=tolerances, is_half=True)
         session = self._session(self._engine.at("fp16"))
         delivered = delivered_by(session, expectation)
-        if delivered and set(expectation.failing(delivered)) <= set(single.failing(results)):
-            return True
+        failing = set(expectation.failing(delivered))
+        if delivered and failing <= set(single.failing(results)):
+            return failing <= in_fp32.excuses.keys()
         seen = examine(session, expectation, delivered, own := Findings())
         findings.adopt(own, "in fp16")
-        spoilt = set(expectation.failing(seen.results)) - set(single.failing(results))
-        return session.starts and spoilt <= seen.excuses.keys()
+        return session.starts and set(expectation.failing(seen.results)) <= seen.excuses.keys()
 
     def _ask_litert(self, expectation: Expectation, findings: Findings) -> float | None:
         if not self._asks_litert:
@@ -151,7 +161,7 @@ class Judge:
         single = replace(expectation, tolerances=self._tolerances("fp32"), is_half=False)
         cpu = CpuEngine()
         try:
-            return cross_check(self._session(cpu), single, findings)
+            return cross_check(self._file, self._session(cpu), single, findings)
         except DelegateError as refusal:
             self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
             return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from glfuse.checking.examination import Examination
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.inconclusive import why_inconclusive
 from glfuse.checking.report import OutputErrors, Status, TensorErrors
 from glfuse.checking.run import Run
 from glfuse.engines.engine import Session
@@ -78,14 +77,16 @@ def _status(
     if not session.starts:
         return "not run", "the engine does not start"
     if tensor not in seen.results:
-        return "not run", "the CPU computes it"
+        return "not run", "that part runs on the CPU"
     if expectation.fails(seen.results[tensor], tensor):
         excuse = seen.excuses.get(tensor)
         return ("differs", excuse.code) if excuse else ("wrong", None)
     if _follows_broken_memory(session, expectation, tensor):
         return "not run", "the real engine breaks memory on the way"
-    if why := why_inconclusive(expectation.graph, tensor, expectation.values[tensor]):
+    if why := expectation.why_inconclusive(tensor):
         return "inconclusive", why
+    if expectation.source is session:
+        return "inconclusive", "compared only with itself"
     return "ok", None
 
 

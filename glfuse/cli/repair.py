@@ -40,7 +40,7 @@ def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
     file = _open_tflite(request, model)
     require_other_file(output, file.path, request.inputs)
     samples = telling_samples(file, request.samples(file), are_random=request.inputs is None)
-    repair = fix_model(request.engine(), file, samples, progress_bar)
+    repair = fix_model(request.engine(), file, samples, progress_bar, request.precision is None)
     is_written = bool(repair.changes or not repair.unrepaired)
     if is_written:
         with replacing(output) as stream:
@@ -79,7 +79,8 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     whole = check_model(engine, file, request.samples(file), request.tolerance, progress_bar, scope)
     finding = next((f for f in whole.report.findings if code in (None, f.code)), None)
     if finding is None:
-        raise InputError(f"{model} shows no {code or 'finding'}, so there is nothing to reduce")
+        shows = f"{model} shows no {code or 'finding'} with --precision {whole.report.precision}"
+        raise InputError(f"{shows}, so there is nothing to reduce")
     reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
     for name in reduction.files:
         require_other_file(output / name, file.path, request.inputs)

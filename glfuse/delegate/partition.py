@@ -2,6 +2,7 @@
 claims and that can execute without a break, and the CPU keeps the rest.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from glfuse.delegate.support import UNPACKERS, reason_to_decline
@@ -26,7 +27,7 @@ class Partition:
 def partition(model: Model, trace: Trace) -> Partition:
     operators = [operator for operator in model.file_operators if not _is_folded(operator)]
     declined = _declined(operators, trace)
-    taken = _largest_run(operators, declined)
+    taken = largest_run(operators, declined)
     in_taken = set(taken)
     left = [operator for operator in operators if operator not in in_taken]
     if not left:
@@ -62,9 +63,7 @@ def _read_by(operators: list[FileOperator]) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(read) if tensor.data is None]
 
 
-def _largest_run(
-    operators: list[FileOperator], declined: dict[Origin, Refusal]
-) -> list[FileOperator]:
+def largest_run(operators: list[FileOperator], declined: Container[Origin]) -> list[FileOperator]:
     """Runs alternate between the two sides, and each operator joins the earliest one it can."""
     run_of: dict[Tensor | None, int] = {}
     claimed_runs: dict[int, list[FileOperator]] = {}

@@ -11,6 +11,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.importers.tflite.container import IDENTIFIER, text
 
+COPIES = {"SUB": 0, "ADD": 0, "MUL": 1, "DIV": 1}  # with the second operand that changes nothing
+
 _ALIGNMENT = 16  # of constants: the schema asks for it, and its generated writer leaves it out
 
 
@@ -23,11 +25,27 @@ def unpack(content: bytes) -> Any:
     return model
 
 
+def has_signatures(content: bytes) -> bool:
+    return bool(schema.Model.GetRootAs(content, 0).SignatureDefsLength())
+
+
 def subgraph_of(model: Any, signature: str | None) -> Any:
     indices = (
         s.subgraphIndex for s in model.signatureDefs or () if text(s.signatureKey) == signature
     )
     return model.subgraphs[next(indices, 0)]
+
+
+def make_copy(root: Any, graph: Any, operator: Any, name: str) -> None:
+    """Turn an operator into one of `COPIES`, which gives its first operand back."""
+    value = np.array([COPIES[name]], np.float32)
+    operator.inputs = [operator.inputs[0], len(graph.tensors)]
+    graph.tensors.append(schema.TensorT([1], 0, len(root.buffers), f"glfuse_{len(graph.tensors)}"))
+    root.buffers.append(schema.BufferT(value.view(np.uint8)))
+    operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{name.title()}Options")
+    operator.builtinOptions = getattr(schema, f"{name.title()}OptionsT")()
+    operator.opcodeIndex, code = len(root.operatorCodes), getattr(schema.BuiltinOperator, name)
+    root.operatorCodes.append(schema.OperatorCodeT(code, None, 1, code))
 
 
 class _AlignedBuilder(flatbuffers.Builder):  # type: ignore[misc]

@@ -27,8 +27,8 @@ _REFUSAL = "refusal"
 class Child:
     """The parent's side. A refusal, a crash and a hang are each a `DelegateError`."""
 
-    def __init__(self, module: str, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, module: str, seconds: float, environment: Mapping[str, str] = {}) -> None:
+        self._seconds, self._read = seconds, 0
         self._connection, theirs = Pipe()
         log = self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
         # The child must find this very glfuse, however the parent came by it.
@@ -40,6 +40,7 @@ class Child:
                 stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
+                env={**os.environ, **environment},
             )
         self.close = weakref.finalize(self, _end, self._process, self._connection, log)
 
@@ -48,6 +49,7 @@ class Child:
             _send(self._connection, request)
             if not self._connection.poll(self._seconds):
                 self._process.kill()
+                self._process.wait()
                 raise DelegateError(f"it took over {self._seconds:g} s")
             answer = _receive(self._connection)
         except (EOFError, ConnectionError):
@@ -56,15 +58,21 @@ class Child:
             raise DelegateError(str(answer[_REFUSAL]))
         return answer
 
-    def log(self) -> str:
-        """All that it has printed."""
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def read_log(self) -> str:
+        """What it has printed since the last call."""
         descriptor = self._log.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        new = os.pread(descriptor, os.fstat(descriptor).st_size - self._read, self._read)
+        self._read += len(new)
+        return new.decode(errors="replace")
 
     def _last_words(self) -> str:
         if (status := self._process.wait()) < 0:
             return f"it crashed: {signal.strsignal(-status)}"
-        return self.log().strip().rpartition("\n")[2] or f"it ended with status {status}"
+        return self.read_log().strip().rpartition("\n")[2] or f"it ended with status {status}"
 
 
 def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[bytes]) -> None:
@@ -85,7 +93,7 @@ def serve(answer: Callable[[Message], Message]) -> None:
         try:
             _send(connection, answer(request))
         except (RuntimeError, ValueError) as refusal:
-            _send(connection, {_REFUSAL: np.array(str(refusal).strip().partition("\n")[0])})
+            _send(connection, {_REFUSAL: np.array(" ".join(str(refusal).split()))})
 
 
 def _send(connection: Connection, message: Message) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glfuse.base.errors import require
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.child import Child, Message
-from glfuse.engines.engine import Engine, Session
+from glfuse.engines.engine import Engine, Session, require_tflite
+from glfuse.engines.partition import Partition
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
@@ -24,11 +24,10 @@ class CpuEngine(Engine):
 
     name = "cpu"
     title = "LiteRT's interpreter"
+    has_precisions = False
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
-        require(file.is_tflite, f"{self.title} runs only .tflite models")
-        assert isinstance(model, Model)
-        return _CpuSession(file, model)
+        return _CpuSession(file, require_tflite(self, model))
 
 
 class _CpuSession(Session):
@@ -36,12 +35,15 @@ class _CpuSession(Session):
 
     def __init__(self, file: ModelFile, model: Model) -> None:
         self._model = model
-        self.on_cpu = {operator.origin for operator in model.file_operators}
         self._child = Child("glfuse.engines.cpu_process", _SECONDS)
         self._opening = {
             "model": np.frombuffer(file.content, np.uint8),
             "signature": np.array(file.signature or ""),
         }
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(starts=True, on_gpu=0, on_cpu=len(self._model.file_operators))
 
     def _ask(self, inputs: Sequence[Array], indices: Sequence[int | None]) -> Message:
         opening, self._opening = self._opening, {}

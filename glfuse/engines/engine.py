@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress, silent
+from glfuse.engines.partition import Partition
 from glfuse.importers import ModelFile
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Values
@@ -29,16 +31,29 @@ class Profile:
 class Session(ABC):
     """One model on one engine. An engine must supply `run`; the rest is what it may offer."""
 
+    title = ""  # where the engine's own would mislead
     renderer = ""  # what does the arithmetic
-    hazards: Sequence[Hazard] = ()
-    on_cpu: Collection[Origin] = ()
     runs_whole = True  # false if `run` would refuse
     plan: Plan | None = None
     inspector: "Inspector | None" = None
 
     @property
+    def hazards(self) -> Sequence[Hazard]:
+        """What the engine itself says of the model."""
+        return ()
+
+    @property
+    def on_cpu(self) -> Collection[Origin]:
+        return ()
+
+    @property
+    def partition(self) -> Partition:
+        """Some engines know this only once they have been started."""
+        return Partition(starts=True, on_gpu=None, on_cpu=None)
+
+    @property
     def starts(self) -> bool:
-        return not any(hazard.is_fatal for hazard in self.hazards)
+        return self.partition.starts
 
     def start(self) -> None:  # noqa: B027
         """Do now what the first run would have to do first."""
@@ -73,6 +88,9 @@ class Session(ABC):
 class Engine(ABC):
     options: PlanOptions
 
+    runs_other_models: ClassVar[bool] = True  # such as cuts of the one under test
+    has_precisions: ClassVar[bool] = True  # if not, a precision only sets the tolerance
+
     @property
     @abstractmethod
     def name(self) -> str:
@@ -96,5 +114,18 @@ class Engine(ABC):
         """The same kernels without fusion, where there is such a thing."""
         return None
 
+    def predict(self, model: Model) -> list[Hazard]:
+        """Where faults that it may have could strike, for an engine that has no plan to ask."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """End any process that it keeps between sessions."""
+
     def at(self, precision: str) -> Self:
         return replace(self, options=replace(self.options, precision=precision))
+
+
+def require_tflite(engine: Engine, model: AnyModel) -> Model:
+    if not isinstance(model, Model) or not model.is_tflite:
+        raise InputError(f"{engine.title} runs only .tflite models")
+    return model

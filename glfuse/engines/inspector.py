@@ -5,13 +5,14 @@ from contextlib import closing
 from dataclasses import replace
 
 from glfuse.base.progress import Progress
-from glfuse.engines.modes import make_plan
+from glfuse.delegate.rewrites import landmarks
+from glfuse.engines.modes import SWITCHES, make_plan
 from glfuse.engines.stepper import Stepper
 from glfuse.ir.graph import Origin
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel
-from glfuse.ir.options import PlanOptions
+from glfuse.ir.options import KEEP_FP32, PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import returned_outputs, stored_inputs
@@ -20,6 +21,9 @@ from glfuse.runtime.executable import Executable
 
 class Inspector:
     """What would stop the engine is undone or left out in every run, so it hides nothing else."""
+
+    # Without these, each dispatch is one kernel. The landmark kernels need their pass.
+    FUSION = frozenset(SWITCHES) - {landmarks.PASS, KEEP_FP32}
 
     def __init__(
         self, context: Context, model: AnyModel, options: PlanOptions, progress: Progress

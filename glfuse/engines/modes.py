@@ -16,7 +16,7 @@ from glfuse.native.passes import MODES, native_passes, plan_native
 from glfuse.native.targets import Target, unfused_target
 
 _ALL_PASSES: tuple[Pass[Any], ...] = (*MODEL_PASSES, *MODES["tuned"])
-_SWITCHES = (
+SWITCHES = (
     *dict.fromkeys(name for step in _ALL_PASSES for name in step.switches),
     RELAY,
     KEEP_FP32,
@@ -51,7 +51,7 @@ def require_valid(options: PlanOptions) -> None:
     require_one_of("precision", options.precision, PRECISIONS)
     for switch in options.switched_off:
         name, colon, position = switch.partition(":")
-        require_one_of("a pass", name, _SWITCHES)
+        require_one_of("a pass", name, SWITCHES)
         is_well_formed = not colon or position.isdecimal()
         require(is_well_formed, f"a decision is named like {name}:12, not {switch!r}")
 

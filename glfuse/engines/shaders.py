@@ -1,16 +1,20 @@
 """The engines that run glfuse's own shaders: the emulated delegate, `none` and `tuned`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
 from glfuse.engines.inspector import Inspector
+from glfuse.engines.partition import Partition, partition_of
 from glfuse.importers import ModelFile
+from glfuse.ir.fault import Hazard
+from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Values
@@ -58,14 +62,27 @@ class ShaderSession(Session):
     def __init__(
         self, context: Context, model: AnyModel, options: PlanOptions, progress: Progress
     ) -> None:
-        self._context, self._progress = context, progress
+        self._context, self._model, self._progress = context, model, progress
         self._executable: Executable | None = None
         self.inspector: Inspector = Inspector(context, model, options, progress)
         self.plan = self.inspector.plan
         self.renderer = context.renderer.name
-        self.hazards = self.plan.trace.hazards
-        self.on_cpu = self.plan.on_cpu
+        if options.fusion == "delegate" and isinstance(model, Model) and not model.is_tflite:
+            self.title = "glfuse's own kernels with the delegate's fusion"
         self.runs_whole = not any(hazard.is_certain for hazard in self.hazards)
+
+    @property
+    def hazards(self) -> Sequence[Hazard]:
+        return self.plan.trace.hazards
+
+    @property
+    def on_cpu(self) -> Collection[Origin]:
+        return self.plan.on_cpu
+
+    @cached_property
+    def partition(self) -> Partition:
+        starts = not any(hazard.is_fatal for hazard in self.hazards)
+        return partition_of(self._model, self.on_cpu, starts)
 
     def start(self) -> None:
         self._started()

@@ -37,3 +37,11 @@ UNDEFINED_NAN = Fault(
     remedy="Give the model inputs on which it computes no NaN",
     detection=Detection.RUN,
 )
+
+
+FLOAT32_ROUNDING = Fault(
+    "float32_rounding",
+    summary="the model magnifies the last bits of float32 (only a warning)",
+    remedy="Expect any two engines to differ there; no operator is wrong",
+    detection=Detection.RUN,
+)

@@ -61,6 +61,12 @@ class ModelFile:
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from None
 
+    def operators(self, input_shapes: Sequence[Shape] | None = None) -> Model:
+        """The same, of a file that is known to be no shader graph."""
+        model = self.model(input_shapes)
+        assert isinstance(model, Model)
+        return model
+
 
 def examples() -> dict[str, Path]:
     files = sorted(bundled("graphs").iterdir())

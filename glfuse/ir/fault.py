@@ -27,6 +27,7 @@ class Fault:
     remedy: str
     detection: Detection = Detection.PLAN
     repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
+    engines: tuple[str, ...] = ("gl",)  # that are known to have it; none, if it is no engine's own
 
     def repair_for(self, operator: str) -> Repair | None:
         return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair
@@ -38,6 +39,7 @@ class Effect(Enum):
     BROKEN_MEMORY = auto()  # in the real engine; the emulation stays within its buffers
     LEFT_TO_CPU = auto()
     NO_START = auto()  # the engine returns no numbers at all
+    FAILED = auto()  # a real engine was seen to refuse, crash, hang or log an error
 
 
 @dataclass(frozen=True)

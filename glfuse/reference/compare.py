@@ -23,7 +23,7 @@ def largest_magnitude(values: Array) -> float:
 
 
 def error_of(
-    actual: Array, expected: Array, tensor: Tensor | None = None, steps: int = 1, floor: float = 0
+    actual: Array, expected: Array, tensor: Tensor | None = None, steps: float = 1, floor: float = 0
 ) -> float:
     """The largest difference, as a share of the largest expected magnitude, or of `floor`.
 

@@ -15,7 +15,7 @@ def widened(values: Array) -> Array:
 
 
 def as_held_by(values: Array, tensor: Tensor, op: Op, rounds: bool = True) -> Array:
-    """float32 keeps the extra precision, except after a strict function, which XLA rounds."""
+    """float32 keeps the extra precision but not the range. XLA rounds a strict function."""
     is_strict = isinstance(op, Elementwise) and op.strict
     if tensor.quantization:
         limits, scale = np.iinfo(tensor.dtype), tensor.quantization.scale
@@ -26,10 +26,17 @@ def as_held_by(values: Array, tensor: Tensor, op: Op, rounds: bool = True) -> Ar
         snapped: Array = np.clip(steps, limits.min - zero, limits.max - zero) * scale
         return snapped
     if tensor.dtype in (np.float32, np.float64) and not is_strict:
-        return values.astype(np.float64, copy=False)
+        return _overflowed(values.astype(np.float64, copy=False), tensor.dtype)
     if tensor.dtype.kind in "iu" and values.dtype.kind == "f":
         values = _saturated(values, tensor.dtype) if is_strict else values.astype(np.int64)
     return widened(values.astype(tensor.dtype))
+
+
+def _overflowed(values: Array, dtype: DType) -> Array:
+    largest = float(np.finfo(dtype).max)
+    if -largest <= values.min(initial=0) and values.max(initial=0) <= largest:
+        return values
+    return np.where(np.abs(values) > largest, np.copysign(np.inf, values), values)
 
 
 def _saturated(values: Array, dtype: DType) -> Array:

@@ -29,9 +29,7 @@ class Draft:
 
     @cached_property
     def model(self) -> Model:
-        model = self.file.model(self.samples[0].shapes)
-        assert isinstance(model, Model)
-        return model
+        return self.file.operators(self.samples[0].shapes)
 
     @cached_property
     def plan(self) -> Plan | None:

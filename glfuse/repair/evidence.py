@@ -7,7 +7,6 @@ import numpy as np
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample, random_sample
 from glfuse.ir.layout import Array
-from glfuse.ir.model import Model
 from glfuse.reference import evaluate
 from glfuse.reference.compare import largest_magnitude
 
@@ -21,8 +20,7 @@ def telling_samples(file: ModelFile, samples: Sequence[Sample], are_random: bool
     """
 
     def values(sample: Sample) -> list[Array]:
-        model = file.model(sample.shapes)
-        assert isinstance(model, Model)
+        model = file.operators(sample.shapes)
         return list(evaluate(model.graph, sample.arrays).values())
 
     def is_finite(sample: Sample) -> bool:

@@ -53,7 +53,11 @@ class _Candidate(NamedTuple):
 
 
 def fix_model(
-    engine: Engine, file: ModelFile, samples: Sequence[Sample], progress: Progress = silent
+    engine: Engine,
+    file: ModelFile,
+    samples: Sequence[Sample],
+    progress: Progress = silent,
+    tries_fp16: bool = False,
 ) -> Repair:
     operators = flatbuffer.subgraph_of(flatbuffer.unpack(file.content), file.signature).operators
     draft = original = Draft(engine.at("fp32"), file, samples, range(len(operators or ())))
@@ -64,10 +68,12 @@ def fix_model(
         if all(p.fault.detection is not Detection.FP16_RUN for p in improved.problems(depth)):
             draft, changes = improved, changes + made
     verified_on, cpu_error = _verified(original, draft)
-    report = check_model(engine, draft.file, samples, scope=Scope(asks_litert=True)).report
+    scope = Scope(asks_litert=True, tries_fp16=tries_fp16)
+    report = check_model(engine, draft.file, samples, scope=scope).report
 
     def in_users_file(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        return tuple(replace(found, operator=draft.positions[found.operator]) for found in findings)
+        positions = draft.positions or [0]
+        return tuple(replace(found, operator=positions[found.operator]) for found in findings)
 
     return Repair(
         content=draft.file.content,

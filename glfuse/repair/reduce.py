@@ -48,15 +48,14 @@ def reduce_model(
     tolerance: Tolerance = None,
     progress: Progress = silent,
 ) -> Reduction:
-    model = file.model(whole.sample.shapes)
-    assert isinstance(model, Model)
+    model = file.operators(whole.sample.shapes)
     extractor, values = Extractor(file, model), evaluate(model.graph, whole.sample.arrays)
     known = {finding.code for finding in whole.report.findings}
     scope = Scope(asks_litert=finding.code == REFERENCE_MISMATCH.code)
 
     def attempt(kept: Sequence[FileOperator]) -> tuple[bytes, Checked] | None:
         """The piece and its check, if it shows the finding and nothing that the cut caused."""
-        content, inputs = extractor.extract(set(kept))
+        content, inputs, _, _ = extractor.extract(kept)
         sample = Sample("inputs.npz", [tensor.from_values(values[tensor]) for tensor in inputs])
         try:
             checked = check_model(engine, open_model(content), [sample], tolerance, scope=scope)
@@ -77,8 +76,13 @@ def _neighbourhoods(model: Model, position: int) -> list[list[FileOperator]]:
     """The operators within ever more steps of one, and at last all of them."""
     operators = [operator for operator in model.file_operators if operator.parts]
     links: nx.Graph[object] = nx.Graph()
-    for operator in operators:
-        tensors = (t for t in (*operator.inputs, *operator.outputs) if t and t.data is None)
+    written = {tensor for operator in model.file_operators for tensor in operator.outputs}
+    for operator in model.file_operators:
+        tensors = (
+            t
+            for t in (*operator.inputs, *operator.outputs)
+            if t and (t.data is None or t in written)
+        )
         links.add_edges_from((operator.origin.position, tensor) for tensor in tensors)
     steps = nx.single_source_shortest_path_length(links, position)
     radii = (0, 2, 4, 8, 16, 64)  # a step to an operator passes a tensor

@@ -49,7 +49,7 @@ class Guarded:
     def assert_equivalent(self) -> None:
         __tracebackhide__ = True
         if not self.report.ok:
-            heading = f"{self.file.name} does not compute on the GPU what it does on the CPU:"
+            heading = f"{self.file.name} fails glfuse's check:"
             raise self._failure(heading, explanation(self.report))
 
     def assert_as_before(self, path: Path, drift: Tolerance, update: bool) -> None:

@@ -38,7 +38,7 @@ def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
         (heading, *comparisons, "tolerance", ""),
         (
             (
-                row.name,
+                elided(row.name),
                 *map(_error, (row.fused_against_unfused, row.fused, row.unfused)),
                 f"{row.tolerance:g}",
                 "WRONG" if row.fails else row.status,

@@ -7,14 +7,17 @@ _MOST_INPUTS = 3
 
 
 def opening(report: Report) -> list[tuple[str, str]]:
-    split, total = report.partition, report.partition.on_gpu + report.partition.on_cpu
+    split = report.partition
     device = f", as on a {report.device} device" if report.fusion == "delegate" else ""
-    starts = "yes" if split.starts else "NO, so an application runs everything on the CPU"
-    on_gpu = f"{split.on_gpu:,} of {counted(total, 'operator')} on the GPU"
+    starts = "yes" if split.starts else "NO, so nothing runs on the GPU"
+    runs = "it does not say what runs on the GPU"
+    if split.on_gpu is not None and split.on_cpu is not None:
+        total = counted(split.on_gpu + split.on_cpu, "operator")
+        runs = f"{split.on_gpu:,} of {total} on the GPU, {split.on_cpu:,} on the CPU"
     lines = [
         ("engine", f"{report.engine}, {report.engine_title}, in {report.precision}{device}"),
         ("starts", starts),
-        ("runs", f"{on_gpu}, {split.on_cpu:,} on the CPU"),
+        ("runs", runs),
     ]
     if split.starts and report.dispatches:
         dispatches = counted(report.dispatches, "dispatch")
@@ -41,8 +44,8 @@ def coverage(report: Report) -> str:
     split, rows = report.partition, report.outputs + report.handed_to_cpu
     if not split.starts:
         return f"No output was computed, since {report.engine_title} would not start."
-    if split.on_cpu and all(row.status == "not run" for row in rows):
-        return f"No output was computed, since {report.engine_title} takes too little of the model."
+    if all(row.status == "not run" for row in rows):
+        return f"No output was judged, since {rows[0].reason}."
     precision = {
         None: report.precision,
         True: "fp32 and fp16",
@@ -51,6 +54,8 @@ def coverage(report: Report) -> str:
     gaps = ["other inputs"]
     if split.on_cpu:
         gaps.append(f"the {counted(split.on_cpu, 'operator')} on the CPU")
+    if unrun := sum(row.status == "not run" for row in report.outputs):
+        gaps.append(f"the {counted(unrun, 'output')} not run")
     if unproven := sum(row.status in ("inconclusive", "differs") for row in rows):
         gaps.append(f"{counted(unproven, 'result')} that these inputs cannot settle")
     if report.litert_error is None:
@@ -70,4 +75,4 @@ def caveats(report: Report) -> list[str]:
     ]
     if report.fp16_ok is False:
         lines.append("it fails in fp16")
-    return list(map(printable, lines))
+    return [printable(line) for line in (*lines, *report.notes)]

@@ -1,5 +1,7 @@
 // The functions that the delegate computes in its own way; the rest come from ../elementwise.glsl.
 
+//: elu
+value_0 = mix({{a}}, exp({{a}}) - 1.0, lessThan({{a}}, vec4(0.0)));
 //: floor_mod
 value_0 = {{a}} - floor({{a}} / {{b}}) * {{b}};
 //: gelu

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.engines import cpu
 from glfuse.importers.tflite import arithmetic, windows
 from glfuse.runtime import memory
 from glfuse.testing import assert_equivalent
@@ -215,3 +216,68 @@ def test_an_error_that_does_no_harm_is_not_named_beside_one_that_does(plant, qui
     inputs = [-RNG.uniform(0.5, 1, (1, 4, 4, 4)).astype(np.float32)]
     report = quick_check(case.content, inputs)
     assert found(report) == [("pow_negative_base", 2)]
+
+
+def test_a_deep_layers_quantized_weights_do_not_excuse_a_misreading(monkeypatch):
+    builder = ModelBuilder()
+    weights = builder.constant(RNG.integers(-127, 128, (8, 4096)), "int8", quantization=(0.01, 0))
+    operands = [builder.input((1, 4096)), weights, None]
+    content = builder.build(
+        builder.op("FULLY_CONNECTED", operands, (1, 8), options("FullyConnected"))
+    )
+    assert glfuse.check(content, "tuned").ok
+    right = windows.weights_of
+    monkeypatch.setattr(windows, "weights_of", lambda *a, **k: right(*a, **k) * 1.1)
+    assert found(glfuse.check(content, "tuned")) == [("reference_mismatch", 0)]
+
+
+def test_a_difference_from_litert_stands_even_if_it_cannot_be_placed(neg_read_as_abs, monkeypatch):
+    def crash(session, inputs):
+        raise glfuse.DelegateError("it crashed")
+
+    monkeypatch.setattr(cpu._CpuSession, "tensors", crash)
+    assert found(glfuse.check(chain("NEG", "TANH"))) == [("reference_mismatch", 1)]
+
+
+@pytest.mark.parametrize(
+    ("fusion", "section"),
+    [
+        ("delegate", "delegate/elementwise.glsl#quantize_and_dequantize"),
+        ("tuned", "elementwise.glsl#quantize"),
+    ],
+)
+def test_a_quantizer_that_rounds_down_is_not_excused_as_ties(fusion, section, plant, quick_check):
+    builder = ModelBuilder()
+    y = builder.input((1, 8, 8, 4), "int8", quantization=(1 / 64, 0))
+    nearly_one = builder.constant([127], "int8", quantization=(0.999 / 127, 0))
+    for _ in range(24):
+        y = builder.op("MUL", [y, nearly_one], table=options("Mul"), quantization=(1 / 64, 0))
+    content = builder.build(y)
+    assert quick_check(content, None, fusion).ok
+    plant(section, " + 0.5", "")
+    assert [code for code, _ in found(quick_check(content, None, fusion))] == ["mismatch"]
+
+
+def test_a_bug_in_a_half_float_kernel_is_not_put_down_to_rounding(plant, quick_check):
+    plant("delegate/elementwise.glsl#subtract:half", " - ", " + ")
+    assert found(quick_check(*quirk("half_subtract"), precision="fp16")) == [("mismatch", 0)]
+
+
+def test_one_nan_does_not_excuse_a_misread_comparison(monkeypatch):
+    builder = ModelBuilder()
+    operands = [builder.input((1, 64)), builder.constant([0.5])]
+    content = builder.build(builder.op("GREATER", operands, dtype="bool"))
+    x = RNG.random((1, 64), np.float32)
+    x[0, 3] = np.nan
+    monkeypatch.setitem(arithmetic._RENAMED, "GREATER", "less")
+    assert found(glfuse.check(content, "tuned", inputs=[x])) == [("reference_mismatch", 0)]
+
+
+def test_an_unstable_model_does_not_excuse_a_bug(plant, quick_check):
+    content = sketched(
+        lambda s: s.unary("FLOOR", s.binary("MUL", s.input((1, 4, 4, 4)), 10.0))
+    ).content
+    x = (np.arange(64, dtype=np.float32) / 20).reshape(1, 4, 4, 4)
+    assert quick_check(content, [x]).ok
+    plant("elementwise.glsl#floor", "floor(", "ceil(")
+    assert found(quick_check(content, [x])) == [("mismatch", 1)]

@@ -48,7 +48,7 @@ def test_an_output_of_the_cpu_is_not_run_and_what_it_is_handed_is_judged(shown):
     case = sketched(with_a_tail_on_the_cpu)
     report = glfuse.check(case.content, inputs=case.inputs)
 
-    assert statuses(report) == [("not run", "the CPU computes it")]
+    assert statuses(report) == [("not run", "that part runs on the CPU")]
     assert math.isnan(report.outputs[0].fused)
     assert [row.status for row in report.handed_to_cpu] == ["ok"]
     answer = json.loads(json.dumps(report.to_dict(), allow_nan=False))
@@ -187,3 +187,96 @@ def test_an_overflow_that_does_no_harm_is_not_blamed_for_rounding():
     inputs = list(RNG.uniform(0.5, 1, (2, *SHAPE)).astype(np.float32))
     report = glfuse.check(sketched(draw).content, inputs=inputs, precision="fp16")
     assert codes(report.findings) == ["fp16_rounding"]
+
+
+def test_an_overflow_that_is_squashed_within_its_shader_is_named(quick_check):
+    case = sketched(
+        lambda s: s.unary("RSQRT", s.binary("SQUARED_DIFFERENCE", s.input(), s.input((1, 1, 1, 3))))
+    )
+    inputs = [np.full((1, 2, 2, 3), 900, np.float32), np.float32([[[[300, 400, 500]]]])]
+    assert codes(quick_check(case.content, inputs, precision="fp16").findings) == ["fp16_overflow"]
+
+
+def test_an_output_that_zeros_would_match_is_inconclusive(quick_check):
+    def nearly_nothing(s):
+        x = s.input(SHAPE)
+        return s.binary("SUB", s.binary("ADD", x, s.binary("MUL", s.input(SHAPE), 1e-6)), x)
+
+    report = quick_check(sketched(nearly_nothing).content)
+    assert statuses(report) == [("inconclusive", "so small that zeros would pass")]
+
+
+def test_saturated_heads_that_are_joined_are_inconclusive(quick_check):
+    def heads(s):
+        return s.concat([s.unary("LOGISTIC", s.binary("ADD", s.input(), n)) for n in (30.0, -30.0)])
+
+    assert statuses(quick_check(sketched(heads).content)) == [("inconclusive", "saturated")]
+
+
+def test_one_shape_that_does_not_start_is_not_hidden_by_another(tmp_path):
+    builder = ModelBuilder()
+    x = builder.input((1, 2, 2, 3))
+    builder.graph.tensors[x.index].shapeSignature = [-1, 2, 2, 3]
+    for batch in (1, 2):
+        np.save(tmp_path / f"{batch}", RNG.random((batch, 2, 2, 3), np.float32))
+    assert not glfuse.check(builder.build(builder.op("NEG", [x])), inputs=tmp_path).partition.starts
+
+
+def test_a_shader_graph_is_not_passed_by_comparing_it_with_itself():
+    report = glfuse.check("max_relu_add", "none")
+    assert statuses(report) == [("inconclusive", "compared only with itself")]
+    assert statuses(glfuse.check("max_relu_add")) == [("ok", None)]
+
+
+def test_hlo_is_not_said_to_have_run_on_the_delegate():
+    assert "own kernels" in glfuse.check("topk_rewrite").engine_title
+
+
+def test_a_large_piece_of_an_output_does_not_hide_a_small_one(quick_check):
+    def head(s):
+        scores = s.pool(s.pad(s.input((1, 1, 2, 3)), rows=(1, 0)), "AVERAGE_POOL_2D")
+        return s.reshape(s.concat([s.binary("MUL", s.input(), 640.0), scores]), (1, 24))
+
+    assert codes(quick_check(sketched(head).content).findings) == ["pad_merged_into_pool"]
+
+
+def test_a_single_number_behind_a_dead_layer_is_inconclusive(quick_check):
+    def dead(s):
+        hidden = s.unary("RELU", s.binary("SUB", s.input((1, 1, 1, 4)), 9.0))
+        return s.unary("LOGISTIC", s.convolution(hidden, channels=1))
+
+    assert statuses(quick_check(sketched(dead).content)) == [("inconclusive", "constant")]
+
+
+@pytest.mark.parametrize("fusion", ["delegate", "tuned"])
+def test_the_last_bits_before_a_floor_are_no_finding(fusion):
+    case = sketched(lambda s: s.unary("FLOOR", s.binary("MUL", s.input(SHAPE), 10.0)))
+    tenths = (np.arange(64, dtype=np.float32) / 10).reshape(SHAPE)
+    report = glfuse.check(case.content, fusion, inputs=[tenths], precision="fp32")
+    assert (report.ok, statuses(report)) == (True, [("differs", "float32_rounding")])
+
+
+def test_an_infinity_that_litert_clamps_is_no_finding():
+    case = sketched(
+        lambda s: s.binary("MUL", s.unary("LOG", s.unary("RELU", s.input(SHAPE))), 10.0)
+    )
+    report = glfuse.check(case.content, "tuned", inputs=case.inputs)
+    assert (report.ok, codes(report.warnings)) == (True, ["undefined_nan"])
+
+
+def test_a_coarse_integer_kernel_of_litert_is_no_finding():
+    builder = ModelBuilder()
+    operands = [
+        builder.input((1, 33, 33, 2), "int8", quantization=(0.05, 0)),
+        builder.constant([257, 257], "int32"),
+    ]
+    table = options("ResizeBilinear", halfPixelCenters=True)
+    y = builder.op("RESIZE_BILINEAR", operands, (1, 257, 257, 2), table, quantization=(0.05, 0))
+    report = glfuse.check(builder.build(y), "tuned")
+    assert (report.ok, report.litert_error > 0.05) == (True, True)
+
+
+def test_tuned_keeps_the_digits_of_an_elu_near_zero(quick_check):
+    case = sketched(lambda s: s.unary("ELU", s.input(SHAPE)))
+    report = quick_check(case.content, [-1e-6 * np.abs(case.inputs[0])], "tuned")
+    assert report.outputs[0].fused < 1e-6

@@ -224,3 +224,15 @@ def test_an_operator_is_replaced_with_ones_that_the_delegate_gets_right(build, f
     file = open_model(content)
     case = Case(content, random_sample(file, [file.reader.inputs[0].shape], -2, 2, 0).arrays)
     assert_right_on_the_delegate(fix(content), case)
+
+
+def test_a_model_without_operators_is_copied(glfuse_cli, tmp_path):
+    builder = ModelBuilder()
+    (tmp_path / "model").write_bytes(builder.build(builder.constant([1.0, 2.0])))
+    assert glfuse_cli("fix", tmp_path / "model", "-o", tmp_path / "fixed").returncode == 0
+
+
+def test_a_failure_in_fp16_that_is_left_is_named(glfuse_cli, tmp_path):
+    name = "fp16_softmax_large_logits"
+    done = glfuse_cli("fix", model_of(name), "--inputs", data_of(name), "-o", tmp_path / "fixed")
+    assert (done.returncode, "warning left: fp16_rounding" in done.stdout) == (0, True)

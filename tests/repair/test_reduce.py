@@ -5,6 +5,7 @@ import pytest
 
 import glfuse
 from tests.support.builder import ModelBuilder, options
+from tests.support.quirks import QUIRKS
 from tests.support.reported import model_of
 
 
@@ -55,3 +56,8 @@ def test_a_model_without_a_finding_is_refused(glfuse_cli, tmp_path):
     done = glfuse_cli("reduce", model_of("diamond"), "-o", tmp_path / "case")
     assert (done.returncode, "nothing to reduce" in done.stderr) == (2, True)
     assert not (tmp_path / "case").exists()
+
+
+def test_a_finding_at_an_operator_on_constants_is_reduced(glfuse_cli, tmp_path):
+    (tmp_path / "model").write_bytes(QUIRKS["operator_on_constants"].case().content)
+    assert glfuse_cli("reduce", tmp_path / "model", "-o", tmp_path / "case").returncode == 0

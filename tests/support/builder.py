@@ -22,7 +22,7 @@ def options(name, **fields):
     table = getattr(schema, f"{name}OptionsT")()
     for field, value in fields.items():
         if not hasattr(table, field):
-            raise AttributeError(f"{name}PlanOptions has no {field}")
+            raise AttributeError(f"{name}Options has no {field}")
         setattr(table, field, value)
     return table
 

@@ -1,0 +1,1 @@
+"""What is known of ML Drift without running it."""

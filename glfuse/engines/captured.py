@@ -1,0 +1,39 @@
+"""Outputs that were recorded elsewhere, as an engine that can answer only once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from glfuse.base.errors import DelegateError, InputError
+from glfuse.base.files import read_bytes
+from glfuse.base.progress import Progress, silent
+from glfuse.engines.engine import Engine, Session, require_tflite
+from glfuse.engines.outputs import read_outputs
+from glfuse.importers import ModelFile
+from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel
+
+
+@dataclass(frozen=True)
+class CapturedEngine(Engine):
+    path: Path
+
+    name = "captured"
+    title = "the captured run"
+    runs_other_models = False
+    has_precisions = False
+
+    def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
+        try:
+            outputs = read_outputs(read_bytes(self.path), require_tflite(self, model))
+        except DelegateError as error:
+            raise InputError(f"{self.path}: {error}") from None
+        return _Recorded(outputs, self.path.name)
+
+
+class _Recorded(Session):
+    def __init__(self, outputs: list[Array], name: str) -> None:
+        self._outputs, self.renderer = outputs, name
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return self._outputs

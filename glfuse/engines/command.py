@@ -1,0 +1,113 @@
+"""Any program as an engine, such as a script that runs the model on a phone."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from glfuse.base.errors import DelegateError, EngineUnavailable, InputError
+from glfuse.base.files import read_bytes
+from glfuse.base.progress import Progress, silent
+from glfuse.editing.standalone import standalone
+from glfuse.engines.engine import Engine, Session, require_tflite
+from glfuse.engines.outputs import read_outputs
+from glfuse.engines.partition import Partition
+from glfuse.engines.predictions import any_known_hazards
+from glfuse.importers import ModelFile
+from glfuse.ir.fault import Hazard
+from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel, Model
+
+_FILES = {"{model}": "model.tflite", "{inputs}": "inputs.npz", "{outputs}": "outputs.npz"}
+_PLACEHOLDER = re.compile("|".join(map(re.escape, _FILES)))
+_MOST_WORDS = 600  # the last characters of what it printed
+
+
+@dataclass(frozen=True)
+class CommandEngine(Engine):
+    template: str
+    seconds: float
+
+    name = "command"
+    title = "the command"
+    has_precisions = False
+
+    def __post_init__(self) -> None:
+        if missing := [name for name in _FILES if name not in " ".join(self.words)]:
+            raise InputError(f"the engine's command lacks {' and '.join(missing)}")
+
+    @property
+    def words(self) -> list[str]:
+        try:
+            return shlex.split(self.template)
+        except ValueError as error:
+            raise InputError(f"the engine's command cannot be split: {error}") from None
+
+    def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
+        return _CommandSession(self, file, require_tflite(self, model))
+
+    def predict(self, model: Model) -> list[Hazard]:
+        return any_known_hazards(model)
+
+
+class _CommandSession(Session):
+    def __init__(self, engine: CommandEngine, file: ModelFile, model: Model) -> None:
+        self._engine, self._model = engine, model
+        self._content = standalone(file, model, keeps_signatures=True)
+        self._has_failed = False
+        self.renderer = Path(engine.words[0]).name
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(starts=not self._has_failed, on_gpu=None, on_cpu=None)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        with tempfile.TemporaryDirectory(prefix="glfuse-") as folder:
+            paths = {name: Path(folder, file) for name, file in _FILES.items()}
+            paths["{model}"].write_bytes(self._content)
+            arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
+            np.savez(paths["{inputs}"], allow_pickle=False, **arguments)
+            words = (_PLACEHOLDER.sub(lambda m: str(paths[m[0]]), w) for w in self._engine.words)
+            self._has_failed = True
+            printed = _execute(list(words), self._engine.seconds)
+            if not paths["{outputs}"].is_file():
+                raise DelegateError(f"it wrote no outputs{printed}")
+            outputs = read_outputs(read_bytes(paths["{outputs}"]), self._model)
+            self._has_failed = False
+            return outputs
+
+
+def _execute(words: list[str], seconds: float) -> str:
+    """Returns a clause that quotes its last words. If it is stopped, so is all that it started."""
+    with tempfile.TemporaryFile() as log:
+        try:
+            process = subprocess.Popen(
+                words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        except OSError as error:
+            raise EngineUnavailable(f"cannot run {words[0]}: {error.strerror}") from None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+        finally:
+            if (status := process.returncode) is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        log.seek(max(os.fstat(log.fileno()).st_size - _MOST_WORDS, 0))
+        text = " ".join(log.read().decode(errors="replace").split())
+    printed = f", and printed: {text}" if text else ""
+    if status is None:
+        raise DelegateError(f"it took over {seconds:g} s{printed}")
+    if status < 0:
+        raise DelegateError(f"it crashed ({signal.strsignal(-status)}){printed}")
+    if status:
+        raise DelegateError(f"it ended with status {status}{printed}")
+    return printed

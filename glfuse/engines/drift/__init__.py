@@ -1,0 +1,1 @@
+"""The real ML Drift, LiteRT's current GPU engine, on WebGPU and Vulkan."""

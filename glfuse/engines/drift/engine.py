@@ -1,0 +1,141 @@
+"""ML Drift, through LiteRT's public Python interface, in a process of its own."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+
+from glfuse.base.errors import DelegateError
+from glfuse.base.progress import Progress, silent
+from glfuse.delegate.partition import largest_run
+from glfuse.drift.hazards import drift_hazards
+from glfuse.editing.extraction import Extractor
+from glfuse.editing.standalone import standalone
+from glfuse.engines.drift.declined import declined_operators
+from glfuse.engines.drift.log import Split, splits_in
+from glfuse.engines.drift.worker import Handle, Worker
+from glfuse.engines.engine import Engine, Session, require_tflite
+from glfuse.engines.outputs import fitted_outputs
+from glfuse.engines.partition import Partition
+from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.importers import ModelFile
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel, FileOperator, Model
+
+
+@dataclass(frozen=True)
+class DriftEngine(Engine):
+    seconds: float
+    worker: Worker = field(default_factory=Worker, compare=False)
+
+    name = "drift"
+    title = "ML Drift"
+    is_on_phones = True
+
+    def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
+        return _DriftSession(self, file, require_tflite(self, model), progress)
+
+    def predict(self, model: Model) -> list[Hazard]:
+        return drift_hazards(model)
+
+    def close(self) -> None:
+        self.worker.close()
+
+
+class _DriftSession(Session):
+    def __init__(
+        self, engine: DriftEngine, file: ModelFile, model: Model, progress: Progress
+    ) -> None:
+        self._engine, self._file, self._model, self._progress = engine, file, model, progress
+        self._handle: Handle | None = None
+        self._refusal: DelegateError | None = None
+
+    @property
+    def renderer(self) -> str:  # type: ignore[override]
+        return f"LiteRT {version('ai-edge-litert')} on WebGPU, {self._engine.worker.adapter}"
+
+    def _load(self, content: bytes) -> Handle:
+        engine = self._engine
+        return engine.worker.load(content, not engine.options.fp16, engine.seconds)
+
+    def _started(self) -> Handle:
+        if self._refusal:
+            raise self._refusal
+        if self._handle is None or not self._handle.child.is_alive:
+            try:
+                for content in self._progress([standalone(self._file, self._model)], "starting"):
+                    self._handle = self._load(content)
+            except DelegateError as refusal:
+                self._refusal = refusal
+                raise
+        assert self._handle
+        return self._handle
+
+    def start(self) -> None:
+        self._started()
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        outputs = self._engine.worker.run(self._started(), inputs)
+        return fitted_outputs(self._model, {f"out{n}": array for n, array in enumerate(outputs)})
+
+    @cached_property
+    def _split(self) -> Split | None:
+        """None if it does not start."""
+        total = len(self._model.file_operators)
+        try:
+            splits = splits_in((self._handle or self._started()).log)
+        except DelegateError:
+            return None
+        own = (split for split in splits if split.on_gpu + split.on_cpu == total)
+        return next(own, Split(on_gpu=total, on_cpu=0, reasons=[]))
+
+    @property
+    def partition(self) -> Partition:
+        if self._split is None:
+            return Partition(starts=False, on_gpu=0, on_cpu=len(self._model.file_operators))
+        return Partition(starts=True, on_gpu=self._split.on_gpu, on_cpu=self._split.on_cpu)
+
+    @cached_property
+    def _declined(self) -> dict[Origin, str]:
+        if self._split is None or not self._split.on_cpu:
+            return {}
+        extractor = Extractor(self._file, self._model)
+
+        def reasons_alone(operator: FileOperator) -> list[tuple[str, str]]:
+            with suppress(DelegateError):
+                handle = self._load(extractor.extract([operator]).content)
+                self._engine.worker.forget(handle)
+                return [reason for split in splits_in(handle.log) for reason in split.reasons]
+            return []
+
+        first = self._model.file_operators[0].origin
+        found = declined_operators(self._model, self._split, reasons_alone)
+        return found or {first: "its log does not say which operators, or why"}
+
+    @property
+    def hazards(self) -> Sequence[Hazard]:
+        return [
+            Hazard(
+                UNSUPPORTED,
+                operator.origin,
+                operator.outputs[0],
+                f"ML Drift leaves {operator.origin} to the CPU: {self._declined[operator.origin]}",
+                Effect.LEFT_TO_CPU,
+            )
+            for operator in self._model.file_operators
+            if operator.origin in self._declined
+        ]
+
+    @cached_property
+    def on_cpu(self) -> Collection[Origin]:
+        """Like the GL delegate, it takes only the largest run of the operators that it claims."""
+        operators = [operator for operator in self._model.file_operators if operator.parts]
+        taken = largest_run(operators, self._declined) if self.partition.on_gpu else []
+        return {operator.origin for operator in operators} - {own.origin for own in taken}
+
+    def close(self) -> None:
+        if self._handle:
+            self._engine.worker.forget(self._handle)

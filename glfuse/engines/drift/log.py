@@ -1,0 +1,59 @@
+"""Reads LiteRT's log, which alone tells what ran on the GPU and whether that went wrong."""
+
+import re
+from typing import NamedTuple
+
+_ADAPTER = re.compile(r"Selected adapter: (.*?), arch=")
+_NO_ADAPTER = re.compile(r"Failed to initialize WebGPU environment")
+_SPLIT = re.compile(
+    r"not supported by GPU delegate:\n(?P<reasons>.*?)"
+    r"^(?P<gpu>No|\d+) operations will run on the GPU, and (?:all|the remaining) (?P<cpu>\d+)",
+    re.DOTALL | re.MULTILINE,
+)
+_REASON = re.compile(r"^(?:CUSTOM )?(\w+): (.*)", re.MULTILINE)
+_ERROR = re.compile(
+    r"^(?:ERROR:(?: \[.*?\])?|[EF]0000 .*?\]|WARNING:(?= Attempting to use a delegate)) "
+    r"(?!Following operations are not supported)(.+)",
+    re.MULTILINE,
+)
+_GPU_ERROR = re.compile(r"\] ((?:Validation|Internal|Out of memory) error.*|Device lost.*)", re.I)
+
+
+class Split(NamedTuple):
+    on_gpu: int
+    on_cpu: int
+    reasons: list[tuple[str, str]]  # an operator's name and the reason; each pair is logged once
+
+
+def adapter_in(log: str) -> str | None:
+    found = _ADAPTER.search(log)
+    return found[1] if found else None
+
+
+def lacks_adapter(log: str) -> bool:
+    return bool(_NO_ADAPTER.search(log))
+
+
+def splits_in(log: str) -> list[Split]:
+    """One for each subgraph that it does not take whole."""
+    return [
+        Split(
+            on_gpu=0 if found["gpu"] == "No" else int(found["gpu"]),
+            on_cpu=int(found["cpu"]),
+            reasons=[
+                (name, why.strip().rstrip(".")) for name, why in _REASON.findall(found["reasons"])
+            ],
+        )
+        for found in _SPLIT.finditer(log)
+    ]
+
+
+def first_error_in(log: str) -> str | None:
+    found = _ERROR.search(log)
+    return found[1].strip().rstrip(".") if found else None
+
+
+def gpu_error_in(log: str) -> str | None:
+    """WebGPU skips work that it finds invalid. LiteRT then raises nothing, and returns zeros."""
+    found = _GPU_ERROR.search(log)
+    return found[1].strip().rstrip(".") if found else None

@@ -1,0 +1,96 @@
+"""One child process for all the models of an engine, since starting it takes longer than most."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from glfuse.base.errors import DelegateError, EngineUnavailable
+from glfuse.engines.child import Child, Message
+from glfuse.engines.drift import log, vulkan
+from glfuse.ir.layout import Array
+
+_SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
+_NO_DRIVER = (
+    "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
+    "Run `glfuse setup` to install a software one in glfuse's cache."
+)
+
+
+class Handle(NamedTuple):
+    child: Child
+    number: int
+    log: str  # of its loading
+
+
+class Worker:
+    """Starts a process on first use, and a new one after a crash."""
+
+    def __init__(self) -> None:
+        self.adapter = ""
+        self._driver: vulkan.Environment | None = None
+        self._child: Child | None = None
+        self._numbers = count()
+        self._forgotten: list[int] = []
+
+    def load(self, content: bytes, in_fp32: bool, seconds: float) -> Handle:
+        number = next(self._numbers)
+        request = {"model": np.frombuffer(content, np.uint8), "fp32": np.array(in_fp32)}
+        for driver in self._candidates():
+            if self._child is None or not self._child.is_alive:
+                self._child = Child("glfuse.engines.drift.process", seconds, driver)
+            try:
+                _, text = self._ask(self._child, number, request)
+            except EngineUnavailable:
+                self.close()
+                continue
+            finally:
+                self._driver = driver if self._child else None
+            return Handle(self._child, number, text)
+        raise EngineUnavailable(_NO_DRIVER)
+
+    def _candidates(self) -> Iterator[vulkan.Environment]:
+        if self._driver is not None:
+            yield self._driver
+        yield from vulkan.drivers()
+        if os.environ.get(_SET_UP_UNASKED) == "1":
+            vulkan.install_driver(partial(print, file=sys.stderr))
+            yield from list(vulkan.drivers())[-1:]
+
+    def run(self, handle: Handle, inputs: Sequence[Array]) -> list[Array]:
+        arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
+        answer, text = self._ask(handle.child, handle.number, arguments)
+        if error := log.gpu_error_in(handle.log + text):
+            raise DelegateError(f"it logs an error and leaves work undone: {error}")
+        return list(answer.values())
+
+    def forget(self, handle: Handle) -> None:
+        self._forgotten.append(handle.number)
+
+    def _ask(self, child: Child, number: int, request: Message) -> tuple[Message, str]:
+        forgotten, self._forgotten = self._forgotten, []
+        header = {"number": np.array(number), "forget": np.array(forgotten, int)}
+        answer: Message | DelegateError
+        try:
+            answer = child.ask({**header, **request})
+        except DelegateError as failure:
+            answer = failure
+        text = child.read_log()
+        self.adapter = log.adapter_in(text) or self.adapter
+        if not isinstance(answer, DelegateError):
+            return answer, text
+        if log.lacks_adapter(text):
+            raise EngineUnavailable(_NO_DRIVER)
+        words = log.first_error_in(text)
+        if words and child.is_alive:  # LiteRT's exception says only where it was raised
+            raise DelegateError(f"it refuses: {words}")
+        raise DelegateError(f"{answer}, after logging: {words}" if words else str(answer))
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+            self._child = None

@@ -1,0 +1,50 @@
+"""Fits the arrays that another program gives to a model's outputs, or says how they differ."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from glfuse.base.errors import DelegateError
+from glfuse.importers.numpy_files import Archive
+from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import Tensor, is_float
+
+
+def read_outputs(content: bytes, model: Model) -> list[Array]:
+    """From an .npz with the keys `out0`, `out1`, … or the outputs' own names."""
+    try:
+        archive = Archive(content)
+        keys = {f"out{n}": tensor.name for n, tensor in enumerate(model.graph.outputs)}
+        stored = {key: key if key in archive.names else name for key, name in keys.items()}
+        arrays = {key: archive.read(name) for key, name in stored.items() if name in archive.names}
+    except Exception as error:  # NumPy passes on what zipfile and its header parser raise
+        raise DelegateError(f"its outputs are not a readable .npz file: {error}") from None
+    if missing := [key for key in keys if key not in arrays]:
+        held = ", ".join(archive.names) or "nothing"
+        raise DelegateError(f"its outputs lack {', '.join(missing)}; the file holds {held}")
+    return fitted_outputs(model, arrays)
+
+
+def fitted_outputs(model: Model, arrays: Mapping[str, Array]) -> list[Array]:
+    outputs = enumerate(model.graph.outputs)
+    return [_fitted(f"out{n}", arrays[f"out{n}"], tensor) for n, tensor in outputs]
+
+
+def _fitted(key: str, array: Array, tensor: Tensor) -> Array:
+    """A flat array will do, and so will one that differs only in axes of size 1."""
+    sides = [size for size in array.shape if size != 1]
+    if sides not in ([size for size in tensor.shape if size != 1], [tensor.size]):
+        raise DelegateError(
+            f"its {key} has the shape {list(array.shape)}, not {list(tensor.shape)}"
+        )
+    kind = "f" if is_float(array.dtype) else array.dtype.kind
+    if tensor.quantization and kind == "f":
+        hint = "give the integers of a quantized output, not the numbers that they stand for"
+        raise DelegateError(f"its {key} is {array.dtype}, not {tensor.dtype}: {hint}")
+    if kind in "fiub":
+        with np.errstate(all="ignore"):
+            converted = array.astype(tensor.dtype)
+        if (kind == "f" and is_float(tensor.dtype)) or np.array_equal(converted, array):
+            return converted.reshape(tensor.shape)
+    raise DelegateError(f"its {key} is {array.dtype}, not {tensor.dtype}")

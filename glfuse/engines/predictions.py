@@ -1,0 +1,13 @@
+"""The faults that an engine of unknown make could have: those of any engine that glfuse knows."""
+
+from glfuse.drift.hazards import drift_hazards
+from glfuse.engines.modes import make_plan
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
+
+
+def any_known_hazards(model: Model) -> list[Hazard]:
+    on_gl = make_plan(model, PlanOptions("delegate")).trace.hazards
+    hazards = (*drift_hazards(model), *(h for h in on_gl if h.effect is not Effect.LEFT_TO_CPU))
+    return list({(hazard.code, hazard.origin): hazard for hazard in hazards[::-1]}.values())[::-1]
