@@ -1,5 +1,6 @@
 """The functions behind `glfuse.compile` and `glfuse.check`."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -50,9 +51,14 @@ def check(
     shapes: Sequence[Sequence[int]] | None = None,
     switch_off: Iterable[str] = (),
     backend: str | None = None,
+    engine: str | None = None,
+    engine_command: str | None = None,
+    captured: str | os.PathLike[str] | None = None,
+    timeout: float = 600,
 ) -> Report:
-    """Run a model fused, unfused and in the reference, and report what differs and why.
+    """Run a model on an engine and in the reference, and report what differs and why.
 
+    `engine` is "gl", "drift" or "all"; docs/engines.md describes it and the keywords after it.
     `inputs` is a file, a folder of samples, or the arrays themselves; by default they are random.
     With no `precision`, the verdict is that of fp32, and a failure in fp16 is a warning.
     """
@@ -68,6 +74,10 @@ def check(
         pixel_range=pixel_range,
         seed=seed,
         tolerance=tolerance,
+        engine=engine,
+        engine_command=engine_command,
+        captured=captured,
+        timeout=timeout,
     )
     checked = request.check(file := request.open(model))
     return checked.report._displayed_as(display_of_check(file, checked))

@@ -3,15 +3,21 @@
 It imports what it needs when it needs it, which keeps `--help` quick.
 """
 
+import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glfuse.base.choices import ALL_ENGINES, ENGINES
+from glfuse.base.errors import InputError, require, require_one_of
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.options import PlanOptions
 
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
+    from glfuse.checking.judge import Scope
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample
@@ -32,6 +38,10 @@ class Request:
     seed: int = 0
     tolerance: "Tolerance" = None
     announce: Callable[[str], None] = lambda message: None  # a download
+    engine: str | None = None  # gl, unless one of the next two is given
+    engine_command: str | None = None
+    captured: "str | os.PathLike[str] | None" = None
+    timeout: float = 600  # seconds, for each run of a real engine
 
     def options(self) -> PlanOptions:
         from glfuse.engines.modes import require_valid
@@ -42,10 +52,50 @@ class Request:
         require_valid(options)
         return options
 
-    def engine(self) -> "Engine":
-        from glfuse.engines.shaders import ShaderEngine
+    def engines(self) -> list["Engine"]:
+        from glfuse.engines.captured import CapturedEngine
+        from glfuse.engines.command import CommandEngine
 
-        return ShaderEngine(self.options(), self.backend)
+        self._require_one_choice()
+        options, others = self.options(), list["Engine"]()
+        if self.engine_command is not None:
+            others.append(CommandEngine(options, self.engine_command, self.timeout))
+        if self.captured is not None:
+            stand_ins = tuple(map(self.named_engine, ENGINES))
+            others.append(CapturedEngine(options, Path(self.captured), stand_ins))
+        if self.engine == ALL_ENGINES:
+            return [*map(self.named_engine, ENGINES), *others]
+        return others or [self.named_engine(self.engine or "gl")]
+
+    def named_engine(self, name: str) -> "Engine":
+        if name == "gl":
+            from glfuse.engines.shaders import ShaderEngine
+
+            return ShaderEngine(self.options(), self.backend)
+        if name == "cpu":
+            from glfuse.engines.cpu import CpuEngine
+
+            return CpuEngine()
+        from glfuse.engines.drift.engine import DriftEngine
+
+        return DriftEngine(
+            PlanOptions("delegate", precision=self.options().precision), self.timeout
+        )
+
+    def _require_one_choice(self) -> None:
+        if self.engine is not None:
+            require_one_of("engine", self.engine, (*ENGINES, ALL_ENGINES))
+        require(self.timeout > 0, f"the timeout must be above 0, not {self.timeout}")
+        if self.engine == ALL_ENGINES:
+            require(self.fusion == "delegate", "--engine all takes no --fusion")
+            return
+        given = [x for x in (self.engine, self.engine_command, self.captured) if x is not None]
+        require(not given[1:], "give only one of --engine, --engine-command and --captured")
+        is_plain = self.fusion == "delegate" and not self.switch_off
+        has_device = self.device != "generic" and self.captured is None
+        if given not in ([], ["gl"]):
+            complaint = "--fusion, --device and --switch-off belong to --engine gl"
+            require(is_plain and not has_device, complaint)
 
     def open(self, model: "ModelSource") -> "ModelFile":
         from glfuse.importers import open_model
@@ -55,11 +105,32 @@ class Request:
     def samples(self, file: "ModelFile") -> list["Sample"]:
         from glfuse.importers.samples import load_samples
 
-        return load_samples(file, self.inputs, self.shapes, self.pixel_range, self.seed)
+        inputs = self.inputs
+        if inputs is None and self.captured is not None:
+            inputs = self.captured  # random inputs cannot be those of a recording
+        try:
+            return load_samples(file, inputs, self.shapes, self.pixel_range, self.seed)
+        except InputError as error:
+            if inputs is self.inputs:
+                raise
+            raise InputError(f"{error}; give the inputs of that run with --inputs") from None
 
-    def check(self, file: "ModelFile", progress: Progress = silent) -> "Checked":
+    def check(
+        self, file: "ModelFile", progress: Progress = silent, scope: "Scope | None" = None
+    ) -> "Checked":
         from glfuse.checking.check import check_model
         from glfuse.checking.judge import FULL
+        from glfuse.checking.several import check_on_each
 
-        scope = replace(FULL, tries_fp16=self.precision is None)
-        return check_model(self.engine(), file, self.samples(file), self.tolerance, progress, scope)
+        engines, samples = self.engines(), self.samples(file)
+        is_single = self.captured is None or len(samples) == 1
+        require(is_single, f"captured outputs belong to one sample, not to {len(samples)}")
+        chosen = scope or replace(FULL, tries_fp16=self.precision is None)
+
+        def check(engine: "Engine") -> "Checked":
+            with closing(engine):
+                return check_model(engine, file, samples, self.tolerance, progress, chosen)
+
+        if self.engine == ALL_ENGINES:
+            return check_on_each(engines, check, chosen.tries_fp16)
+        return check(engines[0])

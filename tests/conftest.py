@@ -6,6 +6,7 @@ import pytest
 from glfuse.base.errors import GLError
 from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
+from glfuse.engines.drift.vulkan import driver_folder
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.glsl import library
 from glfuse.importers import open_model
@@ -18,9 +19,13 @@ from glfuse.runtime.opening import open_context
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Keeps the user's tuning cache and models out of the tests."""
+    """Keeps the user's tuning cache and models out of the tests, but not the Vulkan driver."""
+    installed = driver_folder()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("GLFUSE_AUTO_SETUP", raising=False)
+        driver_folder().parent.mkdir()
+        driver_folder().symlink_to(installed)
         yield
 
 

@@ -13,6 +13,10 @@ class InputError(GlfuseError, ValueError):
     """A model, an input or an option is not usable."""
 
 
+class NotForEngine(InputError):
+    """A model is of a kind that glfuse cannot hand to this engine."""
+
+
 class ShaderError(InputError):
     """A shader did not compile. The message names its node and the offending line."""
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from glfuse.base.progress import Progress, silent
 from glfuse.checking.findings import Findings, hazard_at
-from glfuse.checking.judge import FULL, Judge, Judged, Scope
+from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
 from glfuse.checking.outcome import Outcome
-from glfuse.checking.report import KeepFp32, Report
+from glfuse.checking.report import Finding, KeepFp32, Report
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.importers import ModelFile
@@ -47,6 +47,8 @@ class Checked:
     model: AnyModel  # whose tensors the plan and the outcome name
     hazards: list[Hazard]  # behind the findings and the warnings
     recording: Recording
+    fp16_findings: tuple[Finding, ...] = ()  # of the try in fp16; the report has them as warnings
+    parts: tuple["Checked", ...] = ()  # one for each engine, where the report covers several
 
 
 def check_model(
@@ -64,6 +66,7 @@ def check_model(
             for sample in alike:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
                 summary.add(judge.judge(sample, summary.findings, searches))
+            summary.search_runs += judge.search_runs
     worst, recording = summary.finish()
     return Checked(
         report=_report(engine, file, samples, summary, worst),
@@ -74,6 +77,7 @@ def check_model(
         model=worst.expectation.model,
         hazards=summary.findings.hazards,
         recording=recording,
+        fp16_findings=tuple(found for tried in summary.fp16_tries for found in tried.findings),
     )
 
 
@@ -85,7 +89,8 @@ class _Summary:
     notes: dict[str, None] = field(default_factory=dict)
     conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
     litert_errors: list[float] = field(default_factory=list)
-    fp16_results: list[bool] = field(default_factory=list)
+    fp16_tries: list[Fp16Try] = field(default_factory=list)
+    search_runs: int = 0
     keep_fp32: KeepFp32 | None = None
     worst: Judged | None = None
     recording: Recording | None = None
@@ -96,8 +101,8 @@ class _Summary:
         self.conclusive |= {row.name for row in outcome.rows if row.status != "inconclusive"}
         if judged.litert_error is not None:
             self.litert_errors.append(judged.litert_error)
-        if judged.fp16_ok is not None:
-            self.fp16_results.append(judged.fp16_ok)
+        if judged.fp16:
+            self.fp16_tries.append(judged.fp16)
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
         if self.worst is None or judged.severity > self.worst.severity:
@@ -159,7 +164,8 @@ def _report(
         findings=summary.findings.listed(strikes=True),
         warnings=summary.findings.listed(strikes=False),
         keep_fp32=summary.keep_fp32,
-        fp16_ok=all(summary.fp16_results) if summary.fp16_results else None,
+        fp16_ok=all(own.is_ok for own in summary.fp16_tries) if summary.fp16_tries else None,
+        search_runs=summary.search_runs,
         litert_error=max(summary.litert_errors, default=None),
         notes=(*summary.notes, *nans, *([_NO_REFERENCE] if expectation.source else [])),
     )

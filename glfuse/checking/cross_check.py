@@ -12,6 +12,7 @@ from glfuse.base.errors import DelegateError
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.instability import unstable_results
+from glfuse.checking.quantization import HYBRID_STEPS, hybrid_weights
 from glfuse.editing.dequantizing import dequantized
 from glfuse.editing.extraction import Extractor
 from glfuse.engines.cpu import CpuEngine
@@ -19,7 +20,6 @@ from glfuse.engines.engine import Session
 from glfuse.faults.precision import FLOAT32_ROUNDING, QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
 from glfuse.importers import ModelFile, open_model
-from glfuse.ir import ops
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
@@ -32,7 +32,6 @@ from glfuse.reference.rounding import widened
 
 _DOUBT = "glfuse itself may be at fault"
 _STEPS = 2  # by which an integer kernel may be off: some round twice
-_HYBRID_STEPS = 127  # from zero to the largest input, where LiteRT quantizes that on the fly
 
 
 def cross_check(
@@ -163,29 +162,14 @@ def _is_unbounded(operator: FileOperator, expectation: Expectation, theirs: Valu
 
 
 def _is_quantized(operator: FileOperator) -> bool:
-    return any(t.quantization for t in operator.outputs) or _hybrid_weights(operator) is not None
-
-
-def _hybrid_weights(operator: FileOperator) -> Array | None:
-    """A row for each output channel, if the operator has quantized weights and float inputs."""
-    has_scales = any(t and t.scales is not None for t in operator.inputs)
-    for part in operator.parts if has_scales else ():
-        x, *others = part.inputs
-        if x.quantization or x.data is not None:
-            continue
-        if isinstance(part.op, ops.Weighted):
-            return part.op.weights.reshape(len(part.op.weights), -1)
-        if isinstance(part.op, ops.MatMul) and (matrix := others[0].data) is not None:
-            rows = matrix if part.op.transpose_right else matrix.mT
-            return rows.reshape(-1, rows.shape[-1])
-    return None
+    return any(t.quantization for t in operator.outputs) or hybrid_weights(operator) is not None
 
 
 def _hybrid_error(operator: FileOperator, theirs: Values, result: Array) -> float:
     """What it can cost to quantize the input, as a share of the result's range."""
-    if (weights := _hybrid_weights(operator)) is None:
+    if (weights := hybrid_weights(operator)) is None:
         return 0
-    half_step = largest_magnitude(theirs[operator.parts[0].inputs[0]]) / _HYBRID_STEPS / 2
+    half_step = largest_magnitude(theirs[operator.parts[0].inputs[0]]) / HYBRID_STEPS / 2
     # Six deviations of independent roundings, and the case where all go the same way.
     weight = 6 * np.linalg.norm(weights, axis=1) / math.sqrt(3) + np.abs(weights.sum(1))
     most = half_step * float(weight.max())

@@ -1,4 +1,4 @@
-"""Judges what one engine makes of one sample, and finds out why where that is wrong."""
+"""Judges what an engine that can be looked into makes of a sample, and finds out why."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,11 @@ class Examination:
     excuses: Excuses = field(default_factory=dict)
     run: Run | None = None  # dispatch by dispatch, if the engine can be looked into
     spoilt_by_fp16: Precisions | None = None
+    failure: str | None = None  # the words of an engine that gave no outputs
+
+    def unexcused(self, expectation: Expectation) -> Values:
+        failing = expectation.failing(self.results)
+        return {tensor: self.results[tensor] for tensor in failing if tensor not in self.excuses}
 
 
 def delivered_by(session: Session, expectation: Expectation) -> Values:
@@ -44,12 +49,7 @@ def examine(
     for hazard in session.hazards:
         if hazard.is_certain:
             findings.add(hazard, strikes=True)
-    if session.inspector is None:
-        for tensor in expectation.failing(delivered):
-            message = f"the output {tensor.name!r} is wrong"
-            findings.add(hazard_at(expectation.graph, tensor, MISMATCH, message), strikes=True)
-        return Examination(delivered)
-
+    assert session.inspector
     run = Run(session.inspector, expectation)
     results = {**run.results, **delivered}
     if not session.starts:  # a batch that is refused is not also wrong

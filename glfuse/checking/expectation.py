@@ -51,6 +51,10 @@ class Expectation:
     def unrounded(self) -> "Expectation":
         return replace(self, values=evaluate(self.graph, self.inputs, rounds=False), rounds=False)
 
+    def in_fp16(self) -> "Expectation":
+        tolerances = {t: max(given, TOLERANCES["fp16"]) for t, given in self.tolerances.items()}
+        return replace(self, tolerances=tolerances, is_half=True)
+
     def error(
         self, actual: Array, tensor: Tensor, wanted: Array | None = None, steps: int = 1
     ) -> float:

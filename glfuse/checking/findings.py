@@ -41,6 +41,10 @@ class Findings:
     def hazards(self) -> list[Hazard]:
         return [entry.hazard for entry in self._entries.values()]
 
+    @property
+    def striking(self) -> list[Hazard]:
+        return [entry.hazard for entry in self._entries.values() if entry.strikes]
+
     def listed(self, strikes: bool) -> tuple[Finding, ...]:
         entries = (entry for entry in self._entries.values() if entry.strikes == strikes)
         found = (finding_of(entry.hazard, entry.lines) for entry in entries)
@@ -59,6 +63,7 @@ def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
         predicted=hazard.is_predicted,
         decision=hazard.switch,
         lines=lines,
+        pattern=tuple(origin.position for origin in hazard.pattern),
     )
 
 

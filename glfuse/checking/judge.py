@@ -1,17 +1,21 @@
 """Runs a sample on the engine under test, and on the others that a verdict leans on."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress
+from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
+from glfuse.checking.cutting.examiner import Examiner
 from glfuse.checking.examination import Examination, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
 from glfuse.checking.outcome import Outcome, outcome_of
-from glfuse.checking.report import KeepFp32
+from glfuse.checking.report import Finding, KeepFp32
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.faults.unexplained import MISMATCH
@@ -36,6 +40,11 @@ BARE = Scope()
 FULL = Scope(asks_litert=True, searches_fp32=True)
 
 
+class Fp16Try(NamedTuple):
+    is_ok: bool
+    findings: tuple[Finding, ...] = ()
+
+
 @dataclass(frozen=True)
 class Judged:
     sample: Sample
@@ -44,7 +53,7 @@ class Judged:
     results: Values
     outcome: Outcome
     keep_fp32: KeepFp32 | None
-    fp16_ok: bool | None
+    fp16: Fp16Try | None
     litert_error: float | None
     notes: list[str]
 
@@ -71,6 +80,7 @@ class Judge:
         self._tolerance, self._scope = tolerance, scope
         self._sessions, self._progress = sessions, progress
         self._loaded: dict[Engine, Session] = {}
+        self._examiners: dict[Engine, Examiner] = {}
         self._cpu_refusal: str | None = None
         self._tolerances(engine.options.precision)  # a bad one is reported before any work
         if self._asks_litert:
@@ -94,9 +104,9 @@ class Judge:
 
     def judge(self, sample: Sample, findings: Findings, searches_fp32: bool) -> Judged:
         session, expectation = self._session(self._engine), self._expectation(sample)
-        seen = examine(session, expectation, delivered_by(session, expectation), findings)
+        seen = self._examine(self._engine, expectation, findings)
         unfused = self._run_unfused(expectation, seen.results, findings)
-        fp16_ok = self._try_fp16(expectation, seen, findings)
+        fp16 = self._try_fp16(expectation, seen, findings)
         litert_error = self._ask_litert(expectation, findings)
         spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
         return Judged(
@@ -106,10 +116,42 @@ class Judge:
             results=seen.results,
             outcome=outcome_of(session, expectation, seen, unfused),
             keep_fp32=operators_to_keep(spoilt) if spoilt else None,
-            fp16_ok=fp16_ok,
+            fp16=fp16,
             litert_error=litert_error,
-            notes=[*session.notes, *filter(None, [self._cpu_refusal])],
+            notes=[
+                *session.notes,
+                *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),
+            ],
         )
+
+    @property
+    def search_runs(self) -> int:
+        return sum(examiner.runner.runs for examiner in self._examiners.values())
+
+    def _examine(
+        self, engine: Engine, expectation: Expectation, findings: Findings, searches: bool = True
+    ) -> Examination:
+        session = self._session(engine)
+        if session.inspector:
+            return examine(session, expectation, delivered_by(session, expectation), findings)
+        if engine not in self._examiners:
+            assert isinstance(self._model, Model)
+            examiner = Examiner(engine, self._file, self._model, session, self._progress)
+            self._examiners[engine] = self._sessions.enter_context(closing(examiner))
+        is_half = engine.options.fp16 and engine.has_precisions
+        in_fp32 = partial(self._examine, engine.at("fp32")) if is_half else None
+        seen = self._examiners[engine].examine(expectation, findings, in_fp32, searches)
+        if not engine.runs_other_models and (wrong := seen.unexcused(expectation)):
+            for hazard in attribute(engine, expectation, wrong, self._examine):
+                findings.add(hazard, strikes=True)
+        return seen
+
+    def _hint(self, expectation: Expectation, seen: Examination) -> str | None:
+        """glfuse cannot set the precision of some engines, nor know it."""
+        wrong = {} if self._engine.has_precisions else seen.unexcused(expectation)
+        if wrong and not expectation.in_fp16().failing(wrong):
+            return "the outputs would pass for fp16; if the engine used that, give --precision fp16"
+        return None
 
     def _expectation(self, sample: Sample) -> Expectation:
         options = self._engine.options
@@ -138,22 +180,24 @@ class Judge:
 
     def _try_fp16(
         self, single: Expectation, in_fp32: Examination, findings: Findings
-    ) -> bool | None:
-        """Whether it passes in fp16; None if that is not tried."""
+    ) -> Fp16Try | None:
         results = in_fp32.results
         is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
         if not (is_wanted and results and self._session(self._engine).starts):
             return None
-        tolerances = {t: max(given, TOLERANCES["fp16"]) for t, given in single.tolerances.items()}
-        expectation = replace(single, tolerances=tolerances, is_half=True)
-        session = self._session(self._engine.at("fp16"))
-        delivered = delivered_by(session, expectation)
-        failing = set(expectation.failing(delivered))
-        if delivered and failing <= set(single.failing(results)):
-            return failing <= in_fp32.excuses.keys()
-        seen = examine(session, expectation, delivered, own := Findings())
+        engine, expectation, own = self._engine.at("fp16"), single.in_fp16(), Findings()
+        session = self._session(engine)
+        if session.inspector:
+            delivered = delivered_by(session, expectation)
+            failing = set(expectation.failing(delivered))
+            if delivered and failing <= set(single.failing(results)):
+                return Fp16Try(failing <= in_fp32.excuses.keys())
+            seen = examine(session, expectation, delivered, own)
+        else:
+            seen = self._examine(engine, expectation, own, searches=False)
         findings.adopt(own, "in fp16")
-        return session.starts and set(expectation.failing(seen.results)) <= seen.excuses.keys()
+        is_ok = session.starts and not seen.failure and not seen.unexcused(expectation)
+        return Fp16Try(is_ok, own.listed(strikes=True))
 
     def _ask_litert(self, expectation: Expectation, findings: Findings) -> float | None:
         if not self._asks_litert:

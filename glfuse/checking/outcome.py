@@ -76,6 +76,8 @@ def _status(
 ) -> tuple[Status, str | None]:
     if not session.starts:
         return "not run", "the engine does not start"
+    if seen.failure:
+        return "not run", "the engine fails"
     if tensor not in seen.results:
         return "not run", "that part runs on the CPU"
     if expectation.fails(seen.results[tensor], tensor):

@@ -21,6 +21,8 @@ class Finding:
     predicted: bool = False  # the real delegate fails or breaks memory here; that is not re-enacted
     decision: str | None = None  # the decision to blame, as `--switch-off` names it
     lines: tuple[str, ...] = ()  # of the shader
+    pattern: tuple[int, ...] = ()  # the operators that show it on their own, where known
+    engine: str | None = None  # only where a report covers several
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,18 @@ class KeepFp32:
 
 
 @dataclass(frozen=True)
+class EngineRow:
+    """One engine at one precision, where a report covers several."""
+
+    engine: str
+    precision: str
+    verdict: Literal["ok", "failed", "accepted", "not run"]
+    partition: Partition | None = None
+    cause: str | None = None  # the code of its first finding, or why it was not run
+    operator: int | None = None
+
+
+@dataclass(frozen=True)
 class Report:
     model: str
     fusion: str
@@ -83,6 +97,8 @@ class Report:
     handed_to_cpu: tuple[OutputErrors, ...] = ()  # the tensors at which the GPU's part ends
     fp16_ok: bool | None = None  # None unless fp16 was tried beside fp32
     accepted: int = 0  # how many of the warnings are accepted findings; they come first
+    search_runs: int = 0  # of cuts of the model, on an engine that shows only outputs
+    engines: tuple[EngineRow, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -94,6 +110,12 @@ class Report:
         accepted = tuple(finding for finding in self.findings if finding.code in codes)
         return replace(
             self,
+            engines=tuple(
+                replace(row, verdict="accepted")
+                if row.cause in codes and all(own.engine != row.engine for own in findings)
+                else row
+                for row in self.engines
+            ),
             findings=findings,
             warnings=accepted + self.warnings,
             accepted=self.accepted + len(accepted),

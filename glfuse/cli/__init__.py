@@ -55,11 +55,11 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="glfuse", message="glfuse %(version)s")
 def cli() -> None:
-    """Will the TFLite GPU delegate compute what the CPU computes? Find out without a phone.
+    """Will LiteRT's GPU engines compute what the CPU computes? Find out without a phone.
 
     MODEL is a .tflite file, HLO text, a shader graph, or a name that `glfuse list` shows.
 
-    Exit status: 0 all is well, 1 a finding, 2 bad input, 3 no usable OpenGL.
+    Exit status: 0 all is well, 1 a finding, 2 bad input, 3 the engine cannot run here.
     """
 
 
@@ -74,6 +74,7 @@ for command in (
     bench.bench,
     bench.tune,
     doctor.doctor,
+    doctor.setup,
     doctor.list_models,
 ):
     cli.add_command(command)

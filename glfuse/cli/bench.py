@@ -2,7 +2,7 @@
 
 import click
 
-from glfuse.base.choices import FUSIONS
+from glfuse.base.choices import ALL_ENGINES, ENGINES, FUSIONS
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
@@ -10,8 +10,21 @@ from glfuse.request import Request
 
 @click.command()
 @common.model_argument
-@click.option("--fusion", "modes", type=click.Choice(FUSIONS), multiple=True, default=FUSIONS)
-@common.with_request(common.PLANNING, common.RUNNING, common.MODEL)
+@click.option(
+    "--fusion",
+    "modes",
+    type=click.Choice(FUSIONS),
+    multiple=True,
+    help="A mode to time.  [default: all three, unless an engine is given]",
+)
+@click.option(
+    "--engine",
+    "names",
+    type=click.Choice([*ENGINES, "cpu", ALL_ENGINES]),
+    multiple=True,
+    help="An engine to time; cpu is LiteRT's interpreter without XNNPACK.",
+)
+@common.with_request(common.COMMAND, common.TIMEOUT, common.PLANNING, common.RUNNING, common.MODEL)
 @click.option("--runs", type=click.IntRange(min=1), default=20, help="Timed runs of each mode.")
 @click.option("--warm-up", type=click.IntRange(min=0), default=3, help="Runs before those.")
 @click.option("--dispatches", is_flag=True, help="List the time of each dispatch.")
@@ -19,20 +32,26 @@ from glfuse.request import Request
 def bench(
     model: str,
     modes: tuple[str, ...],
+    names: tuple[str, ...],
     request: Request,
     runs: int,
     warm_up: int,
     dispatches: bool,
     as_json: bool,
 ) -> None:
-    """Time the fusion modes side by side."""
+    """Time fusion modes and engines side by side."""
     from dataclasses import asdict, replace
 
     from glfuse.tuning.timing import time_engines
     from glfuse.views.console import progress_bar
     from glfuse.views.timing_text import show_timings
 
-    engines = {mode: replace(request, fusion=mode).engine() for mode in modes}
+    commands = [] if request.engine_command is None else request.engines()
+    modes = modes or (() if names or commands else FUSIONS)
+    names = (*ENGINES, "cpu") if ALL_ENGINES in names else names
+    engines = {mode: replace(request, fusion=mode).named_engine("gl") for mode in modes}
+    engines |= {name: request.named_engine(name) for name in names}
+    engines |= {command.name: command for command in commands}
     file = request.open(model)
     timings = time_engines(engines, file, request.samples(file)[0], runs, warm_up, progress_bar)
     if as_json:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from glfuse.base.errors import GlfuseError, InputError
+from glfuse.base.errors import EngineUnavailable, GlfuseError, InputError, NotForEngine
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from glfuse.regression.suite import Result
 
 _OPTIONS = (
+    common.engine_option(),
+    common.COMMAND,
     common.fusion_option("delegate"),
     common.PLANNING,
     common.RUNNING,
@@ -26,17 +28,11 @@ _OPTIONS = (
 @click.argument(
     "models", metavar="MODEL...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@common.with_request(*_OPTIONS)
+@common.with_request(*_OPTIONS, common.CAPTURED)
 @click.option("--accept", multiple=True, metavar="CODE", help="Count this finding as a warning.")
 @click.option("--tensors", is_flag=True, help="List every stored tensor's error and fp16 headroom.")
 @click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML here.")
 @click.option("--markdown", type=click.Path(path_type=Path), help="Write a summary here.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(min=0, max=1e6, min_open=True),
-    default=600,
-    help="Seconds for each of several models.",
-)
 @common.json_option
 def check(
     models: tuple[str, ...],
@@ -45,10 +41,9 @@ def check(
     tensors: bool,
     junit: Path | None,
     markdown: Path | None,
-    timeout: float,
     as_json: bool,
 ) -> None:
-    """Compare the fused run with the unfused one and the reference.
+    """Run a model on an engine, and say where and why it differs from the reference.
 
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
@@ -66,12 +61,15 @@ def check(
         raise InputError("--junit and --markdown need a file each")
     for path in filter(None, writers):
         bundles = (name.rpartition(":")[0] for name in names)
-        require_other_file(path, *names, *bundles, request.inputs)
+        require_other_file(path, *names, *bundles, request.inputs, request.captured)
     if len(models) == 1 and names == [*models]:
         results = [_check_one(names[0], request, accept, tensors, as_json)]
+    elif request.captured:
+        raise InputError("captured outputs belong to one model, not to several")
     else:
+        request.engines()  # a bad choice is reported once, not for each model
         arguments = [*common.arguments_of(request), *(f"--accept={code}" for code in accept)]
-        results = _check_many(names, arguments, timeout, as_json)
+        results = _check_many(names, arguments, request.timeout, as_json)
     for path in filter(None, writers):
         with replacing(path) as stream:
             stream.write(writers[path](results))
@@ -132,24 +130,25 @@ def _check_many(
 @common.json_option
 def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
-    from glfuse.checking.check import check_model
-    from glfuse.checking.judge import BARE
-    from glfuse.regression.versions import compare_versions
+    from glfuse.regression.versions import first_difference
     from glfuse.views.console import progress_bar, say
 
-    engine, files = request.engine(), [request.open(model) for model in (old, new)]
+    engines, files = request.engines(), [request.open(model) for model in (old, new)]
     samples = [request.samples(file) for file in files]
     lines: list[str] = []
-    for pair in zip(*samples, strict=True):
-        before, after = (
-            check_model(engine, file, [sample], progress=progress_bar, scope=BARE)
-            for file, sample in zip(files, pair, strict=True)
-        )
-        if found := compare_versions(before, after, request.tolerance):
-            lines = [f"inputs: {pair[0].description}", *found]
-            break
+    not_run = {}
+    for engine in engines:
+        try:
+            found = first_difference(engine, files, samples, request.tolerance, progress_bar)
+        except (EngineUnavailable, NotForEngine) as reason:
+            not_run[engine.name] = str(reason)
+            if len(not_run) == len(engines):
+                raise
+            say(f"{engine.name}: not run: {reason}", "yellow", stderr=True)
+        else:
+            lines += [f"engine: {engine.name}", *found] if found and engines[1:] else found
     if as_json:
-        common.print_json({"ok": not lines, "differences": lines})
+        common.print_json({"ok": not lines, "differences": lines, "not_run": not_run})
     else:
         say("\n".join(lines) or "No difference in the outputs, the dispatches or the findings.")
     raise SystemExit(1 if lines else 0)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from glfuse.base.choices import BACKENDS, FUSIONS, PIXEL_RANGES, PRECISIONS
+from glfuse.base.choices import ALL_ENGINES, BACKENDS, ENGINES, FUSIONS, PIXEL_RANGES, PRECISIONS
 from glfuse.base.text import printable
 from glfuse.delegate.devices import DEVICES
 from glfuse.request import Request
@@ -19,9 +19,9 @@ Command = Callable[..., Any]
 def arguments_of(request: Request) -> list[str]:
     """A command line that makes the same request."""
     shapes = tuple("x".join(map(str, shape)) for shape in request.shapes or ())
-    flags = {"shapes": "shape", "pixel_range": "range", "switch_off": "switch-off"}
+    flags = {"shapes": "shape", "pixel_range": "range"}
     return [
-        f"--{flags.get(name, name)}={item}"
+        f"--{flags.get(name, name).replace('_', '-')}={item}"
         for name, value in (vars(request) | {"shapes": shapes, "announce": None}).items()
         for item in (value if isinstance(value, tuple) else [value])
         if item is not None
@@ -89,6 +89,38 @@ RUNNING = [
         help="Where OpenGL comes from.  [default: EGL, else a hidden GLFW window]",
     ),
 ]
+
+TIMEOUT = [
+    click.option(
+        "--timeout",
+        type=click.FloatRange(min=0, max=1e6, min_open=True),
+        default=600,
+        help="Seconds for each run of ML Drift or of a command, and for each of several models.",
+    )
+]
+COMMAND = [
+    click.option(
+        "--engine-command",
+        metavar="TEMPLATE",
+        help="A program to take as the engine, with {model}, {inputs} and {outputs} in it.",
+    )
+]
+CAPTURED = [
+    click.option(
+        "--captured",
+        type=click.Path(readable=False),
+        help="An .npz of outputs that were recorded elsewhere, to judge in place of a run.",
+    )
+]
+
+
+def engine_option(default: str = "gl") -> list[Command]:
+    text = f"gl: the emulated GL delegate; drift: the real ML Drift.  [default: {default}]"
+    return [
+        click.option("--engine", type=click.Choice([*ENGINES, ALL_ENGINES]), help=text),
+        *TIMEOUT,
+    ]
+
 
 model_argument = click.argument("model", type=click.Path(readable=False))
 TOLERANCE = [

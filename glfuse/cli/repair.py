@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from glfuse.base.choices import ALL_ENGINES
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
@@ -25,11 +26,13 @@ def _open_tflite(request: Request, model: str) -> "ModelFile":
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), required=True, help="The new .tflite."
 )
-@common.with_request(common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL)
+@common.with_request(
+    common.engine_option("all"), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
+)
 @common.json_option
 def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
-    """Write an equivalent model that the delegate computes correctly."""
-    from dataclasses import asdict
+    """Write an equivalent model that the engines compute correctly."""
+    from dataclasses import asdict, replace
 
     from glfuse.base.files import replacing, require_other_file
     from glfuse.repair.evidence import telling_samples
@@ -40,7 +43,8 @@ def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
     file = _open_tflite(request, model)
     require_other_file(output, file.path, request.inputs)
     samples = telling_samples(file, request.samples(file), are_random=request.inputs is None)
-    repair = fix_model(request.engine(), file, samples, progress_bar, request.precision is None)
+    engines = replace(request, engine=request.engine or ALL_ENGINES).engines()
+    repair = fix_model(engines, file, samples, progress_bar, request.precision is None)
     is_written = bool(repair.changes or not repair.unrepaired)
     if is_written:
         with replacing(output) as stream:
@@ -58,6 +62,8 @@ def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
 @click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="A folder.")
 @click.option("--code", help="The finding to keep.  [default: the first]")
 @common.with_request(
+    common.engine_option(),
+    common.COMMAND,
     common.fusion_option("delegate"),
     common.PRECISION,
     common.DEVICE,
@@ -69,18 +75,20 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     """Shrink a failing model to a case for a bug report."""
     from glfuse.base.files import require_other_file, write_folder
     from glfuse.base.text import counted
-    from glfuse.checking.check import check_model
     from glfuse.checking.judge import Scope
     from glfuse.repair.reduce import reduce_model
     from glfuse.views.console import progress_bar, say
 
     file = _open_tflite(request, model)
-    engine, scope = request.engine(), Scope(asks_litert=True)
-    whole = check_model(engine, file, request.samples(file), request.tolerance, progress_bar, scope)
-    finding = next((f for f in whole.report.findings if code in (None, f.code)), None)
+    whole = request.check(file, progress_bar, Scope(asks_litert=True))
+    wanted = [found for found in whole.report.findings if code in (None, found.code)]
+    # The findings of a search come with a pattern, and matter more than an operator on the CPU.
+    finding = min(wanted, key=lambda found: not found.pattern, default=None)
     if finding is None:
         shows = f"{model} shows no {code or 'finding'} with --precision {whole.report.precision}"
         raise InputError(f"{shows}, so there is nothing to reduce")
+    whole = next((part for part in whole.parts if part.report.engine == finding.engine), whole)
+    engine = next(own for own in request.engines() if own.name == whole.report.engine)
     reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
     for name in reduction.files:
         require_other_file(output / name, file.path, request.inputs)

@@ -21,7 +21,7 @@ def run(model: str, output: Path | None, request: Request) -> None:
     from glfuse.program import Program
     from glfuse.views.console import progress_bar, say
 
-    engine, file = request.engine(), request.open(model)
+    engine, file = request.named_engine("gl"), request.open(model)
     sample, *others = request.samples(file)
     if others:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")

@@ -1,1 +1,1 @@
-"""What is known of ML Drift without running it."""
+"""What glfuse knows of ML Drift without running it."""

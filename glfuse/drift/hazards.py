@@ -1,6 +1,26 @@
+"""The places in a model where ML Drift's known faults could strike.
+
+Each boundary was mapped by experiment on its WebGPU back end; `benchmarks/drift.py` tests them.
+"""
+
+from glfuse.drift import kernels, lanes, linking, rewrites
+from glfuse.drift.wiring import Wiring
 from glfuse.ir.fault import Hazard
 from glfuse.ir.model import Model
 
+_FINDERS = (
+    kernels.sparse_weights,
+    kernels.wrong_kernels,
+    rewrites.merged_padding,
+    rewrites.merged_pieces,
+    rewrites.doubled_operands,
+    rewrites.lost_outputs,
+    linking.linked_into_split,
+    linking.crowded_kernels,
+    lanes.poisoned_sums,
+)
+
 
 def drift_hazards(model: Model) -> list[Hazard]:
-    return []
+    wiring = Wiring(model)
+    return [hazard for find in _FINDERS for hazard in find(wiring)]

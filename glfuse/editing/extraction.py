@@ -40,7 +40,8 @@ class Extractor:
         inputs = [t for t in read if t not in written and t.data is None]
         ends = [t for t in written if t not in read]
         own = [t for t in written if t in read and self._model.graph.is_output(t)]
-        copied = [t for t in written if t in read and t in watched and t not in own]
+        copied = [t for t in written if t in read and t in watched]
+        copied = [t for t in copied if t.dtype == FLOAT32 or t not in own]
         graph = schema.SubGraphT(tensors=[], operators=[])
         root = schema.ModelT(self._root.version, [], [graph], buffers=[schema.BufferT()])
         indices: dict[int | None, int] = {-1: -1}

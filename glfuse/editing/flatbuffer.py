@@ -48,6 +48,15 @@ def make_copy(root: Any, graph: Any, operator: Any, name: str) -> None:
     root.operatorCodes.append(schema.OperatorCodeT(code, None, 1, code))
 
 
+def trivial_model() -> bytes:
+    """One copy of a float32[1,2,2,4], which any engine should run."""
+    tensors = [schema.TensorT([1, 2, 2, 4], name=name) for name in ("input", "output")]
+    graph = schema.SubGraphT(tensors, [0], [1], [schema.OperatorT(inputs=[0], outputs=[1])])
+    root = schema.ModelT(3, [], [graph], buffers=[schema.BufferT()])
+    make_copy(root, graph, graph.operators[0], "SUB")
+    return pack(root)
+
+
 class _AlignedBuilder(flatbuffers.Builder):  # type: ignore[misc]
     def CreateNumpyVector(self, x: Any) -> Any:  # noqa: N802
         if x.dtype == np.uint8:

@@ -1,4 +1,4 @@
-"""Short runs of operators that the delegate computes correctly, and that repairs are made of."""
+"""Short runs of operators that the engines compute correctly, and that repairs are made of."""
 
 import numpy as np
 
@@ -85,3 +85,23 @@ def sliced_whole(editor: Editor, x: Tensor) -> Tensor:
     return editor.emit(
         "STRIDED_SLICE", [x, *map(editor.constant, bounds)], None, options("StridedSlice")
     )
+
+
+def shifted_and_back(editor: Editor, x: Tensor) -> Tensor:
+    """Pads one channel in front and slices it off, which makes ML Drift copy lane by lane."""
+    if x.rank != 4:
+        row = reshape(editor, x, (1, 1, x.size // x.shape[-1], x.shape[-1]))
+        return reshape(editor, shifted_and_back(editor, row), x.shape)
+    amounts = editor.constant([(0, 0), (0, 0), (0, 0), (1, 0)])
+    padded = editor.emit("PAD", [x, amounts], (*x.shape[:3], x.shape[3] + 1))
+    return crop(editor, padded, (0, 0, 0, 1), x.shape)
+
+
+def compute_as(editor: Editor, shape: Shape) -> None:
+    """The operator writes this shape, and a RESHAPE gives its output the old one."""
+    if shape != editor.output.shape:
+        reshape(editor, editor.divert_output(shape), editor.output)
+
+
+def as_map(shape: Shape) -> Shape:
+    return (1,) * (4 - len(shape)) + shape

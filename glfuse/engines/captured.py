@@ -17,11 +17,20 @@ from glfuse.ir.model import AnyModel
 @dataclass(frozen=True)
 class CapturedEngine(Engine):
     path: Path
+    others: tuple[Engine, ...] = ()
 
     name = "captured"
     title = "the captured run"
     runs_other_models = False
     has_precisions = False
+
+    @property
+    def stand_ins(self) -> Sequence[Engine]:
+        return self.others
+
+    def close(self) -> None:
+        for other in self.others:
+            other.close()
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         try:

@@ -64,15 +64,21 @@ class Child:
 
     def read_log(self) -> str:
         """What it has printed since the last call."""
-        descriptor = self._log.fileno()
-        new = os.pread(descriptor, os.fstat(descriptor).st_size - self._read, self._read)
+        new = self._unread()
         self._read += len(new)
         return new.decode(errors="replace")
 
     def _last_words(self) -> str:
         if (status := self._process.wait()) < 0:
             return f"it crashed: {signal.strsignal(-status)}"
-        return self.read_log().strip().rpartition("\n")[2] or f"it ended with status {status}"
+        log = self._unread().decode(errors="replace")
+        if "Traceback (most recent call last)" in log:
+            return log.strip().rpartition("\n")[2]
+        return f"it ended with status {status}"
+
+    def _unread(self) -> bytes:
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size - self._read, self._read)
 
 
 def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[bytes]) -> None:

@@ -45,6 +45,10 @@ class CommandEngine(Engine):
             raise InputError(f"the engine's command lacks {' and '.join(missing)}")
 
     @property
+    def choices(self) -> dict[str, str]:
+        return {"engine_command": self.template, "precision": self.options.precision}
+
+    @property
     def words(self) -> list[str]:
         try:
             return shlex.split(self.template)

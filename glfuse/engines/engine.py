@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from glfuse.base.errors import InputError
+import numpy as np
+
+from glfuse.base.errors import DelegateError, EngineUnavailable, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.partition import Partition
-from glfuse.importers import ModelFile
+from glfuse.importers import ModelFile, open_model
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
@@ -102,21 +104,51 @@ class Engine(ABC):
         """In a sentence."""
 
     @property
+    def choices(self) -> dict[str, str]:
+        """The keywords of `glfuse.check` that choose it."""
+        return {"engine": self.name, "precision": self.options.precision}
+
+    @property
     def is_on_phones(self) -> bool:
         """Whether applications run it, and so get fp16 unless they ask otherwise."""
         return False
+
+    @property
+    def stand_ins(self) -> Sequence["Engine"]:
+        """Engines that could have given its outputs, for one that runs no other models."""
+        return ()
 
     @abstractmethod
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         """`model` is the file's, imported for the shapes that it will be run with."""
 
+    def self_test(self) -> str:
+        """Runs a model of one operator, and returns the renderer; or else `EngineUnavailable`."""
+        from glfuse.editing.flatbuffer import trivial_model  # the schema is slow to import
+
+        file = open_model(trivial_model())
+        model = file.operators()
+        given = np.arange(16, dtype=np.float32).reshape(model.graph.inputs[0].shape)
+        try:
+            with self.load(file, model) as session:
+                (result,), renderer = session.run([given]), session.renderer
+        except DelegateError as failure:
+            raise EngineUnavailable(f"{self.title} cannot even copy a tensor: {failure}") from None
+        if not np.allclose(result, given, rtol=0.01):
+            raise EngineUnavailable(f"{self.title} copies a tensor wrongly on {renderer}")
+        return renderer
+
     def unfused(self) -> "Engine | None":
         """The same kernels without fusion, where there is such a thing."""
         return None
 
+    def plan(self, model: Model) -> Plan | None:
+        """Without running anything, where glfuse knows how the engine plans."""
+        return None
+
     def predict(self, model: Model) -> list[Hazard]:
-        """Where faults that it may have could strike, for an engine that has no plan to ask."""
-        return []
+        """Where faults that it may have could strike."""
+        return list(plan.trace.hazards) if (plan := self.plan(model)) else []
 
     def close(self) -> None:  # noqa: B027
         """End any process that it keeps between sessions."""
@@ -127,5 +159,5 @@ class Engine(ABC):
 
 def require_tflite(engine: Engine, model: AnyModel) -> Model:
     if not isinstance(model, Model) or not model.is_tflite:
-        raise InputError(f"{engine.title} runs only .tflite models")
+        raise NotForEngine(f"{engine.title} runs only .tflite models")
     return model

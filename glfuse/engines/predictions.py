@@ -9,5 +9,4 @@ from glfuse.ir.options import PlanOptions
 
 def any_known_hazards(model: Model) -> list[Hazard]:
     on_gl = make_plan(model, PlanOptions("delegate")).trace.hazards
-    hazards = (*drift_hazards(model), *(h for h in on_gl if h.effect is not Effect.LEFT_TO_CPU))
-    return list({(hazard.code, hazard.origin): hazard for hazard in hazards[::-1]}.values())[::-1]
+    return [*drift_hazards(model), *(h for h in on_gl if h.effect is not Effect.LEFT_TO_CPU)]

@@ -9,6 +9,7 @@ import numpy as np
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
 from glfuse.engines.inspector import Inspector
+from glfuse.engines.modes import plan_for_this_host
 from glfuse.engines.partition import Partition, partition_of
 from glfuse.importers import ModelFile
 from glfuse.ir.fault import Hazard
@@ -44,11 +45,18 @@ class ShaderEngine(Engine):
         return _TITLES[self.options.fusion]
 
     @property
+    def choices(self) -> dict[str, str]:
+        return {name: getattr(self.options, name) for name in ("fusion", "precision", "device")}
+
+    @property
     def is_on_phones(self) -> bool:
         return self.options.fusion == "delegate"
 
     def unfused(self) -> Engine:
         return replace(self, options=PlanOptions("none", precision=self.options.precision))
+
+    def plan(self, model: Model) -> Plan:
+        return plan_for_this_host(model, self.options, self.backend)
 
     def load(
         self, file: ModelFile, model: AnyModel, progress: Progress = silent

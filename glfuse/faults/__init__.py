@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 from glfuse.base.errors import InputError
 from glfuse.faults import (
+    axes,
     broadcasting,
     fusion,
     lanes,
     operators,
     padding,
     precision,
+    splitting,
     unexplained,
     unsupported,
     weighted,
@@ -18,9 +20,11 @@ from glfuse.ir.fault import Fault
 
 _MODULES = (
     fusion,
+    splitting,
     broadcasting,
     padding,
     weighted,
+    axes,
     operators,
     lanes,
     precision,

@@ -3,7 +3,7 @@
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, Fault, Hazard
 from glfuse.ir.layout import with_size
 from glfuse.ir.tensor import Tensor
 
@@ -28,6 +28,7 @@ OUTPUT_FUSED_AWAY = Fault(
     summary="an output that has one consumer is merged with it, and lost",
     remedy="Give the output a copy of its own, such as a SUB of 0",
     repair=_copy_output,
+    engines=ON_BOTH,
 )
 
 
@@ -54,6 +55,7 @@ DUPLICATE_INPUT = Fault(
     summary="dropping a reshape or a slice gives a node one tensor twice",
     remedy="Put a copy after the operator that changes nothing",
     repair=_copy_after,
+    engines=ON_BOTH,
 )
 
 
@@ -81,4 +83,5 @@ TOO_MANY_BUFFERS = Fault(
     summary="a fused shader binds more buffers than the device has",
     remedy="Split the shader with an operator that is not fused",
     repair=_split_shader,
+    engines=ON_BOTH,
 )

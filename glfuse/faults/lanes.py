@@ -4,7 +4,7 @@ import math
 
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor
-from glfuse.ir.fault import Detection, Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, Detection, Fault, Hazard
 from glfuse.ir.layout import LANES
 from glfuse.ir.tensor import Tensor
 
@@ -12,7 +12,10 @@ from glfuse.ir.tensor import Tensor
 def _clear_lanes(editor: Editor, hazard: Hazard) -> str:
     for x in dict.fromkeys(editor.operator.inputs):
         if x and x.data is None and x.layout.channels % LANES:
-            cleared = _cleared(editor, x, math.isfinite(hazard.spare_value))
+            if hazard.engine == "drift":
+                cleared = idioms.shifted_and_back(editor, x)
+            else:
+                cleared = _cleared(editor, x, math.isfinite(hazard.spare_value))
             editor.redirect_readers(x, cleared, start=editor.operator.origin.position)
     return "cleared the spare lanes of its input"
 
@@ -31,7 +34,8 @@ def _cleared(editor: Editor, x: Tensor, are_finite: bool) -> Tensor:
 SPARE_LANES = Fault(
     "spare_lanes",
     summary="a value in the lanes past the last channel reaches real channels",
-    remedy="Clear the spare lanes before they are read, with a reshape or a slice",
+    remedy="Clear the spare lanes before they are read, with a slice",
     detection=Detection.RUN,
     repair=_clear_lanes,
+    engines=ON_BOTH,
 )

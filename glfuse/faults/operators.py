@@ -4,7 +4,9 @@ import numpy as np
 
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, Fault, Hazard
+from glfuse.ir.model import FileOperator
+from glfuse.ir.tensor import Values
 
 _LARGEST_WINDOW = 1 << 15  # some drivers cut long loops short
 _HIGHEST_POWER = 8
@@ -52,6 +54,7 @@ LEAKY_RELU_SLOPE = Fault(
     summary="LEAKY_RELU is wrong for a slope outside 0 to 1",
     remedy="Use PRELU with that slope",
     repair=_leaky_as_prelu,
+    engines=ON_BOTH,
 )
 
 
@@ -66,11 +69,18 @@ def _multiply_out(editor: Editor, hazard: Hazard) -> str | None:
     return "replaced it with multiplications"
 
 
+def _has_base_of_zero_or_less(operator: FileOperator, values: Values) -> bool:
+    base = operator.parts[0].inputs[0]
+    return bool(np.any((values[base] if base.data is None else base.data) <= 0))
+
+
 POW_NEGATIVE_BASE = Fault(
     "pow_negative_base",
     summary="POW has no result for a negative base",
     remedy="Write a whole power with MUL, or make sure the base is positive",
     repair=_multiply_out,
+    can_strike=_has_base_of_zero_or_less,
+    engines=ON_BOTH,
 )
 
 

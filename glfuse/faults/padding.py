@@ -7,13 +7,14 @@ from glfuse.editing import idioms
 from glfuse.editing.editor import Editor
 from glfuse.faults.fusion import copy_before
 from glfuse.ir import ops
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 
 PAD_MERGED_INTO_POOL = Fault(
     "pad_merged_into_pool",
     summary="a pool takes over the PAD before it, and skips the zeros",
     remedy="Put a SUB of 0 between the PAD and the pool",
     repair=copy_before,
+    engines=ON_BOTH,
 )
 
 
@@ -38,6 +39,7 @@ PAD_VALUE_IGNORED = Fault(
     summary="PADV2 pads with 0, whatever its value",
     remedy="Pad with zeros, and add a constant that holds the border",
     repair=_add_border,
+    engines=ON_BOTH,
 )
 
 
@@ -62,4 +64,34 @@ TRANSPOSE_CONV_PADDING = Fault(
     summary="TRANSPOSE_CONV with SAME padding shifts its result",
     remedy="Use VALID padding and crop the result",
     repair=_crop_transposed,
+    engines=ON_BOTH,
+)
+
+
+def _pad_as_map(editor: Editor, hazard: Hazard) -> str | None:
+    x, output, amounts = editor.input(), editor.output, editor.input(1).data
+    if amounts is None:
+        return None
+    if x.rank < 4:
+        editor.set_input(0, idioms.reshape(editor, x, idioms.as_map(x.shape)))
+        editor.set_input(1, editor.constant(np.pad(amounts, [(4 - x.rank, 0), (0, 0)])))
+        idioms.compute_as(editor, idioms.as_map(output.shape))
+        return "padded it as a map of rank 4"
+    if amounts[1:].any():
+        within = editor.constant([(0, 0), *amounts[1:]])
+        value = filter(None, editor.operator.inputs[2:])
+        x = editor.emit(editor.name, [x, within, *value], (x.shape[0], *output.shape[1:]))
+    item = x.shape[1] * x.shape[2], x.shape[3]
+    editor.set_input(0, idioms.reshape(editor, x, (1, x.shape[0], *item)))
+    editor.set_input(1, editor.constant([(0, 0), amounts[0], (0, 0), (0, 0)]))
+    idioms.compute_as(editor, (1, output.shape[0], *item))
+    return "padded its batch as the height of a map"
+
+
+PAD_AXES_SHIFTED = Fault(
+    "pad_axes_shifted",
+    summary="PAD is wrong at rank 3 with several rows, and when it pads a batch of one",
+    remedy="Reshape to rank 4 with a batch of 1 before the PAD, and back after it",
+    repair=_pad_as_map,
+    engines=ON_DRIFT,
 )

@@ -1,7 +1,7 @@
 """Errors of arithmetic, which no kernel and no decision is to blame for."""
 
 from glfuse.faults.rescaling import rescale
-from glfuse.ir.fault import Detection, Fault
+from glfuse.ir.fault import ON_BOTH, Detection, Fault
 
 # To undo its rounding, a quantized tensor keeps its range and gets this many times its steps.
 FINER_STEPS = 4096
@@ -12,6 +12,7 @@ FP16_OVERFLOW = Fault(
     remedy="Disallow precision loss in the delegate, or scale the tensor down",
     detection=Detection.FP16_RUN,
     repair=rescale,
+    engines=ON_BOTH,
 )
 
 
@@ -20,6 +21,7 @@ FP16_ROUNDING = Fault(
     summary="the 11 bits of a half float do not suffice",
     remedy="Keep the values near zero, or disallow precision loss in the delegate",
     detection=Detection.FP16_RUN,
+    engines=ON_BOTH,
 )
 
 
@@ -28,6 +30,7 @@ QUANTIZATION_ROUNDING = Fault(
     summary="ties that round the other way add up (only a warning)",
     remedy="Nothing is wrong with any one operator; test the model's accuracy",
     detection=Detection.RUN,
+    engines=(),
 )
 
 
@@ -36,6 +39,7 @@ UNDEFINED_NAN = Fault(
     summary="GPUs and CPUs make different things of a NaN (only a warning)",
     remedy="Give the model inputs on which it computes no NaN",
     detection=Detection.RUN,
+    engines=(),
 )
 
 
@@ -44,4 +48,5 @@ FLOAT32_ROUNDING = Fault(
     summary="the model magnifies the last bits of float32 (only a warning)",
     remedy="Expect any two engines to differ there; no operator is wrong",
     detection=Detection.RUN,
+    engines=(),
 )

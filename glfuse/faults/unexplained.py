@@ -7,6 +7,7 @@ MISMATCH = Fault(
     summary="a result is wrong, and no known fault explains it",
     remedy="`glfuse reduce` shrinks the model to a case that is ready for a bug report",
     detection=Detection.RUN,
+    engines=(),
 )
 
 
@@ -15,6 +16,7 @@ REFERENCE_MISMATCH = Fault(
     summary="glfuse's own reference disagrees with LiteRT's interpreter",
     remedy="Trust no other result for this model, and report it with `glfuse reduce`",
     detection=Detection.RUN,
+    engines=(),
 )
 
 
@@ -23,4 +25,5 @@ INCONCLUSIVE_OUTPUT = Fault(
     summary="an output is empty, constant, saturated or NaN (only a warning)",
     remedy="Give inputs that are typical of the model's use, with --inputs",
     detection=Detection.RUN,
+    engines=(),
 )

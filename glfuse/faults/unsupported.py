@@ -3,29 +3,16 @@
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor, options
 from glfuse.faults.broadcasting import EXPANSIONS
-from glfuse.faults.weighted import ungroup
+from glfuse.faults.splitting import split_as_slices
+from glfuse.faults.weighted import flatten_first, ungroup
 from glfuse.ir import ops
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, Fault, Hazard
 
 
 def _as_reshape(editor: Editor, hazard: Hazard) -> str | None:
     idioms.reshape(editor, editor.input(), editor.output)
     editor.remove()
     return "replaced it with RESHAPE"
-
-
-def _flatten_first(editor: Editor, hazard: Hazard) -> str | None:
-    x, depth = editor.input(), editor.input(1).shape[1]
-    editor.set_input(0, idioms.reshape(editor, x, (x.size // depth, depth)))
-    return "flattened its input with a RESHAPE"
-
-
-def _split_as_slices(editor: Editor, hazard: Hazard) -> str | None:
-    for part in editor.operator.parts:
-        if isinstance(part.op, ops.Slice):
-            idioms.crop(editor, part.inputs[0], part.op.start, part.output)
-    editor.remove()
-    return "replaced it with a SLICE for each piece"
 
 
 def _shrink_as_reshape(editor: Editor, hazard: Hazard) -> str | None:
@@ -49,17 +36,18 @@ def _scale_logits(editor: Editor, hazard: Hazard) -> str | None:
 
 UNSUPPORTED = Fault(
     "unsupported",
-    summary="the delegate leaves an operator to the CPU, or fails on it",
-    remedy="Rewrite it with operators that the delegate has",
+    summary="the engine leaves an operator to the CPU, or fails on it",
+    remedy="Rewrite it with operators that the engine has",
     repair={
         **EXPANSIONS,
         "CONV_2D": ungroup,
         "EXPAND_DIMS": _as_reshape,
-        "FULLY_CONNECTED": _flatten_first,
+        "FULLY_CONNECTED": flatten_first,
         "SOFTMAX": _scale_logits,
-        "SPLIT": _split_as_slices,
-        "SPLIT_V": _split_as_slices,
+        "SPLIT": split_as_slices,
+        "SPLIT_V": split_as_slices,
         "SQUEEZE": _as_reshape,
         "STRIDED_SLICE": _shrink_as_reshape,
     },
+    engines=ON_BOTH,
 )

@@ -1,11 +1,13 @@
-"""Faults of convolutions and matrix products, which drop one of their options."""
+"""Faults of convolutions and matrix products."""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing.editor import Editor
+from glfuse.base.text import counted
+from glfuse.editing import idioms
+from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 from glfuse.ir.layout import Array
 
 
@@ -23,6 +25,7 @@ ACTIVATION_IGNORED = Fault(
     summary="TRANSPOSE_CONV drops its fused activation",
     remedy="Make the activation an operator of its own",
     repair=_separate_activation,
+    engines=ON_BOTH,
 )
 
 
@@ -63,4 +66,79 @@ MATMUL_TRANSPOSE_IGNORED = Fault(
     summary="BATCH_MATMUL by a constant ignores `adj_x` and `adj_y`",
     remedy="Store the constant transposed, and clear the flag",
     repair=_transpose_constant,
+)
+
+
+def flatten_first(editor: Editor, hazard: Hazard) -> str:
+    x, (channels, depth) = editor.input(), editor.input(1).shape
+    editor.set_input(0, idioms.reshape(editor, x, (x.size // depth, depth)))
+    idioms.compute_as(editor, (x.size // depth, channels))
+    return "flattened its input with a RESHAPE"
+
+
+IMPLICIT_FLATTEN = Fault(
+    "implicit_flatten",
+    summary="FULLY_CONNECTED does not flatten its input",
+    remedy="Put a RESHAPE to rows as wide as the weights before it",
+    repair=flatten_first,
+    engines=ON_DRIFT,
+)
+
+
+def _add_bias_afterwards(editor: Editor, hazard: Hazard) -> str | None:
+    bias = editor.input(2)
+    if editor.output.quantization:
+        return None
+    if editor.name == "FULLY_CONNECTED":
+        editor.table.inputs = list(editor.table.inputs[:2])
+    else:  # the CPU's convolutions insist on one
+        editor.set_input(2, editor.constant(np.zeros(bias.shape), like=bias))
+    activation = getattr(editor.operator.options, "fusedActivationFunction", 0)
+    if activation:
+        editor.set_options(fusedActivationFunction=0)
+    table = options("Add", fusedActivationFunction=activation)
+    editor.emit("ADD", [editor.divert_output(), bias], editor.output, table)
+    return "moved its bias into an ADD"
+
+
+RUNTIME_OPERAND_BIAS = Fault(
+    "runtime_operand_bias",
+    summary="a layer loses its bias, or crashes, unless weights and bias are both constants",
+    remedy="Leave the bias out, and add it with an ADD",
+    repair=_add_bias_afterwards,
+    engines=ON_DRIFT,
+)
+
+
+def _copy_second_operand(editor: Editor, hazard: Hazard) -> str:
+    editor.set_input(1, idioms.copy(editor, editor.input(1)))
+    return "gave its second operand a copy of its own"
+
+
+MATMUL_SAME_OPERAND = Fault(
+    "matmul_same_operand",
+    summary="BATCH_MATMUL of a tensor with itself crashes",
+    remedy="Put a SUB of 0 before one of the two operands",
+    repair=_copy_second_operand,
+    engines=ON_DRIFT,
+)
+
+
+def _store_dense(editor: Editor, hazard: Hazard) -> str:
+    """All of the model's, since a single DENSIFY keeps the CPU in the run."""
+    sparse = [own for own in editor.model.file_operators if own.origin.name == "DENSIFY"]
+    for operator in sparse:
+        editor.at(operator.origin.position)
+        assert editor.output.data is not None
+        editor.redirect_readers(editor.output, editor.constant(editor.output.data, editor.output))
+        editor.remove()
+    return f"stored {counted(len(sparse), 'sparse constant')} dense"
+
+
+SPARSE_WEIGHTS_LOST = Fault(
+    "sparse_weights_lost",
+    summary="DENSIFY stays on the CPU, and the GPU never gets its weights",
+    remedy="Convert the model without sparsity, so that its weights are stored dense",
+    repair=_store_dense,
+    engines=ON_DRIFT,
 )

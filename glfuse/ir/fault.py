@@ -6,10 +6,15 @@ from enum import Enum, IntEnum, auto
 from typing import Any
 
 from glfuse.ir.graph import Origin
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.model import FileOperator
+from glfuse.ir.tensor import Tensor, Values
 
 # Takes an `editing.Editor` and the `Hazard`, and says what it did; None if it does not apply.
 Repair = Callable[[Any, "Hazard"], str | None]
+
+
+ON_BOTH = ("gl", "drift")
+ON_DRIFT = ("drift",)
 
 
 class Detection(IntEnum):
@@ -28,6 +33,8 @@ class Fault:
     detection: Detection = Detection.PLAN
     repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
     engines: tuple[str, ...] = ("gl",)  # that are known to have it; none, if it is no engine's own
+    # Whether the right values could set it off. If not, a repair that helps cures something else.
+    can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
 
     def repair_for(self, operator: str) -> Repair | None:
         return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair
@@ -53,6 +60,8 @@ class Hazard:
     sites: tuple[Origin, ...] = ()  # where a repair may go, if not just at `origin`
     excess: int = 0  # over a limit, so that a repair that only lessens it counts as progress
     spare_value: float = 0  # what lies in the spare lanes
+    engine: str = "gl"  # whose way of going wrong it is
+    pattern: tuple[Origin, ...] = ()  # the operators that show it on their own, where known
 
     @property
     def code(self) -> str:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import msgspec
 from glfuse.base.errors import InputError
 from glfuse.base.files import MODEL_SUFFIXES, is_bundle, is_model_file
 from glfuse.checking.report import Report
+
+_GRACE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,27 @@ def bundles_in_folders(models: Sequence[str]) -> list[Path]:
     return sorted(set(filter(is_bundle, inside)) - named)
 
 
+def _completed(command: Sequence[str], timeout: float) -> "subprocess.CompletedProcess[str]":
+    """A late process is first asked to end, so that it can end the engine that it started."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdout=pipe, stderr=pipe, text=True, errors="replace"
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=timeout)
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_SECONDS)
+            process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
 def check_apart(model: str, arguments: Sequence[str], timeout: float) -> Result:
     command = [sys.executable, "-P", "-m", "glfuse", "check", "--json", *arguments, "--", model]
     start = time.monotonic()
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=timeout
-        )
+        done = _completed(command, timeout)
         answer = json.loads(done.stdout)
     except subprocess.TimeoutExpired:
         return Result(model, InputError.exit_status, timeout, error=f"it took over {timeout:g} s")

@@ -1,17 +1,40 @@
 """Compares two versions of a model on the same inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from glfuse.base.progress import Progress, silent
 from glfuse.base.text import counted, elided
-from glfuse.checking.check import Checked
+from glfuse.checking.check import Checked, check_model
+from glfuse.checking.judge import BARE
+from glfuse.engines.engine import Engine
+from glfuse.importers import ModelFile
+from glfuse.importers.samples import Sample
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.reference.compare import DRIFT, Tolerance, error_of
 from glfuse.regression.snapshot import Snapshot, differences
 
 _MOST_NAMED = 5
+
+
+def first_difference(
+    engine: Engine,
+    files: Sequence[ModelFile],
+    samples: Sequence[Sequence[Sample]],
+    drift: Tolerance,
+    progress: Progress = silent,
+) -> list[str]:
+    """Of the old and the new file, on the first of their samples that shows one."""
+    for pair in zip(*samples, strict=True):
+        before, after = (
+            check_model(engine, file, [sample], progress=progress, scope=BARE)
+            for file, sample in zip(files, pair, strict=True)
+        )
+        if found := compare_versions(before, after, drift):
+            return [f"inputs: {pair[0].description}", *found]
+    return []
 
 
 def compare_versions(old: Checked, new: Checked, drift: Tolerance) -> list[str]:

@@ -22,7 +22,8 @@ from glfuse.reference.compare import error_of, largest_magnitude
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    engine: Engine  # in fp32
+    engines: Sequence[Engine]  # that it is repaired for, in fp32
+    engine: Engine  # the first of them that can run here
     file: ModelFile
     samples: Sequence[Sample]
     positions: Sequence[int]  # for each operator, the one in the user's file that it stems from
@@ -33,12 +34,15 @@ class Draft:
 
     @cached_property
     def plan(self) -> Plan | None:
-        with self.engine.load(self.file, self.model) as session:
-            return session.plan
+        return next(filter(None, (engine.plan(self.model) for engine in self.engines)), None)
 
     @property
     def dispatches(self) -> int:
         return len(self.plan.dispatches) if self.plan else 0
+
+    @cached_property
+    def predicted(self) -> list[Hazard]:
+        return [hazard for engine in self.engines for hazard in engine.predict(self.model)]
 
     @cached_property
     def expectation(self) -> Expectation:
@@ -55,8 +59,9 @@ class Draft:
 
     def problems(self, depth: Detection) -> list[Hazard]:
         """Hazards count whether they struck or not: other inputs may set them off."""
-        found = list(self.plan.trace.hazards) if self.plan else []
-        if depth >= Detection.RUN:
+        found = list(self.predicted)
+        # Without a plan to look into, a run names only what was predicted anyway.
+        if depth >= Detection.RUN and self.plan and self.engine is self.engines[0]:
             found += _repairable(self.checked, Detection.RUN)
         if depth >= Detection.FP16_RUN and self._leaves_half_range:
             found += _repairable(self.checked_in_fp16, Detection.FP16_RUN, only_findings=True)

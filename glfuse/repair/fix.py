@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from glfuse.base.errors import DelegateError, InputError, RepairError
+from glfuse.base.errors import (
+    DelegateError,
+    EngineUnavailable,
+    InputError,
+    NotForEngine,
+    RepairError,
+)
 from glfuse.base.progress import Progress, silent
-from glfuse.checking.check import check_model
+from glfuse.checking.check import Checked, check_model
+from glfuse.checking.findings import finding_of
 from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
+from glfuse.checking.several import check_on_each
 from glfuse.editing import flatbuffer
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine
@@ -41,9 +49,12 @@ class Repair:
     changes: tuple[Change, ...]
     unrepaired: tuple[Finding, ...]
     warnings: tuple[Finding, ...]  # that are left
-    dispatches: tuple[int, int]  # before and after
+    dispatches: tuple[int, int]  # of the GL delegate, before and after; 0 if it was left out
     verified_on: str
     cpu_error: float
+    run_on: tuple[str, ...]  # the engines that checked the result
+    not_run: dict[str, str]  # those that it was only repaired for, and why
+    fp16_ok: bool | None
 
 
 class _Candidate(NamedTuple):
@@ -53,14 +64,17 @@ class _Candidate(NamedTuple):
 
 
 def fix_model(
-    engine: Engine,
+    engines: Sequence[Engine],
     file: ModelFile,
     samples: Sequence[Sample],
     progress: Progress = silent,
     tries_fp16: bool = False,
 ) -> Repair:
     operators = flatbuffer.subgraph_of(flatbuffer.unpack(file.content), file.signature).operators
-    draft = original = Draft(engine.at("fp32"), file, samples, range(len(operators or ())))
+    running, not_run = _split_by_readiness(engines, file, samples[0])
+    singles = [engine.at("fp32") for engine in engines]
+    first = singles[engines.index(running[0])]
+    draft = original = Draft(singles, first, file, samples, range(len(operators or ())))
     changes: list[Change] = []
     for depth in progress(list(Detection), "repairing"):
         improved, made = _repaired(draft, depth)
@@ -68,22 +82,62 @@ def fix_model(
         if all(p.fault.detection is not Detection.FP16_RUN for p in improved.problems(depth)):
             draft, changes = improved, changes + made
     verified_on, cpu_error = _verified(original, draft)
-    scope = Scope(asks_litert=True, tries_fp16=tries_fp16)
-    report = check_model(engine, draft.file, samples, scope=scope).report
+
+    def check(engine: Engine) -> Checked:
+        scope = Scope(asks_litert=engine is running[0], tries_fp16=tries_fp16)
+        return check_model(engine, draft.file, samples, progress=progress, scope=scope)
+
+    report = (
+        check_on_each(running, check, tries_fp16) if engines[1:] else check(running[0])
+    ).report
+    absent = [engine.name for engine in engines if engine not in running]
+    foreseen = tuple(
+        replace(finding_of(hazard), engine=hazard.engine, predicted=True)
+        for hazard in draft.predicted
+        if hazard.engine in absent
+    )
 
     def in_users_file(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
         positions = draft.positions or [0]
-        return tuple(replace(found, operator=positions[found.operator]) for found in findings)
+        return tuple(
+            replace(
+                found,
+                operator=positions[found.operator],
+                pattern=tuple(dict.fromkeys(positions[place] for place in found.pattern)),
+            )
+            for found in findings
+        )
 
     return Repair(
         content=draft.file.content,
         changes=tuple(changes),
         unrepaired=in_users_file(report.findings),
-        warnings=in_users_file(report.warnings),
+        warnings=in_users_file(report.warnings + foreseen),
         dispatches=(original.dispatches, draft.dispatches),
         verified_on=verified_on,
         cpu_error=cpu_error,
+        run_on=tuple(engine.name for engine in running),
+        not_run=not_run,
+        fp16_ok=report.fp16_ok,
     )
+
+
+def _split_by_readiness(
+    engines: Sequence[Engine], file: ModelFile, sample: Sample
+) -> tuple[list[Engine], dict[str, str]]:
+    """The engines that can run the model here, and why the others cannot."""
+    running, reasons = [], {}
+    for engine in engines:
+        try:
+            engine.load(file, file.operators(sample.shapes)).close()
+            engine.self_test()
+        except (EngineUnavailable, NotForEngine) as reason:
+            reasons[engine.name] = reason
+        else:
+            running.append(engine)
+    if not running:
+        raise next(iter(reasons.values()))
+    return running, {name: str(reason) for name, reason in reasons.items()}
 
 
 def _repaired(draft: Draft, depth: Detection) -> tuple[Draft, list[Change]]:
@@ -116,6 +170,8 @@ def _best_repair(draft: Draft, problem: Hazard, depth: Detection) -> _Candidate 
         if not helps or draft.gap(better.outputs(), draft.outputs(), _EQUIVALENT) > _EQUIVALENT:
             continue
         new = [p for p in problems if after[better.key(p)] > before[better.key(p)]]
+        # Wrong numbers on one engine outweigh more of what already keeps it off the other.
+        new = [p for p in new if p.engine == problem.engine or not before[better.key(p)]]
         if not new:
             return candidate
         if all(p.fault.repair and p.fault is not UNSUPPORTED for p in new):
@@ -132,7 +188,7 @@ def _edited(draft: Draft, problem: Hazard, origin: Origin) -> _Candidate | None:
         return None
     try:
         edited = draft.edited(editor, origin.position)
-        edited.plan  # noqa: B018 - an edit that does not fit fails here
+        edited.predicted  # noqa: B018 - an edit that does not fit fails here
     except InputError:
         return None
     return _Candidate(edited, origin, description)

@@ -1,6 +1,7 @@
 """Shrinks a failing model to the fewest operators that still show the same finding."""
 
 import io
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +65,15 @@ def reduce_model(
         codes = {found.code for found in checked.report.findings}
         return (content, checked) if finding.code in codes <= known else None
 
-    for around in progress(_neighbourhoods(model, finding.operator), "reducing"):
+    pattern = [own for own in model.file_operators if own.origin.position in finding.pattern]
+    windows = [*filter(None, [pattern]), *_neighbourhoods(model, finding.operator)]
+    for around in progress(windows, "reducing"):
         if attempt(around):
             kept = minimize(around, lambda part: bool(part and attempt(part)))[0]
             if result := attempt(kept):
-                return Reduction(tuple(kept), _files(file, kept, *result, finding.code, tolerance))
+                return Reduction(
+                    tuple(kept), _files(engine, file, kept, *result, finding.code, tolerance)
+                )
     raise InputError(f"{finding.code} does not show on the sample that fared worst; give only one")
 
 
@@ -91,6 +96,7 @@ def _neighbourhoods(model: Model, position: int) -> list[list[FileOperator]]:
 
 
 def _files(
+    engine: Engine,
     file: ModelFile,
     kept: list[FileOperator],
     content: bytes,
@@ -99,9 +105,10 @@ def _files(
     tolerance: Tolerance,
 ) -> dict[str, bytes]:
     report, inputs = checked.report, io.BytesIO()
-    np.savez(
-        inputs, allow_pickle=False, **{f"arg{i}": x for i, x in enumerate(checked.sample.arrays)}
-    )
+    arrays = {f"arg{i}": x for i, x in enumerate(checked.sample.arrays)}
+    outputs = enumerate(graph_of(checked.model).outputs)
+    right = {f"out{i}": t.from_values(checked.outcome.expected[t]) for i, t in outputs}
+    np.savez(inputs, allow_pickle=False, **arrays, **right)
     values = {
         "source": Path(file.name).name,
         "operators": kept,
@@ -110,6 +117,12 @@ def _files(
         "finding": next(found for found in report.findings if found.code == code),
         "error": max((row.fused for row in checked.outcome.rows if row.fails), default=None),
         "tolerance": tolerance,
+        "choices": engine.choices,
+        "flags": shlex.join(
+            word
+            for name, value in engine.choices.items()
+            for word in (f"--{name.replace('_', '-')}", value)
+        ),
     }
     texts = {
         name: _TEMPLATES.get_template(f"{name}.jinja").render(values).encode()

@@ -13,7 +13,7 @@ __all__ = ["assert_equivalent"]
 def assert_equivalent(
     model: "ModelSource", fusion: str = "delegate", *, accept: Iterable[str] = (), **options: Any
 ) -> "Report":
-    """Assert that the fused run, the unfused one and the reference agree.
+    """Assert that an engine computes what the reference does.
 
     It takes the keywords of `glfuse.check`. Findings with a code in `accept` do not count.
     """

@@ -41,6 +41,11 @@ class Guarded:
         checked = request.check(file := request.open(model))
         return cls(file, checked, checked.report.accepting(codes))
 
+    @property
+    def parts(self) -> list["Guarded"]:
+        """One for each engine that ran."""
+        return [Guarded(self.file, part, part.report) for part in self.checked.parts] or [self]
+
     def _failure(self, *lines: str) -> CheckFailed:
         return CheckFailed(
             printable("\n".join(lines)), lambda: page_of_check(self.file, self.checked)

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from glfuse.base.choices import FUSIONS
 from glfuse.base.errors import InputError
 from glfuse.base.files import decode_text, read_bytes
 from glfuse.checking.report import Report
@@ -19,6 +20,10 @@ _Tolerance = float | dict[str, float]
 
 
 class _ModelSettings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    engine: str | None = None
+    engine_command: str | None = None
+    captured: str | None = None
+    timeout: float | None = None
     fusion: str | None = None
     precision: str | None = None
     device: str | None = None
@@ -67,12 +72,10 @@ class Project:
         drift = settings.pop("drift", settings.get("tolerance"))
         guarded = Guarded.of(model, **settings)
         guarded.assert_equivalent()
-        report = guarded.report
-        variant = f"{report.fusion}-{report.precision}-{report.device}"
-        guarded.assert_as_before(
-            self.root / self.table.baselines / f"{name}.{variant}.json", drift, update
-        )
-        return report
+        for part in guarded.parts:
+            path = self.root / self.table.baselines / f"{name}.{_variant(part.report)}.json"
+            part.assert_as_before(path, drift, update)
+        return guarded.report
 
     def idle_patterns(self) -> list[str]:
         """Probably typos, but no error: a pattern may also match the `name` given to a guard."""
@@ -104,6 +107,11 @@ class Project:
             for key in _ModelSettings.__struct_fields__
             if (value := getattr(source, key)) is not None
         }
-        return settings | (
-            {"inputs": self.root / settings["inputs"]} if "inputs" in settings else {}
-        )
+        paths = (key for key in ("inputs", "captured") if key in settings)
+        return settings | {key: self.root / settings[key] for key in paths}
+
+
+def _variant(report: Report) -> str:
+    if report.engine in ("gl", *FUSIONS):
+        return f"{report.fusion}-{report.precision}-{report.device}"
+    return f"{report.engine}-{report.precision}"

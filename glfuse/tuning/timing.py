@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glfuse.base.errors import DelegateError
+from glfuse.base.errors import DelegateError, EngineUnavailable, NotForEngine
 from glfuse.base.progress import Progress, silent
+from glfuse.base.text import counted
 from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
@@ -50,18 +51,23 @@ def time_engines(
     """The engines take turns, so that a busy machine slows them alike."""
     model = file.model(sample.shapes)
     sessions: dict[str, Session] = {}
-    first_seconds, not_run = {}, {}
+    first_seconds, not_run, remarks = {}, {}, []
     with ExitStack() as cleanup:
         for name, engine in engines.items():
             start = time.perf_counter()
-            session = cleanup.enter_context(engine.load(file, model, progress))
             try:
+                session = cleanup.enter_context(engine.load(file, model, progress))
                 session.run(sample.arrays)
-            except DelegateError as refusal:
-                if len(engines) == 1:
-                    raise
+            except (DelegateError, EngineUnavailable, NotForEngine) as refusal:
                 not_run[name] = str(refusal)
+                if len(not_run) == len(engines):
+                    raise
                 continue
+            split = session.partition
+            if split.on_gpu is not None and split.on_cpu and engine.is_on_phones:
+                remarks.append(f"{name}: {counted(split.on_cpu, 'operator')} ran on the CPU")
+            if not session.plan:
+                remarks.append(f"{name}: times include the hand-over to another process")
             sessions[name], first_seconds[name] = session, time.perf_counter() - start
         seconds: dict[str, list[float]] = {name: [] for name in sessions}
         for _ in progress(range(warm_up + runs), "timing"):
@@ -75,7 +81,7 @@ def time_engines(
         }
     renderers = dict.fromkeys(session.renderer for session in sessions.values())
     notes = tuple(f"{name}: {note}" for name, own in sessions.items() for note in own.notes)
-    return Timings(", ".join(renderers), runs, modes, not_run, notes)
+    return Timings(", ".join(renderers), runs, modes, not_run, (*notes, *remarks))
 
 
 def _timing(session: Session, sample: Sample, first: float, seconds: list[float]) -> Timing:

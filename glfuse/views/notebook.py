@@ -20,7 +20,10 @@ def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
         for values in (outcome.expected, outcome.actual)
     )
     kept = replace(
-        checked, report=replace(report), outcome=replace(outcome, expected=expected, actual=actual)
+        checked,
+        report=replace(report),
+        outcome=replace(outcome, expected=expected, actual=actual),
+        parts=(),
     )
 
     def display() -> str:

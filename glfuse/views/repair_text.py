@@ -18,8 +18,14 @@ def show_repair(repair: Repair, written: Path | None, is_dynamic: bool) -> None:
             )
             for change in repair.changes
         )
-        show_table(("operator", "change", "dispatches"), rows, wide=1)
-        say(f"\n{counted(repair.dispatches[0], 'dispatch')} became {repair.dispatches[1]}.")
+        columns = 3 if any(repair.dispatches) else 2
+        headings = "operator", "change", "dispatches"
+        show_table(headings[:columns], (row[:columns] for row in rows), wide=1)
+        say()
+        if any(repair.dispatches):
+            say(
+                f"On gl, {counted(repair.dispatches[0], 'dispatch')} became {repair.dispatches[1]}."
+            )
         say(f"On {repair.verified_on}, it is within {repair.cpu_error:.1e} of the original.")
         if is_dynamic:
             say("The model has dynamic axes; the repairs hold for the shapes used here.", "yellow")
@@ -29,14 +35,19 @@ def show_repair(repair: Repair, written: Path | None, is_dynamic: bool) -> None:
         say("\n".join(lines))
     for warning in repair.warnings:
         say(f"warning left: {describe(warning)[0]}", "yellow")
+    for name, reason in repair.not_run.items():
+        say(f"Not run on {name}, so its repairs are unverified: {reason}", "yellow")
+    engines = " and ".join(repair.run_on) + (", in fp32 only" if repair.fp16_ok is False else "")
     if written is None:
         say("\nNothing could be repaired, so nothing was written.", "bold red")
     elif repair.unrepaired:
         say(
-            f"\nWrote {written}, with {counted(len(repair.unrepaired), 'finding')} left.",
+            f"\nWrote {written}; run on {engines}, it has "
+            f"{counted(len(repair.unrepaired), 'finding')} left.",
             "bold red",
         )
     elif repair.changes:
-        say(f"Wrote {written}; the emulated delegate computes it correctly.", "bold green")
+        say(f"Wrote {written}; it was run, and is right, on {engines}.", "bold green")
     else:
-        say(f"No repair was needed on these inputs; {written} is an unchanged copy.", "bold green")
+        say(f"No repair was needed on these inputs, on {engines}.", "bold green")
+        say(f"{written} is an unchanged copy.")

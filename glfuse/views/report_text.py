@@ -5,12 +5,12 @@ import textwrap
 from collections import Counter
 
 from glfuse.base.text import counted, elided
-from glfuse.checking.report import Finding, OutputErrors, Report
+from glfuse.checking.report import EngineRow, Finding, OutputErrors, Report
 from glfuse.reference.compare import TOLERANCES
 from glfuse.views.console import say, show_table
-from glfuse.views.verdict import coverage, headline, opening
+from glfuse.views.verdict import coverage, headline, not_run, opening
 
-_MOST_OF_ONE_CODE = 5
+_MOST_OF_ONE_CODE = 3
 
 
 def show_report(report: Report, every_tensor: bool = False) -> None:
@@ -18,11 +18,16 @@ def show_report(report: Report, every_tensor: bool = False) -> None:
     for label, text in opening(report):
         say(f"{label + ':':10}{text}")
     say()
-    _show_results("output", report.outputs)
-    if report.handed_to_cpu:
+    if report.engines:
+        _show_engines(report)
+    else:
+        _show_results("output", report.outputs)
+    if report.handed_to_cpu and not report.engines:
         _show_results("handed to the CPU", report.handed_to_cpu)
     if every_tensor and report.tensors:
         _show_tensors(report)
+    elif every_tensor:
+        say("There are no tensors to list, since the engine showed none.")
     for line in details(report):
         say(line)
     _show_findings("warning", "yellow", report.warnings[report.accepted :])
@@ -32,14 +37,35 @@ def show_report(report: Report, every_tensor: bool = False) -> None:
     say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
 
 
+def _show_engines(report: Report) -> None:
+    def cells(row: EngineRow) -> tuple[object, ...]:
+        split = row.partition
+        counts = (split.on_gpu, split.on_cpu) if split else (None, None)
+        cause = "" if row.operator is None else f"{row.cause} at operator {row.operator}"
+        verdict = "FAILED" if row.verdict == "failed" else row.verdict
+        return row.engine, row.precision, verdict, *("-" if n is None else n for n in counts), cause
+
+    headings = "engine", "precision", "verdict", "on GPU", "on CPU", "first cause"
+    show_table(headings, map(cells, report.engines), wide=5)
+    say()
+
+
 def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
-    comparisons = "fused vs\nunfused", "fused vs\nreference", "unfused vs\nreference"
+    def errors(row: OutputErrors) -> list[str]:
+        shown = (row.fused_against_unfused, row.fused, row.unfused) if has_unfused else [row.fused]
+        return list(map(_error, shown))
+
+    has_unfused = any(
+        row.unfused is not None or not math.isnan(row.fused_against_unfused) for row in rows
+    )
+    both = "fused vs\nunfused", "fused vs\nreference", "unfused vs\nreference"
+    comparisons = both if has_unfused else ["engine vs\nreference"]
     show_table(
         (heading, *comparisons, "tolerance", ""),
         (
             (
                 elided(row.name),
-                *map(_error, (row.fused_against_unfused, row.fused, row.unfused)),
+                *errors(row),
                 f"{row.tolerance:g}",
                 "WRONG" if row.fails else row.status,
             )
@@ -52,12 +78,15 @@ def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
 def details(report: Report) -> list[str]:
     unrun = Counter(row.reason for row in report.outputs if row.status == "not run")
     lines = [f"Not run: {counted(count, 'output')}, since {why}." for why, count in unrun.items()]
+    lines = not_run(report) if report.engines else lines
     if (error := report.litert_error) is not None:
         is_close = error <= TOLERANCES["fp32"]
         relation = f"is within {error:.1e} of" if is_close else f"differs by {error:.2g} from"
         lines.append(f"The reference {relation} LiteRT's interpreter.")
     lines += (f"Note: {note}" for note in report.notes)
-    if first := report.first_divergence:
+    if report.search_runs:
+        lines.append(f"Looking for causes took {counted(report.search_runs, 'more run')}.")
+    if (first := report.first_divergence) and not report.engines:
         source = "made there" if first.own_error >= first.error / 10 else "passed down to it"
         lines.append(
             f"The first tensor to diverge is {elided(first.name)!r} (operator {first.operator}), "
@@ -80,7 +109,8 @@ def describe(finding: Finding) -> list[str]:
     name = elided(finding.tensor)
     message = finding.message.replace(finding.tensor, name)
     predicted = ", predicted" if finding.predicted else ""
-    lines = [f"{finding.code} at operator {finding.operator}, tensor {name!r}{predicted}"]
+    engine = f" on {finding.engine}" if finding.engine else ""
+    lines = [f"{finding.code}{engine} at operator {finding.operator}, tensor {name!r}{predicted}"]
     paragraphs = [
         f"{message[:1].upper()}{message[1:]}.",
         f"Remedy: {finding.remedy}",
@@ -95,8 +125,8 @@ def describe(finding: Finding) -> list[str]:
 
 
 def _show_findings(kind: str, colour: str, findings: tuple[Finding, ...]) -> None:
-    for code in dict.fromkeys(finding.code for finding in findings):
-        alike = [finding for finding in findings if finding.code == code]
+    for code, engine in dict.fromkeys((finding.code, finding.engine) for finding in findings):
+        alike = [found for found in findings if (found.code, found.engine) == (code, engine)]
         for finding in alike[:_MOST_OF_ONE_CODE]:
             heading, *lines = describe(finding)
             say(f"\n{kind}: {heading}", f"bold {colour}")

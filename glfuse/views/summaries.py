@@ -61,7 +61,10 @@ def markdown(results: Sequence[Result]) -> bytes:
         if report:
             errors = [row.fused for row in report.outputs if row.status != "not run"]
             is_whole = len(errors) == len(report.outputs)
-            figures = [str(report.dispatches), f"{max(errors):.1e}" if is_whole else "not run"]
+            figures = [
+                str(report.dispatches or "-"),
+                f"{max(errors):.1e}" if is_whole else "not run",
+            ]
         lines.append(
             f"| {' | '.join([_plain(result.model), _plain(headline(result)), *figures])} |"
         )

@@ -13,11 +13,11 @@ def show_timings(timings: Timings, each_dispatch: bool) -> None:
     say(f"{counted(timings.runs, 'run')} on {timings.renderer}", "bold")
     slowest = max(timing.median_ms for timing in timings.modes.values())
     show_table(
-        ("fusion", "dispatches", "median ms", "quartiles", "speed", "first result", "memory"),
+        ("", "dispatches", "median ms", "quartiles", "speed", "first result", "memory"),
         (
             (
                 mode,
-                len(timing.dispatches),
+                len(timing.dispatches) or "-",
                 f"{timing.median_ms:.2f}",
                 "{:.2f}-{:.2f}".format(*timing.quartiles_ms),
                 f"{slowest / timing.median_ms:.1f}x",

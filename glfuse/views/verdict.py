@@ -7,15 +7,22 @@ _MOST_INPUTS = 3
 
 
 def opening(report: Report) -> list[tuple[str, str]]:
+    inputs, rest = report.inputs[:_MOST_INPUTS], report.inputs[_MOST_INPUTS:]
+    more = f"; and {len(rest):,} more" if rest else ""
+    closing = [("renderer", report.renderer), ("inputs", "; ".join(inputs) + more)]
+    if report.engines:
+        return [("engines", report.engine_title), *closing]
     split = report.partition
-    device = f", as on a {report.device} device" if report.fusion == "delegate" else ""
+    device = f", as on a {report.device} device" if report.engine == "gl" else ""
+    # glfuse cannot set the precision of these, and only judges by it.
+    judged = "judged as" if report.engine in ("command", "captured") else "in"
     starts = "yes" if split.starts else "NO, so nothing runs on the GPU"
     runs = "it does not say what runs on the GPU"
     if split.on_gpu is not None and split.on_cpu is not None:
         total = counted(split.on_gpu + split.on_cpu, "operator")
         runs = f"{split.on_gpu:,} of {total} on the GPU, {split.on_cpu:,} on the CPU"
     lines = [
-        ("engine", f"{report.engine}, {report.engine_title}, in {report.precision}{device}"),
+        ("engine", f"{report.engine}, {report.engine_title}, {judged} {report.precision}{device}"),
         ("starts", starts),
         ("runs", runs),
     ]
@@ -24,9 +31,7 @@ def opening(report: Report) -> list[tuple[str, str]]:
         is_whole = not split.on_cpu
         became = f"{counted(report.operators, 'operator')} became {dispatches}"
         lines.append(("fusion", became if is_whole else dispatches))
-    inputs, rest = report.inputs[:_MOST_INPUTS], report.inputs[_MOST_INPUTS:]
-    more = f"; and {len(rest):,} more" if rest else ""
-    return [*lines, ("renderer", report.renderer), ("inputs", "; ".join(inputs) + more)]
+    return lines + closing
 
 
 def headline(report: Report) -> str:
@@ -42,6 +47,9 @@ def headline(report: Report) -> str:
 def coverage(report: Report) -> str:
     """What the verdict holds for, and what it says nothing of."""
     split, rows = report.partition, report.outputs + report.handed_to_cpu
+    samples = counted(len(report.inputs), "sample")
+    if report.engines:
+        return _coverage_of_several(report, samples)
     if not split.starts:
         return f"No output was computed, since {report.engine_title} would not start."
     if all(row.status == "not run" for row in rows):
@@ -52,7 +60,7 @@ def coverage(report: Report) -> str:
         False: "fp32 (it FAILS in fp16, which Android's Java interface uses by default)",
     }[report.fp16_ok]
     gaps = ["other inputs"]
-    if split.on_cpu:
+    if split.on_cpu and report.engine == "gl":
         gaps.append(f"the {counted(split.on_cpu, 'operator')} on the CPU")
     if unrun := sum(row.status == "not run" for row in report.outputs):
         gaps.append(f"the {counted(unrun, 'output')} not run")
@@ -60,10 +68,36 @@ def coverage(report: Report) -> str:
         gaps.append(f"{counted(unproven, 'result')} that these inputs cannot settle")
     if report.litert_error is None:
         gaps.append("agreement with LiteRT's interpreter")
-    gaps += "other engines", "a phone's own driver"
-    samples = counted(len(report.inputs), "sample")
+    gaps.append("other engines")
+    gaps.append(
+        "other devices" if report.engine in ("command", "captured") else "a phone's own driver"
+    )
     covered = f"{report.engine_title} in {precision} on {samples}"
     return f"This covers {covered}; not {', '.join(gaps[:-1])} or {gaps[-1]}."
+
+
+def _coverage_of_several(report: Report, samples: str) -> str:
+    ran: dict[str, list[str]] = {}
+    for row in report.engines:
+        if row.verdict != "not run":
+            ran.setdefault(row.engine, []).append(row.precision)
+    covered = ", ".join(f"{name} in {' and '.join(own)}" for name, own in ran.items())
+    absent = dict.fromkeys(row.engine for row in report.engines if row.engine not in ran)
+    gaps = ", ".join([*absent, "other inputs"])
+    in_fp16 = "It FAILS in fp16, which Android's Java interface uses by default. "
+    warning = in_fp16 if report.ok and report.fp16_ok is False else ""
+    return f"{warning}This covers {covered}, on {samples}; not {gaps} or a phone's own driver."
+
+
+def not_run(report: Report) -> list[str]:
+    reasons: dict[tuple[str, str | None], list[str]] = {}
+    for row in report.engines:
+        if row.verdict == "not run":
+            reasons.setdefault((row.engine, row.cause), []).append(row.precision)
+    return [
+        f"Not run: {name} in {' and '.join(precisions)}: {why}"
+        for (name, why), precisions in reasons.items()
+    ]
 
 
 def caveats(report: Report) -> list[str]:
@@ -75,4 +109,4 @@ def caveats(report: Report) -> list[str]:
     ]
     if report.fp16_ok is False:
         lines.append("it fails in fp16")
-    return [printable(line) for line in (*lines, *report.notes)]
+    return [printable(line) for line in (*lines, *not_run(report), *report.notes)]

@@ -78,7 +78,7 @@ def outcome_of(content, fusion):
         if sum(tensor.size for tensor in tensors) > MOST_ELEMENTS_RUN:
             return "planned"
         request = Request(fusion)
-        check_model(request.engine(), file, request.samples(file), scope=BARE)
+        check_model(request.named_engine("gl"), file, request.samples(file), scope=BARE)
     except glfuse.GlfuseError:
         return "refused"
     return "ran"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
-from glfuse.base.errors import DelegateError
+from glfuse.base.errors import DelegateError, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.delegate.partition import largest_run
 from glfuse.drift.hazards import drift_hazards
@@ -25,6 +25,8 @@ from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, FileOperator, Model
 
+_BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
+
 
 @dataclass(frozen=True)
 class DriftEngine(Engine):
@@ -36,7 +38,12 @@ class DriftEngine(Engine):
     is_on_phones = True
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
-        return _DriftSession(self, file, require_tflite(self, model), progress)
+        model = require_tflite(self, model)
+        for tensor in (*model.graph.inputs, *model.graph.outputs):
+            if tensor.dtype.name not in _BUFFER_TYPES:
+                limit = "LiteRT's Python interface to ML Drift has no buffers of"
+                raise NotForEngine(f"{limit} {tensor.dtype}, the type of {tensor.name!r}")
+        return _DriftSession(self, file, model, progress)
 
     def predict(self, model: Model) -> list[Hazard]:
         return drift_hazards(model)

@@ -9,7 +9,7 @@ from glfuse.importers import ModelFile
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import Drawing
 from glfuse.views.page.data import page_data
-from glfuse.views.page.subject import Subject, Variant
+from glfuse.views.page.subject import Subject, Variant, operator_by_operator
 from glfuse.views.templates import asset, fill
 
 __all__ = ["Subject", "Variant", "page_of_check", "render_page"]
@@ -47,6 +47,8 @@ def render_page(subject: Subject) -> str:
 
 def page_of_check(file: ModelFile, checked: Checked, others: Sequence[Variant] = ()) -> str:
     """The page of a finished check. It runs nothing, so it needs no OpenGL and has no times."""
-    assert checked.plan
-    shown = Variant(checked.options, checked.plan)
+    if checked.plan:
+        shown = Variant(checked.options, checked.plan)
+    else:
+        shown = operator_by_operator(checked.model, checked.options.precision)
     return render_page(Subject(file.name, checked.model, shown, others, checked))

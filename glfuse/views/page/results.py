@@ -89,7 +89,9 @@ def _findings(diagram: Diagram, checked: Checked | None) -> Iterator[dict[str, A
                 "kind": kind,
                 "code": finding.code,
                 "operator": one_line(origin or f"operator {finding.operator}"),
-                "message": one_line(finding.message),
+                "message": one_line(
+                    f"on {finding.engine}, " * bool(finding.engine) + finding.message
+                ),
                 "remedy": finding.remedy,
                 "predicted": finding.predicted,
                 "switch": finding.decision,

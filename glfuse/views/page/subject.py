@@ -9,6 +9,7 @@ import numpy as np
 from glfuse.base.errors import DelegateError, GLError
 from glfuse.base.progress import Progress, silent
 from glfuse.checking.check import Checked
+from glfuse.engines.modes import make_plan
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
@@ -38,6 +39,16 @@ class Subject:
     others: Sequence[Variant] = ()  # to compare it with
     checked: Checked | None = None
     unchecked: str = ""  # why nothing was run
+
+
+def operator_by_operator(model: Model | Graph[Shader], precision: str) -> Variant:
+    """What the findings of an engine are drawn on, if that does not show its plan."""
+    options = PlanOptions("none", precision=precision)
+    note = (
+        "this engine does not show its plan, so the graph has one card for each operator; the "
+        "findings and the outputs are the engine's, but the dispatches and the GLSL are glfuse's"
+    )
+    return Variant(options, replace(make_plan(model, options), notes=(note,)))
 
 
 def timed(

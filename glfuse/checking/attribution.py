@@ -1,0 +1,66 @@
+"""Outputs that were recorded elsewhere can be explained only by an engine that gives the same."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from glfuse.base.errors import EngineUnavailable, InputError
+from glfuse.checking.examination import Examination
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.findings import Findings, hazard_at
+from glfuse.engines.engine import Engine
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.ir.fault import Hazard
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import Values
+from glfuse.reference import evaluate
+from glfuse.reference.rounding import widened
+
+_MOST_SINGLED_OUT = 8
+
+Examine = Callable[[Engine, Expectation, Findings], Examination]
+
+
+def attribute(
+    engine: Engine, expectation: Expectation, wrong: Values, examine: Examine
+) -> list[Hazard]:
+    tried: dict[str, None] = {}
+    for stand_in, own in _candidates(engine, expectation):
+        with suppress(EngineUnavailable, InputError):
+            seen = examine(stand_in, own, findings := Findings())
+            tried[stand_in.title] = None
+            causes = [hazard for hazard in findings.striking if not hazard.is_certain]
+            if causes and seen.results and _gives(own, seen.results, wrong):
+                same = f"{stand_in.title} gives these very numbers in {stand_in.options.precision}"
+                return [replace(cause, message=f"{same}: {cause.message}") for cause in causes]
+    why = f"no fault of {' or '.join(tried)} gives these numbers" if tried else "no engine ran here"
+    return [
+        hazard_at(expectation.graph, tensor, MISMATCH, f"{tensor.name!r} is wrong, and {why}")
+        for tensor in wrong
+    ]
+
+
+def _candidates(engine: Engine, expectation: Expectation) -> Iterator[tuple[Engine, Expectation]]:
+    """Each engine as it is, then with one fault at a time, since a phone may have only some."""
+    assert isinstance(expectation.model, Model)
+    for stand_in in engine.stand_ins:
+        yield stand_in, expectation
+        plan = stand_in.plan(expectation.model)
+        switches = dict.fromkeys(h.undoing_switch for h in plan.trace.hazards) if plan else {}
+        for kept in list(switches)[:_MOST_SINGLED_OUT] if len(switches) > 1 else ():
+            options = replace(stand_in.options, switched_off=frozenset(switches) - {kept})
+            yield replace(stand_in, options=options), expectation
+    if not expectation.is_half:
+        for stand_in in engine.stand_ins:
+            yield stand_in.at("fp16"), expectation.in_fp16()
+
+
+def _gives(expectation: Expectation, results: Values, recorded: Values) -> bool:
+    """What an engine leaves to the CPU is taken from the reference."""
+    given = {tensor: widened(values) for tensor, values in results.items()}
+    values = evaluate(expectation.graph, expectation.inputs, adjust=given.get)
+    return all(
+        expectation.fails(values[tensor], tensor)
+        and not expectation.fails(values[tensor], tensor, wanted=widened(theirs))
+        for tensor, theirs in recorded.items()
+    )

@@ -1,0 +1,174 @@
+"""Judges what an engine that shows only outputs makes of a sample, and finds out why."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glfuse.base.errors import DelegateError
+from glfuse.base.progress import Progress
+from glfuse.checking.cutting import half_loss
+from glfuse.checking.cutting.excuses import excuse_as_quantized, excuse_as_undefined
+from glfuse.checking.cutting.probe import Probe, Trial, Verdict
+from glfuse.checking.cutting.runner import Runner
+from glfuse.checking.cutting.search import Search
+from glfuse.checking.examination import Examination, delivered_by
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.instability import excuse_as_unstable
+from glfuse.checking.quantization import allowances
+from glfuse.editing.flatbuffer import trivial_model
+from glfuse.engines.engine import Engine, Session
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.importers import ModelFile
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.tensor import Tensor, Values
+
+InFp32 = Callable[[Expectation, Findings], Examination]
+
+
+class Examiner:
+    """One model on one engine, for any number of samples."""
+
+    def __init__(
+        self, engine: Engine, file: ModelFile, model: Model, session: Session, progress: Progress
+    ) -> None:
+        self._engine, self._file, self._model, self._session = engine, file, model, session
+        self.runner = Runner(engine, progress)
+        self._left_out: set[Origin] = set()
+        self._failure: str | None = None
+        self._is_done = False  # no further sample could add to the findings
+
+    def close(self) -> None:
+        self.runner.close()
+
+    def examine(
+        self,
+        expectation: Expectation,
+        findings: Findings,
+        in_fp32: InFp32 | None = None,
+        searches: bool = True,
+    ) -> Examination:
+        """With `in_fp32`, faults are looked for there, so that rounding is never blamed for one."""
+        seen = self._run(expectation, findings)
+        wrong = list(seen.unexcused(expectation))
+        if in_fp32 and (wrong or seen.failure):
+            single = replace(expectation, is_half=False)
+            there = in_fp32(single, findings)
+            if there.failure:
+                return seen
+            failing = single.failing(there.results)
+            seen = replace(seen, excuses=seen.excuses | there.excuses)
+            if lost := [tensor for tensor in wrong if tensor not in failing]:
+                findings.add(self._loss(expectation, seen, lost, searches), strikes=True)
+            wrong = []
+        if seen.failure and not self._is_done:
+            self._place_failure(expectation, seen.failure, findings, searches)
+            self._is_done = True
+        elif wrong and self._engine.runs_other_models and not self._is_done:
+            self._place_errors(expectation, seen.results, wrong, findings)
+        self._warn_of_predictions(findings)
+        return seen
+
+    def _run(self, expectation: Expectation, findings: Findings) -> Examination:
+        try:  # a hang is not sat through again for every sample
+            results = {} if self._failure else delivered_by(self._session, expectation)
+        except DelegateError as failure:
+            self._failure = str(failure)
+        for hazard in self._session.hazards:
+            findings.add(hazard, strikes=True)
+        if self._failure:
+            return Examination({}, failure=self._failure)
+        if self._session.partition.on_gpu == 0 < len(self._model.file_operators):
+            return Examination({})
+        return Examination(results, self._excuses(expectation, results, findings))
+
+    def _excuses(self, expectation: Expectation, results: Values, findings: Findings) -> Excuses:
+        excuses: Excuses = {}
+
+        def rest() -> Values:
+            return {t: results[t] for t in expectation.failing(results) if t not in excuses}
+
+        excuses |= excuse_as_undefined(expectation, rest(), findings)
+        excuses |= excuse_as_unstable(expectation, rest(), findings)
+        if failing := rest():
+            allowed = allowances(expectation)
+            runner, file = self.runner, self._file
+            excuses |= excuse_as_quantized(runner, file, expectation, failing, allowed, findings)
+        return excuses
+
+    @property
+    def _on_gpu(self) -> list[FileOperator]:
+        """All of them, if the engine did not get as far as a split."""
+        on_cpu = self._session.on_cpu if self._session.starts else ()
+        return [own for own in self._model.file_operators if own.parts and own.origin not in on_cpu]
+
+    def _search(self, probe: Probe, whole: Trial, findings: Findings) -> None:
+        operators = self._on_gpu
+        is_whole = len(operators) == sum(bool(own.parts) for own in self._model.file_operators)
+        search = Search(probe, operators, self._left_out)
+        for hazard in search.run(whole, is_whole):
+            findings.add(hazard, strikes=True)
+        self._is_done = search.gave_up
+
+    def _place_errors(
+        self, expectation: Expectation, results: Values, wrong: list[Tensor], findings: Findings
+    ) -> None:
+        # Where an error is beyond the noise of quantization, that noise must not be taken for it.
+        raised = {
+            tensor: allowed
+            for tensor, allowed in allowances(expectation).items()
+            if tensor in wrong
+            if expectation.tolerances[tensor] < allowed < expectation.error(results[tensor], tensor)
+        }
+        if raised:
+            expectation = replace(expectation, tolerances={**expectation.tolerances, **raised})
+        probe = Probe(self.runner, self._file, expectation, wrong)
+        self._search(probe, _wrong(expectation, results, wrong), findings)
+
+    def _place_failure(
+        self, expectation: Expectation, failure: str, findings: Findings, searches: bool
+    ) -> None:
+        message = f"{self._engine.title} fails ({failure})"
+        if searches and self._runs_anything():
+            probe = Probe(self.runner, self._file, expectation, self._model.graph.outputs)
+            self._search(probe, Trial(Verdict.FAILS, failure), findings)
+            return
+        if searches:
+            message += ", and so it does on a trivial model, so nothing was searched"
+        first = self._model.graph.outputs[0]
+        hazard = hazard_at(self._model.graph, first, MISMATCH, message)
+        findings.add(replace(hazard, effect=Effect.FAILED), strikes=True)
+
+    def _runs_anything(self) -> bool:
+        try:
+            self.runner.run(trivial_model(), [np.ones((1, 2, 2, 4), np.float32)])
+        except DelegateError:
+            return False
+        return True
+
+    def _loss(
+        self, expectation: Expectation, seen: Examination, lost: list[Tensor], searches: bool
+    ) -> Hazard:
+        if overflow := half_loss.overflow_in_reference(expectation, lost):
+            return overflow
+        if not searches:
+            return half_loss.unplaced_loss(expectation, lost[0])
+        probe = Probe(self.runner, self._file, expectation, lost)
+        probe.remember(self._on_gpu, _wrong(expectation, seen.results, lost))
+        return half_loss.first_loss(probe, self._on_gpu)
+
+    def _warn_of_predictions(self, findings: Findings) -> None:
+        """Other inputs may set off a fault that this engine is known to have."""
+        for hazard in self._engine.predict(self._model):
+            is_on_gpu = not any(origin in self._session.on_cpu for origin in hazard.pattern)
+            if hazard.engine == self._engine.name and is_on_gpu:
+                message = f"it was not seen to strike, but in this pattern {hazard.message}"
+                findings.add(replace(hazard, message=message), strikes=False)
+
+
+def _wrong(expectation: Expectation, results: Values, wrong: Sequence[Tensor]) -> Trial:
+    error = max(expectation.error(results[tensor], tensor) for tensor in wrong)
+    return Trial(Verdict.WRONG, error=error, results={tensor: results[tensor] for tensor in wrong})

@@ -1,0 +1,109 @@
+"""A cause is named only if its repair removes the error on the engine itself."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glfuse.base.errors import InputError
+from glfuse.checking.cutting.probe import Probe, Trial, Verdict, Window
+from glfuse.editing.editor import Editor
+from glfuse.editing.extraction import Extract
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.importers import open_model
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import LARGEST_HALF
+from glfuse.reference.compare import largest_magnitude
+
+_MOST_SUSPECTS = 2  # that are repaired singly
+_MOST_REPAIRS = 16  # of one cut
+_MOST_LISTED = 4
+
+
+def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extract | None:
+    """The cut with no place left for the faults of these suspects, if that can be had."""
+    kinds, content = {(suspect.fault, suspect.engine) for suspect in suspects}, cut.content
+    for _ in range(_MOST_REPAIRS):
+        try:
+            model = (file := open_model(content)).operators()
+        except InputError:
+            return None
+        hazards = (h for h in probe.runner.engine.predict(model) if (h.fault, h.engine) in kinds)
+        if (hazard := next(hazards, None)) is None:
+            return None if content is cut.content else cut._replace(content=content)
+        site = (hazard.sites or [hazard.origin])[0]
+        editor = Editor(file, model, {}, site.position)
+        repair = hazard.fault.repair_for(site.name)
+        if not (repair and editor.operator.parts and repair(editor, hazard)):
+            return None
+        content = editor.finish()[0]
+    return None
+
+
+def could_strike(probe: Probe, hazard: Hazard) -> bool:
+    operator = next(own for own in probe.model.file_operators if own.origin == hazard.origin)
+    return hazard.fault.can_strike(operator, probe.expectation.values)
+
+
+def causes_of(probe: Probe, window: Window, known: Sequence[Hazard]) -> list[Hazard]:
+    """Of a window that is wrong or that fails. `known` is what was predicted of the whole."""
+    cut, trial = probe.cut(window), probe.trial(window)
+    predicted = probe.runner.engine.predict(open_model(cut.content).operators())
+    placed = (_in_whole_model(probe.model, cut, hazard, known) for hazard in predicted)
+    suspects = [hazard for hazard in placed if hazard and could_strike(probe, hazard)]
+    groups: list[Sequence[Hazard]] = [[suspect] for suspect in suspects[:_MOST_SUSPECTS]]
+    for group in [*groups, suspects] if suspects[1:] else groups:
+        better = repaired(probe, cut, group)
+        if better and probe.together([better])[0].verdict is Verdict.RIGHT:
+            return [witnessed(hazard, window, trial) for hazard in group]
+    return [unexplained(probe, window, trial)]
+
+
+def _in_whole_model(
+    whole: Model, cut: Extract, hazard: Hazard, known: Sequence[Hazard]
+) -> Hazard | None:
+    """The words of a hazard of the cut number the operators as the cut does, so they go."""
+    if hazard.origin.position >= len(cut.origins):
+        return None
+    origin = cut.origins[hazard.origin.position]
+    for own in known:
+        if (own.fault, own.engine, own.origin) == (hazard.fault, hazard.engine, origin):
+            return own
+    result = next(own for own in whole.file_operators if own.origin == origin).outputs[0]
+    return replace(hazard, origin=origin, tensor=result, message=hazard.fault.summary, sites=())
+
+
+def witnessed(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
+    message = f"{hazard.message}. {_evidence(window, trial)}; once repaired, that is right"
+    return replace(_seen(hazard, window, trial), message=message)
+
+
+def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
+    last, message = window[-1], _evidence(window, trial)
+    values = probe.expectation.values
+    largest = max(largest_magnitude(values[t]) for own in window for t in own.outputs)
+    if probe.expectation.is_half and largest > LARGEST_HALF:
+        message += f"; the right values reach {largest:.3g}, beyond a half float"
+    return _seen(Hazard(MISMATCH, last.origin, last.outputs[0], message), window, trial)
+
+
+def _seen(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
+    effect = Effect.FAILED if trial.verdict is Verdict.FAILS else Effect.WRONG_NUMBERS
+    pattern = tuple(operator.origin for operator in window)
+    return replace(hazard, effect=effect, pattern=pattern, switch=None)
+
+
+def _evidence(window: Window, trial: Trial) -> str:
+    origins = [str(operator.origin) for operator in window]
+    subject = " + ".join(origins)
+    if len(origins) > _MOST_LISTED:
+        subject = f"a run of {len(origins)} operators from {origins[0]} to {origins[-1]}"
+    if trial.verdict is Verdict.FAILS:
+        return f"Given only {subject}, the engine fails ({trial.failure})"
+    gap = f"is off by {trial.error:.2g} of its range"
+    if any(np.isnan(values).any() for values in trial.results.values()):
+        gap = "gives NaN"
+    elif trial.error == np.inf:
+        gap = "is wrong"
+    return f"Given the right inputs, {subject} {gap}"

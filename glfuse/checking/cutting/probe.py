@@ -1,0 +1,93 @@
+"""Cuts operators out of a model, feeds them the right values, and judges what an engine gives."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from glfuse.base.errors import DelegateError, InputError
+from glfuse.checking.cutting.runner import Runner
+from glfuse.checking.expectation import Expectation
+from glfuse.editing.extraction import Extract, Extractor
+from glfuse.editing.joining import side_by_side
+from glfuse.importers import ModelFile
+from glfuse.ir.layout import Array
+from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.tensor import Tensor, Values
+from glfuse.reference.rounding import widened
+
+_ROUNDING = 1e-5  # an error below this is not followed to the outputs
+
+Window = Sequence[FileOperator]
+
+
+class Verdict(Enum):
+    RIGHT = auto()
+    WRONG = auto()  # enough to spoil an output of the whole model, were all else exact
+    FAILS = auto()
+    NOT_RUN = auto()  # the cut is no model that glfuse can hand to this engine
+
+
+@dataclass(frozen=True)
+class Trial:
+    verdict: Verdict
+    failure: str = ""  # the engine's words
+    error: float = 0  # the largest of the cut's own results
+    results: Values = field(default_factory=dict, repr=False)
+
+
+class Probe:
+    """For one sample. `targets` are the outputs of the whole model that are in question."""
+
+    def __init__(
+        self, runner: Runner, file: ModelFile, expectation: Expectation, targets: Sequence[Tensor]
+    ) -> None:
+        assert isinstance(expectation.model, Model)
+        self.runner, self.expectation, self.model = runner, expectation, expectation.model
+        self._file, self._targets = file, targets
+        self._trials: dict[frozenset[FileOperator], Trial] = {}
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return Extractor(self._file, self.model)
+
+    def cut(self, window: Collection[FileOperator]) -> Extract:
+        """A tensor that is read outside gets a reader in the cut too, so it is fused alike."""
+        inside = set(window)
+        outside = (own for own in self.model.file_operators if own.parts and own not in inside)
+        return self._extractor.extract(inside, {t for own in outside for t in own.inputs if t})
+
+    def remember(self, window: Window, trial: Trial) -> None:
+        self._trials[frozenset(window)] = trial
+
+    def trial(self, window: Window) -> Trial:
+        if (key := frozenset(window)) not in self._trials:
+            (self._trials[key],) = self.together([self.cut(window)])
+        return self._trials[key]
+
+    def together(self, cuts: Sequence[Extract]) -> list[Trial]:
+        """In one run. If that fails, it fails for them all."""
+        values = self.expectation.values
+        inputs = [tensor.from_values(values[tensor]) for cut in cuts for tensor in cut.inputs]
+        try:
+            outputs = iter(self._run([cut.content for cut in cuts], inputs))
+        except DelegateError as failure:
+            return [Trial(Verdict.FAILS, str(failure))] * len(cuts)
+        except InputError:
+            return [Trial(Verdict.NOT_RUN)] * len(cuts)
+        return [self.judged({t: t.to_values(next(outputs)) for t in cut.outputs}) for cut in cuts]
+
+    def _run(self, contents: Sequence[bytes], inputs: Sequence[Array]) -> list[Array]:
+        if len(contents) == 1:
+            return self.runner.run(contents[0], inputs)
+        content, order = side_by_side(contents)
+        by_place = dict(zip(order, self.runner.run(content, inputs), strict=True))
+        return [by_place[place] for place in sorted(by_place)]
+
+    def judged(self, results: Values) -> Trial:
+        expectation = self.expectation
+        errors = {t: expectation.error(x, t) for t, x in results.items() if t in expectation.values}
+        off = {t: widened(results[t]) for t, error in errors.items() if error > _ROUNDING}
+        is_wrong = off and expectation.failing_after(off, self._targets)
+        verdict = Verdict.WRONG if is_wrong else Verdict.RIGHT
+        return Trial(verdict, error=max(errors.values(), default=0), results=off)

@@ -1,0 +1,159 @@
+"""Finds every place that spoils an output, or at which the engine fails.
+
+A place that has been found is left out of all later cuts, so it hides nothing behind it.
+"""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from glfuse.checking.cutting.naming import (
+    causes_of,
+    could_strike,
+    repaired,
+    unexplained,
+    witnessed,
+)
+from glfuse.checking.cutting.narrowing import narrow
+from glfuse.checking.cutting.probe import Probe, Trial, Verdict, Window
+from glfuse.checking.findings import hazard_at
+from glfuse.faults.unexplained import MISMATCH
+from glfuse.ir.fault import Effect, Fault, Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.model import FileOperator
+
+_MOST_SEARCHES = 6
+_LEAST_SCREENED = 24  # operators; fewer are bisected at once
+_BAD = (Verdict.WRONG, Verdict.FAILS)
+
+
+@dataclass
+class Search:
+    probe: Probe
+    operators: Window  # those that the engine has on the GPU
+    left_out: set[Origin]  # it grows, and serves the next sample too
+    found: list[Hazard] = field(default_factory=list)
+    searches: int = 0
+    gave_up: bool = False
+
+    def run(self, whole: Trial, is_whole_model: bool) -> list[Hazard]:
+        """`whole` is how the whole model fared, which `operators` may be only a part of."""
+        is_first = not self.left_out or whole.verdict is Verdict.FAILS  # that is searched only once
+        if is_whole_model and not self.left_out:
+            self.probe.remember(self.operators, whole)
+        if is_first and whole.verdict is Verdict.WRONG:
+            self._test_predictions()
+        self._search_rest()
+        if is_first and not self.found:
+            self._give_up("the search could not place it in any part of the model", whole)
+        return self.found
+
+    @cached_property
+    def _predicted(self) -> list[Hazard]:
+        hazards = self.probe.runner.engine.predict(self.probe.model)
+        return [hazard for hazard in hazards if could_strike(self.probe, hazard)]
+
+    def _present(self, among: Window) -> list[FileOperator]:
+        return [operator for operator in among if operator.origin not in self.left_out]
+
+    def _patterns(self) -> Iterator[tuple[Hazard, Window]]:
+        """The predictions that lie wholly among the operators that are still searched."""
+        for hazard in self._predicted:
+            origins = set(hazard.pattern or (hazard.origin, *hazard.sites))
+            window = [own for own in self._present(self.operators) if own.origin in origins]
+            if len(window) == len(origins):
+                yield hazard, window
+
+    def _test_predictions(self) -> None:
+        """Two runs, however many there are: their patterns side by side, and then repaired."""
+        suspects = [
+            (hazard, window, self.probe.cut(window))
+            for hazard, window in self._patterns()
+            if hazard.effect in (Effect.WRONG_NUMBERS, Effect.UNWRITTEN_OUTPUT)
+        ]
+        trials = self.probe.together([cut for *_, cut in suspects]) if suspects else []
+        struck = [
+            (witnessed(hazard, window, trial), better)
+            for (hazard, window, cut), trial in zip(suspects, trials, strict=True)
+            if trial.verdict is Verdict.WRONG and (better := repaired(self.probe, cut, [hazard]))
+        ]
+        trials = self.probe.together([better for _, better in struck]) if struck else []
+        for (hazard, _), trial in zip(struck, trials, strict=True):
+            if trial.verdict is Verdict.RIGHT:
+                self._add(hazard)
+
+    def _search_rest(self) -> None:
+        while rest := self._present(self.operators):
+            if (trial := self.probe.trial(rest)).verdict not in _BAD:
+                return
+            if self.searches >= _MOST_SEARCHES:
+                self._give_up("the search stopped, with more still to be found", trial)
+                return
+            before = len(self.found)
+            for scope in self._suspect_stretches(rest) if trial.verdict is Verdict.WRONG else ():
+                self._place(scope, Verdict.WRONG)
+            if len(self.found) == before and not self._place(rest, trial.verdict):
+                if self.found:
+                    self._give_up("there is more, which the search could not place", trial)
+                return
+
+    def _suspect_stretches(self, rest: Window) -> Iterator[Window]:
+        """One run screens all stretches side by side. A suspect is then run again alone."""
+        if len(rest) < _LEAST_SCREENED:
+            return
+        length = math.isqrt(len(rest))
+        stretches = [rest[start : start + length] for start in range(0, len(rest), length)]
+        trials = self.probe.together([self.probe.cut(stretch) for stretch in stretches])
+        for stretch, trial in zip(stretches, trials, strict=True):
+            scope = self._present(stretch)
+            if trial.verdict is Verdict.WRONG and scope and self.searches < _MOST_SEARCHES:
+                if self.probe.trial(scope).verdict is Verdict.WRONG:
+                    yield scope
+                elif scope == stretch:
+                    return
+
+    def _place(self, scope: Window, symptom: Verdict) -> bool:
+        self.searches += 1
+        window = narrow(self.probe, scope, self._present(self.operators), symptom)
+        if window is None:
+            return False
+        causes = causes_of(self.probe, window, self._predicted)
+        for hazard in causes:
+            self._add(hazard)
+        if causes[0].fault is MISMATCH:
+            self._test_same_kind(window)
+        else:
+            self._test_other_places({hazard.fault for hazard in causes})
+        return True
+
+    def _add(self, hazard: Hazard) -> None:
+        self.found.append(hazard)
+        self.left_out.add(hazard.pattern[-1])
+
+    def _test_other_places(self, faults: Collection[Fault]) -> None:
+        """One at a time, since a failure of one would hide the others."""
+        for hazard, window in self._patterns():
+            if hazard.fault in faults and self.probe.trial(window).verdict in _BAD:
+                for cause in causes_of(self.probe, window, self._predicted):
+                    self._add(cause)
+
+    def _test_same_kind(self, window: Window) -> None:
+        """After two lone operators of one kind, all the others of that kind take a single run."""
+        name = window[0].origin.name
+        alone = [h for h in self.found if len(h.pattern) == 1 and h.origin.name == name]
+        if len(window) > 1 or len(alone) != 2 or alone[-1].effect is Effect.FAILED:
+            return
+        others = [[own] for own in self._present(self.operators) if own.origin.name == name]
+        trials = self.probe.together([self.probe.cut(other) for other in others]) if others else []
+        for other, trial in zip(others, trials, strict=True):
+            if trial.verdict is Verdict.WRONG:
+                self._add(unexplained(self.probe, other, trial))
+
+    def _give_up(self, why: str, trial: Trial) -> None:
+        self.gave_up, graph = True, self.probe.model.graph
+        fails = trial.verdict is Verdict.FAILS
+        what = f"the engine fails ({trial.failure})" if fails else "an output is wrong"
+        tensor = next((t for t in graph.outputs if t in trial.results), graph.outputs[0])
+        hazard = hazard_at(graph, tensor, MISMATCH, f"{what}; {why}")
+        self.found.append(replace(hazard, effect=Effect.FAILED) if fails else hazard)

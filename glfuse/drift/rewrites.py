@@ -1,0 +1,130 @@
+"""Where ML Drift's rewrites of the graph go wrong."""
+
+from collections.abc import Iterator
+
+from glfuse.drift.wiring import (
+    Wiring,
+    changes_nothing,
+    has_activation,
+    hazard,
+    main_op,
+    runtime_inputs,
+)
+from glfuse.faults.fusion import DUPLICATE_INPUT, OUTPUT_FUSED_AWAY
+from glfuse.faults.padding import PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
+from glfuse.faults.splitting import SPLIT_HALVES_MERGED
+from glfuse.ir import ops
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.model import FileOperator
+
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+_POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+SPLITS = ("SPLIT", "SPLIT_V")
+
+
+def merged_padding(wiring: Wiring) -> Iterator[Hazard]:
+    for pad in filter(_pads_sides, wiring.operators):
+        if not (way := wiring.way_on(pad.outputs[0])):
+            continue
+        op, reader = main_op(pad), way[-1]
+        if reader.origin.name in _POOLS:
+            message = f"{reader.origin} takes over the border of {pad.origin}, and skips it"
+            yield hazard(PAD_MERGED_INTO_POOL, reader, message, [pad, *way])
+        elif reader.origin.name in _CONVOLUTIONS and isinstance(op, ops.Pad) and op.value:
+            message = f"{reader.origin} takes over the border of {pad.origin}, and makes it 0"
+            yield hazard(PAD_VALUE_IGNORED, pad, message, way)
+
+
+def _pads_sides(operator: FileOperator) -> bool:
+    """Whether it only adds a constant border to a map's height and width."""
+    op, inputs, output = main_op(operator), runtime_inputs(operator), operator.outputs[0]
+    if len(inputs) != 1 or output.rank != 4 or inputs[0].shape[::3] != output.shape[::3]:
+        return False
+    if isinstance(op, ops.Concat):
+        constants = [t.data for t in operator.inputs if t and t.data is not None]
+        return len(constants) == 1 and not constants[0].any() and not has_activation(operator)
+    return isinstance(op, ops.Pad) and op.mode == "constant"
+
+
+def lost_outputs(wiring: Wiring) -> Iterator[Hazard]:
+    for output in dict.fromkeys(wiring.model.graph.outputs):
+        producer, way = wiring.producers.get(output), wiring.way_on(output)
+        if not producer or not way:
+            continue
+        if chain := _merging(wiring, producer, way[-1]):
+            message = f"{producer.origin} is merged with {way[-1].origin}, so nothing writes"
+            yield hazard(OUTPUT_FUSED_AWAY, producer, f"{message} {output.name!r}", chain + way)
+
+
+def _merging(wiring: Wiring, first: FileOperator, second: FileOperator) -> list[FileOperator]:
+    """The operators up to `first` that become one with `second`; none, if they stay apart."""
+    name, then = first.origin.name, second.origin.name
+    if changes_nothing(second) and not isinstance(main_op(second), ops.Reshape):
+        return [first]
+    if _is_foldable(second) and (layer := _layer_behind(wiring, first)):
+        return layer
+    if _is_foldable(first) and not has_activation(first) and then in _CONVOLUTIONS:
+        op = main_op(second)
+        is_padded = isinstance(op, ops.Weighted) and op.window.is_padded
+        return [first] if name == "MUL" or (then == "CONV_2D" and not is_padded) else []
+    if _pads_sides(first):
+        return [first] if then in (*_CONVOLUTIONS, *_POOLS) else []
+    is_sum = then == "ADD" and len(runtime_inputs(second)) == 2
+    return [first] if is_sum and _appends_channels(first) else []
+
+
+def _layer_behind(wiring: Wiring, operator: FileOperator) -> list[FileOperator]:
+    """A layer whose weights take a constant that follows, with those that it has taken already."""
+    if has_activation(operator) or operator.outputs[0].quantization:
+        return []
+    if isinstance(op := main_op(operator), ops.Weighted):
+        weights = operator.inputs[1]
+        keeps_integers = (
+            isinstance(op, ops.FullyConnected) and weights and weights.scales is not None
+        )
+        return [] if keeps_integers else [operator]
+    if _is_foldable(operator):
+        (x,) = runtime_inputs(operator)
+        if (producer := wiring.producers.get(x)) and wiring.only_reader(x):
+            layer = _layer_behind(wiring, producer)
+            return layer and [*layer, operator]
+    return []
+
+
+def _is_foldable(operator: FileOperator) -> bool:
+    """An ADD or a MUL of one number, or of one for each channel."""
+    if operator.origin.name not in ("ADD", "MUL") or len(runtime_inputs(operator)) != 1:
+        return False
+    constant = next(t for t in operator.inputs if t and t.data is not None)
+    return constant.size == constant.layout.channels
+
+
+def _appends_channels(operator: FileOperator) -> bool:
+    op, output = main_op(operator), operator.outputs[0]
+    if not isinstance(op, ops.Pad) or op.mode != "constant" or any(op.before):
+        return False
+    return operator.parts[0].inputs[0].shape[:-1] == output.shape[:-1]
+
+
+def doubled_operands(wiring: Wiring) -> Iterator[Hazard]:
+    for whole in filter(changes_nothing, wiring.operators):
+        x, result = runtime_inputs(whole)[0], whole.outputs[0]
+        reader = next((own for own in wiring.readers[result] if x in own.inputs), None)
+        if reader and isinstance(main_op(whole), ops.Slice):
+            message = f"dropping {whole.origin} would give {reader.origin} one tensor twice"
+            yield hazard(DUPLICATE_INPUT, whole, message, [reader], Effect.FAILED)
+
+
+def merged_pieces(wiring: Wiring) -> Iterator[Hazard]:
+    for split in wiring.operators:
+        if split.origin.name not in SPLITS or len(split.outputs) < 2:
+            continue
+        ways = [wiring.way_on(piece) for piece in split.outputs if wiring.readers[piece]]
+        if not all(ways) or len({way[-1] for way in ways}) != 1:
+            continue
+        reader = ways[0][-1]
+        operands = {wiring.way_back(x)[0] for x in reader.inputs if x}
+        is_join = reader.origin.name in ("ADD", "CONCATENATION") and len(operands) > 1
+        if is_join and operands <= set(split.outputs):
+            message = f"{reader.origin} reads only {split.origin}, and is dropped as a mere copy"
+            yield hazard(SPLIT_HALVES_MERGED, split, message, (o for way in ways for o in way))
