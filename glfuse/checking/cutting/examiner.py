@@ -81,7 +81,8 @@ class Examiner:
             findings.add(hazard, strikes=True)
         if self._failure:
             return Examination({}, failure=self._failure)
-        if self._session.partition.on_gpu == 0 < len(self._model.file_operators):
+        split = self._session.partition
+        if self._engine.is_on_phones and split.on_cpu and not split.on_gpu:
             return Examination({})
         return Examination(results, self._excuses(expectation, results, findings))
 
