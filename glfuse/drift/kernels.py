@@ -22,7 +22,7 @@ def wrong_kernels(wiring: Wiring) -> Iterator[Hazard]:
             yield from find(operator)
         if operator.origin.name == "BATCH_MATMUL" and len(runtime_inputs(operator)) == 2:
             (left, before), (right, after) = map(wiring.way_back, runtime_inputs(operator))
-            is_reshaped = left.rank < 3 or left.shape[0] > 1
+            is_reshaped = left.shape[0] > 1
             if left is right and not is_reshaped:
                 message = f"{operator.origin} multiplies a tensor with itself"
                 fault = weighted.MATMUL_SAME_OPERAND

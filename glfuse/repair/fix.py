@@ -170,10 +170,11 @@ def _best_repair(draft: Draft, problem: Hazard, depth: Detection) -> _Candidate 
         if not helps or draft.gap(better.outputs(), draft.outputs(), _EQUIVALENT) > _EQUIVALENT:
             continue
         new = [p for p in problems if after[better.key(p)] > before[better.key(p)]]
-        # Wrong numbers on one engine outweigh more of what already keeps it off the other.
-        new = [p for p in new if p.engine == problem.engine or not before[better.key(p)]]
         if not new:
             return candidate
+        # Wrong numbers on one engine outweigh more trouble on one that cannot run all of it anyway.
+        lost = {p.engine for p in draft.predicted if p.is_certain} - {problem.engine}
+        new = [p for p in new if p.engine not in lost]
         if all(p.fault.repair and p.fault is not UNSUPPORTED for p in new):
             fallback = fallback or candidate
     return fallback

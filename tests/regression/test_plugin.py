@@ -121,3 +121,17 @@ def test_a_bundle_and_a_mistyped_pattern_do_not_pass_in_silence(project):
     assert "hands.task:NAME" in output
     assert "'model/*' in [tool.glfuse.model] matches no file" in output
     assert output.count("matches no file") == 1
+
+
+def test_each_engine_has_a_baseline_of_its_own(project, trained):
+    (project / "tests" / "test_net.py").unlink()
+    (project / "pyproject.toml").write_text(SETTINGS + 'engine = "all"\n')
+    assert "1 passed" in run_pytest(project, "--glfuse-update")
+    names = sorted(path.name for path in (project / "glfuse-baselines").rglob("*.json"))
+    assert names == ["net.tflite.delegate-fp32-generic.json", "net.tflite.drift-fp32.json"]
+
+    (project / "pyproject.toml").write_text(SETTINGS + 'engine = "drift"\n')
+    assert "1 passed" in run_pytest(project)
+    (project / "models" / "net.tflite").write_bytes(trained(nudge=0.003))
+    assert "moved by" in run_pytest(project)
+    assert list((project / "glfuse-pages").iterdir())

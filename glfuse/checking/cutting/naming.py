@@ -11,7 +11,7 @@ from glfuse.editing.editor import Editor
 from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import open_model
-from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
@@ -22,15 +22,19 @@ _MOST_LISTED = 4
 
 
 def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extract | None:
-    """The cut with no place left for the faults of these suspects, if that can be had."""
-    kinds, content = {(suspect.fault, suspect.engine) for suspect in suspects}, cut.content
+    """The cut without the faults of these suspects, nor any that their repairs bring about."""
+    content, engines = cut.content, {suspect.engine for suspect in suspects}
+    others: set[Fault] | None = None
     for _ in range(_MOST_REPAIRS):
         try:
             model = (file := open_model(content)).operators()
         except InputError:
             return None
-        hazards = (h for h in probe.runner.engine.predict(model) if (h.fault, h.engine) in kinds)
-        if (hazard := next(hazards, None)) is None:
+        hazards = [own for own in probe.runner.engine.predict(model) if own.engine in engines]
+        if others is None:
+            others = {own.fault for own in hazards} - {suspect.fault for suspect in suspects}
+        hazard = next((own for own in hazards if own.fault not in others), None)
+        if hazard is None:
             return None if content is cut.content else cut._replace(content=content)
         site = (hazard.sites or [hazard.origin])[0]
         editor = Editor(file, model, {}, site.position)

@@ -106,12 +106,11 @@ class Search:
         stretches = [rest[start : start + length] for start in range(0, len(rest), length)]
         trials = self.probe.together([self.probe.cut(stretch) for stretch in stretches])
         for stretch, trial in zip(stretches, trials, strict=True):
-            scope = self._present(stretch)
-            if trial.verdict is Verdict.WRONG and scope and self.searches < _MOST_SEARCHES:
-                if self.probe.trial(scope).verdict is Verdict.WRONG:
-                    yield scope
-                elif scope == stretch:
+            is_untouched = self._present(stretch) == stretch
+            if trial.verdict is Verdict.WRONG and is_untouched and self.searches < _MOST_SEARCHES:
+                if self.probe.trial(stretch).verdict is not Verdict.WRONG:
                     return
+                yield stretch
 
     def _place(self, scope: Window, symptom: Verdict) -> bool:
         self.searches += 1

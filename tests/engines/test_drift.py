@@ -1,0 +1,218 @@
+"""The real ML Drift: each fault's boundary, its name, and its repair."""
+
+import json
+import os
+import runpy
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import glfuse
+from glfuse.checking.check import check_model
+from glfuse.checking.judge import BARE
+from glfuse.drift.hazards import drift_hazards
+from glfuse.engines.drift import vulkan
+from glfuse.faults import FAULTS
+from glfuse.importers import open_model
+from glfuse.importers.samples import Sample
+from glfuse.repair.fix import fix_model
+from glfuse.request import Request
+from tests.support import drift_patterns
+from tests.support.case import assert_outputs_match
+from tests.support.drift_patterns import PATTERNS
+from tests.support.quirks import sketched
+
+
+def each(side):
+    return [
+        pytest.param(code, draw, id=f"{code}-{number}")
+        for code, sides in PATTERNS.items()
+        for number, draw in enumerate(sides[side])
+    ]
+
+
+@pytest.fixture(scope="module")
+def drift():
+    with closing(Request().named_engine("drift")) as engine:
+        yield engine
+
+
+def checked(engine, case):
+    samples = [Sample("drawn", case.inputs)]
+    return check_model(engine, open_model(case.content), samples, scope=BARE).report
+
+
+def saved(folder, draw):
+    case = sketched(draw)
+    (folder / "m.tflite").write_bytes(case.content)
+    np.savez(folder / "in.npz", *case.inputs)
+    return folder / "m.tflite", "--inputs", folder / "in.npz"
+
+
+def test_every_fault_of_its_own_has_a_pattern():
+    known = {code for code, fault in FAULTS.items() if "drift" in fault.engines}
+    assert known - PATTERNS.keys() == {"unsupported", "fp16_overflow", "fp16_rounding"}
+
+
+@pytest.mark.parametrize(("code", "draw"), each(0))
+def test_a_fault_is_named_and_repaired(code, draw, drift):
+    case = sketched(draw)
+    assert {found.code for found in checked(drift, case).findings} - {"unsupported"} == {code}
+
+    repair = fix_model([drift], open_model(case.content), [Sample("drawn", case.inputs)])
+
+    assert (repair.unrepaired, repair.run_on) == ((), ("drift",))
+    file = open_model(repair.content)
+    with drift.load(file, file.model()) as session:
+        assert_outputs_match(case, session.run(case.inputs), case.litert_outputs(), 1e-4)
+        assert session.partition.on_cpu == 0
+
+
+@pytest.mark.parametrize(("code", "draw"), each(1))
+def test_its_neighbour_is_right_and_not_warned_of(code, draw, drift):
+    report = checked(drift, sketched(draw))
+    assert (report.findings, report.warnings, report.partition.on_cpu) == ((), (), 0)
+
+
+def test_a_pattern_that_does_not_strike_is_a_warning(drift):
+    report = checked(drift, sketched(lambda s: s.pool(s.pad(s.size(), (1, 0)))))
+    assert (report.ok, [own.code for own in report.warnings]) == (True, ["pad_merged_into_pool"])
+
+
+def test_a_fault_that_has_no_name_is_placed(drift):
+    case = sketched(lambda s: [s.unary("SIN", s.input()), s.concat([s.input()])])
+    assert drift_hazards(case.model()) == []
+    (finding,) = checked(drift, case).findings
+    assert (finding.code, finding.operator) == ("mismatch", 1)
+    assert "Validation error" in finding.message
+
+
+def test_a_crash_hides_no_fault_behind_it(drift):
+    def draw(s):
+        product = s.reshape(drift_patterns.gram(s, (1, 4, 4)), (1, 2, 2, 4))
+        return drift_patterns.average(s, s.pad(product, (1, 1)))
+
+    found = [(own.code, own.operator) for own in checked(drift, sketched(draw)).findings]
+    assert found == [("matmul_same_operand", 0), ("pad_merged_into_pool", 3)]
+
+
+def test_the_split_is_the_true_one_with_each_declined_operators_reason(drift):
+    def draw(s):
+        x = s.reshape(s.unary("TANH", s.pad(s.input(), (1, 1))), (8, 3))
+        return drift_patterns.pad(s, x, [(0, 0), (1, 1)])
+
+    report = checked(drift, sketched(draw))
+    assert (report.partition.on_gpu, report.partition.on_cpu) == (3, 1)
+    (finding,) = report.findings
+    assert (finding.code, finding.operator) == ("unsupported", 3)
+    assert "leaves PAD #3 to the CPU: " in finding.message
+
+
+def test_a_model_that_the_cpu_runs_alone_is_not_called_right(drift):
+    case = sketched(lambda s: drift_patterns.pad(s, s.input((2, 3)), [(0, 0), (1, 1)]))
+    report = checked(drift, case)
+    assert (report.ok, report.partition.on_gpu, report.outputs[0].status) == (False, 0, "not run")
+
+
+def overflowing(s):
+    return s.binary("DIV", s.unary("SQUARE", s.binary("MUL", s.input(), 1000.0)), 1000.0)
+
+
+def cancelling(s):
+    return s.binary("SUB", s.pool(s.binary("ADD", s.unary("SIN", s.input()), 1000.0)), 1000.0)
+
+
+@pytest.mark.parametrize(
+    ("draw", "code"), [(overflowing, "fp16_overflow"), (cancelling, "fp16_rounding")]
+)
+def test_fp16_is_a_warning_unless_it_is_asked_for(draw, code):
+    content = sketched(draw).content
+    tried = glfuse.check(content, engine="drift")
+    assert (tried.ok, tried.fp16_ok, [own.code for own in tried.warnings]) == (True, False, [code])
+    asked = glfuse.check(content, engine="drift", precision="fp16")
+    assert [(found.code, found.operator) for found in asked.findings] == [(code, 1)]
+
+
+def test_a_fault_is_not_blamed_on_fp16():
+    case = sketched(PATTERNS["implicit_flatten"][0][0])
+    report = glfuse.check(case.content, engine="drift", precision="fp16")
+    assert [found.code for found in report.findings] == ["implicit_flatten"]
+
+
+def test_all_engines_stand_in_one_table(tmp_path, glfuse_cli):
+    words = "check", *saved(tmp_path, lambda s: drift_patterns.constants(s, 17)), "--engine=all"
+    done = glfuse_cli(*words)
+    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert done.returncode == 1
+    assert "drift fp32 FAILED 17 0 too_many_buffers at operator 16" in rows
+    report = json.loads(glfuse_cli(*words, "--json").stdout)
+    assert [(row["engine"], row["precision"]) for row in report["engines"]] == [
+        *(("gl", "fp32"), ("gl", "fp16"), ("drift", "fp32"), ("drift", "fp16"))
+    ]
+    assert {found["engine"] for found in report["findings"]} == {"gl", "drift"}
+
+
+def test_plain_fix_serves_both_engines(tmp_path, glfuse_cli):
+    fixed = tmp_path / "fixed.tflite"
+    done = glfuse_cli("fix", *saved(tmp_path, PATTERNS["spare_lanes"][0][0]), "-o", fixed)
+    assert "is right, on gl and drift" in done.stdout
+    assert glfuse.check(fixed, engine="all").ok
+
+
+def test_a_reduced_case_shows_its_fault_with_litert_alone(tmp_path, glfuse_cli, monkeypatch):
+    def draw(s):
+        return s.unary("SIN", drift_patterns.average(s, s.pad(s.unary("COS", s.input()), (1, 1))))
+
+    glfuse_cli("reduce", *saved(tmp_path, draw), "--engine=drift", "-o", tmp_path / "case")
+    monkeypatch.chdir(tmp_path / "case")
+    assert len(open_model("model.tflite").model().file_operators) == 2
+    runpy.run_path("test_finding.py")["test_pad_merged_into_pool"]()
+    script = Path("report.md").read_text().split("```python")[1].split("```")[0]
+    environment = os.environ | list(vulkan.drivers())[-1]
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert not float(done.stdout.split()[-1]) < 0.1
+
+
+def test_diff_bench_and_explain_take_it(tmp_path, glfuse_cli):
+    model, *inputs = saved(tmp_path, PATTERNS["pad_axes_shifted"][0][0])
+    fixed, page = tmp_path / "fixed.tflite", tmp_path / "page.html"
+    assert glfuse_cli("fix", model, "--engine=drift", "-o", fixed).returncode == 0
+    done = glfuse_cli("diff", model, fixed, "--engine=drift")
+    assert "finding gone: pad_axes_shifted" in done.stdout
+    done = glfuse_cli("bench", fixed, "--engine=drift", "--engine=cpu", "--runs=2", "--json")
+    assert list(json.loads(done.stdout)["modes"]) == ["drift", "cpu"]
+    assert glfuse_cli("explain", model, *inputs, "--engine=drift", "-o", page).returncode == 0
+    assert "pad_axes_shifted" in page.read_text()
+    assert "does not show its plan" in page.read_text()
+
+
+@pytest.fixture
+def no_vulkan(monkeypatch):
+    monkeypatch.setattr(vulkan, "drivers", lambda: iter([{"VK_DRIVER_FILES": "/nowhere.json"}]))
+
+
+def test_without_a_driver_each_command_says_what_to_do(no_vulkan, tmp_path, glfuse_cli):
+    model = saved(tmp_path, PATTERNS["spare_lanes"][1][0])
+    done = glfuse_cli("check", *model, "--engine=drift")
+    assert (done.returncode, "glfuse setup" in done.stderr) == (3, True)
+    done = glfuse_cli("check", *model, "--engine=all")
+    assert done.returncode == 0
+    assert "Not run: drift in fp32 and fp16: " in done.stdout
+    assert "not drift, " in done.stdout.splitlines()[-1]
+    assert "drift: NOT AVAILABLE" in glfuse_cli("doctor").stdout
+    faulty = saved(tmp_path, PATTERNS["implicit_flatten"][0][0])
+    done = glfuse_cli("fix", *faulty, "-o", tmp_path / "fixed.tflite")
+    assert "Not run on drift" in done.stdout
+    assert "is right, on gl." in done.stdout
+
+
+def test_a_failed_installation_does_not_count(tmp_path, monkeypatch, glfuse_cli):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("GLFUSE_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+    done = glfuse_cli("setup", "--again")
+    assert (done.returncode, "could not install" in done.stderr) == (3, True)
+    assert not (vulkan.driver_folder() / "complete").exists()

@@ -1,0 +1,188 @@
+"""Tiny models on either side of the boundary of each fault of ML Drift."""
+
+import numpy as np
+
+from tests.support.builder import options
+from tests.support.operator_cases.table import Sparse
+
+MAP = (1, 4, 4, 4)
+BORDER = [(0, 0), (1, 1), (1, 1), (0, 0)]
+
+
+def pad(s, x, amounts, name="PAD", *more):
+    amounts = np.array(amounts)
+    return s.op(name, [x, s.integers(amounts), *more], x.shape + amounts.sum(1))
+
+
+def dense(s, x, depth, weights=None, bias=None):
+    operands = [x, weights or s.constant((5, depth)), bias or s.constant((5,))]
+    shape = int(np.prod(x.shape)) // depth, 5
+    return s.op("FULLY_CONNECTED", operands, shape, "FullyConnected")
+
+
+def halves(s, join):
+    pieces = [s.builder.tensor((1, 3, 3, 4)) for _ in range(2)]
+    operands = [s.integers(3), s.input((1, 3, 3, 8))]
+    s.builder.operator("SPLIT", operands, pieces, options("Split", numSplits=2))
+    return join(*pieces)
+
+
+def transposed(s, side, activation=0):
+    shape = 1, 2 * side, 2 * side, 4
+    operands = [s.integers(shape), s.constant((4, 3, 3, 4)), s.input((1, side, side, 4))]
+    fields = {"strideH": 2, "strideW": 2, "fusedActivationFunction": activation}
+    return s.op("TRANSPOSE_CONV", operands, shape, "TransposeConv", **fields)
+
+
+def logarithm(s, channels):
+    x = s.binary("ADD", s.unary("ABS", s.input((1, 4, 4, channels))), (channels,))
+    return s.unary("LOG", x)
+
+
+def constants(s, count):
+    x = s.input(MAP)
+    for number in range(count):
+        x = s.binary(("MUL", "SUB")[number % 2], x, (4,))
+    return x
+
+
+def also_output(s, then):
+    return [then(y := s.convolution(s.input(MAP), 3)), y]
+
+
+def cumulative(s, shape, axis, **flags):
+    return s.op("CUMSUM", [s.input(shape), s.integers(axis)], kind="Cumsum", **flags)
+
+
+def reverse(s, channels):
+    return s.op("REVERSE_V2", [s.input((1, 2, 2, channels)), s.integers([3])])
+
+
+def gram(s, shape):
+    x, result = s.input(shape), (*shape[:-1], shape[-2])
+    return s.op("BATCH_MATMUL", [x, x], result, "BatchMatMul", adjY=True)
+
+
+def permuted(s, order):
+    return s.op("TRANSPOSE", [s.input((1, 2, 3, 4)), s.integers(order)], (1, 4, 2, 3))
+
+
+def whole_slice(s, x):
+    return s.op("SLICE", [x, s.integers([0] * 4), s.integers(x.shape)])
+
+
+def sparse(s):
+    weights = Sparse((4, 1, 1, 8), "float16").add_to(s.builder, s.rng, [])
+    operands = [s.unary("TANH", s.input((1, 4, 4, 8))), weights, s.constant((4,))]
+    return s.unary("SIN", s.op("CONV_2D", operands, MAP, "Conv2D", strideH=1, strideW=1))
+
+
+def leaky(s, slope):
+    return s.op("LEAKY_RELU", [s.input()], kind="LeakyRelu", alpha=slope)
+
+
+def average(s, x):
+    return s.pool(x, "AVERAGE_POOL_2D")
+
+
+# For each code: the models that have the fault, and their neighbours that do not.
+PATTERNS = {
+    "activation_ignored": ([lambda s: transposed(s, 4, activation=1)], []),
+    "cumsum_flags_ignored": (
+        [
+            lambda s: cumulative(s, MAP, 2, exclusive=True),
+            lambda s: cumulative(s, MAP, 3, reverse=True),
+            lambda s: cumulative(s, MAP, 1, reverse=True, exclusive=True),
+        ],
+        [lambda s: cumulative(s, MAP, 2)],
+    ),
+    "duplicate_input": (
+        [lambda s: s.binary("MAXIMUM", x := s.input(), whole_slice(s, x))],
+        [lambda s: s.binary("MAXIMUM", x := s.input(), s.reshape(x, x.shape))],
+    ),
+    "first_axis_as_batch": (
+        [
+            lambda s: s.binary("ADD", s.input((3, 4)), (3, 4)),
+            lambda s: s.binary("MUL", s.input((1, 2, 3, 4)), (2, 2, 3, 4)),
+            lambda s: cumulative(s, (3, 4), 0),
+        ],
+        [
+            lambda s: s.binary("ADD", s.input((3, 4)), (4,)),
+            lambda s: s.binary("MUL", s.input((2, 2, 3, 4)), (2, 2, 3, 4)),
+        ],
+    ),
+    "fused_into_split": (
+        [
+            lambda s: halves(s, lambda a, b: s.binary("SUB", a, b)),
+            lambda s: halves(s, lambda a, b: s.binary("MUL", b, s.unary("TANH", a))),
+        ],
+        [
+            lambda s: halves(s, lambda a, b: s.binary("SUB", b, a)),
+            lambda s: halves(s, lambda a, b: s.binary("MUL", a, b)),
+        ],
+    ),
+    "implicit_flatten": (
+        [lambda s: dense(s, s.input(MAP), 64)],
+        [lambda s: dense(s, s.reshape(s.input(MAP), (1, 64)), 64)],
+    ),
+    "leaky_relu_slope": ([lambda s: leaky(s, 1.5)], [lambda s: leaky(s, 0.5)]),
+    "matmul_same_operand": ([lambda s: gram(s, (1, 3, 4))], [lambda s: gram(s, (2, 3, 4))]),
+    "negative_axis": (
+        [lambda s: permuted(s, [0, -1, 1, 2]), lambda s: cumulative(s, (2, 5), -1)],
+        [lambda s: permuted(s, [0, 3, 1, 2])],
+    ),
+    "output_fused_away": (
+        [lambda s: also_output(s, lambda y: s.binary("MUL", y, 2.0))],
+        [lambda s: also_output(s, lambda y: s.binary("SUB", y, 2.0))],
+    ),
+    "pad_axes_shifted": (
+        [
+            lambda s: pad(s, s.input((2, 3, 4)), [(0, 0), (1, 1), (0, 0)]),
+            lambda s: pad(s, s.input(MAP), [(1, 1), (0, 1), (0, 0), (0, 0)]),
+        ],
+        [lambda s: pad(s, s.input((1, 3, 4)), [(0, 0), (1, 1), (0, 0)])],
+    ),
+    "pad_merged_into_pool": (
+        [lambda s: average(s, pad(s, s.input(MAP), BORDER))],
+        [lambda s: [average(s, x := pad(s, s.input(MAP), BORDER)), s.unary("TANH", x)]],
+    ),
+    "pad_value_ignored": (
+        [lambda s: s.convolution(pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0])))],
+        [lambda s: pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0]))],
+    ),
+    "pow_negative_base": (
+        [lambda s: s.binary("POW", s.input(), 4.0)],
+        [lambda s: s.binary("POW", s.input(), 3.0)],
+    ),
+    "reversed_channels": ([lambda s: reverse(s, 5)], [lambda s: reverse(s, 8)]),
+    "runtime_operand_bias": (
+        [
+            lambda s: dense(s, s.input((3, 4)), 4, weights=s.input((5, 4))),
+            lambda s: dense(s, s.input((1, 4)), 4, bias=s.input((5,))),
+        ],
+        [],
+    ),
+    "spare_lanes": (
+        [
+            lambda s: s.convolution(logarithm(s, 3), 3),
+            lambda s: dense(s, s.reshape(s.unary("NEG", logarithm(s, 3)), (1, 4, 4, 3)), 3),
+        ],
+        [
+            lambda s: s.convolution(logarithm(s, 4), 3),
+            lambda s: s.convolution(s.unary("RELU", logarithm(s, 3)), 3),
+        ],
+    ),
+    "sparse_weights_lost": ([sparse], []),
+    "split_halves_merged": (
+        [
+            lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
+            lambda s: halves(s, lambda a, b: s.concat([b, a])),
+        ],
+        [lambda s: halves(s, lambda a, b: s.concat([s.unary("TANH", b), a]))],
+    ),
+    "too_many_buffers": (
+        [lambda s: constants(s, 17), lambda s: constants(s, 36)],
+        [lambda s: constants(s, 16)],
+    ),
+    "transpose_conv_padding": ([lambda s: transposed(s, 3)], [lambda s: transposed(s, 4)]),
+}
