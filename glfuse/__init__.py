@@ -6,7 +6,14 @@ The names in `__all__` and the command line are the public interface. Sub-packag
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from glfuse.base.errors import DelegateError, GLError, GlfuseError, InputError, ShaderError
+from glfuse.base.errors import (
+    DelegateError,
+    EngineUnavailable,
+    GLError,
+    GlfuseError,
+    InputError,
+    ShaderError,
+)
 
 if TYPE_CHECKING:
     from glfuse import random
@@ -16,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DelegateError",
+    "EngineUnavailable",
     "Finding",
     "GLError",
     "GlfuseError",

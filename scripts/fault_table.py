@@ -26,11 +26,13 @@ def _row(fault: Fault) -> str:
     if isinstance(fault.repair, Mapping):
         repairs = f"for {', '.join(sorted(fault.repair))}"
     link = f"[`{fault.code}`](#{fault.code})"
-    return f"| {link} | {fault.summary} | {_SEEN_BY[fault.detection]} | {repairs} |\n"
+    engines = ", ".join(fault.engines) or "any"
+    seen_by = _SEEN_BY[fault.detection] if "gl" in fault.engines else "`check`"
+    return f"| {link} | {fault.summary} | {engines} | {seen_by} | {repairs} |\n"
 
 
 def page() -> str:
-    head = "| code | what happens | seen by | `fix` has a repair |\n|---|---|---|---|\n"
+    head = "| code | what happens | on | seen by | `fix` has a repair |\n|---|---|---|---|---|\n"
     table = head + "".join(_row(FAULTS[code]) for code in sorted(FAULTS))
     return _TABLE.sub(lambda _: table, PAGE.read_text(encoding="utf-8"))
 
