@@ -13,6 +13,7 @@ _FINDERS = (
     kernels.wrong_kernels,
     rewrites.merged_padding,
     rewrites.merged_pieces,
+    rewrites.reordered_pieces,
     rewrites.doubled_operands,
     rewrites.lost_outputs,
     linking.linked_into_split,

@@ -103,7 +103,10 @@ def _axes(operator: FileOperator) -> Iterator[Hazard]:
 
 
 def _function(operator: FileOperator) -> Iterator[Hazard]:
-    origin = operator.origin
+    origin, result = operator.origin, operator.outputs[0]
+    if origin.name == "SOFTMAX" and result.rank == 1 and result.size > 1:
+        message = f"{origin} takes each element of a vector on its own"
+        yield hazard(axes.FIRST_AXIS_AS_BATCH, operator, message)
     if (
         origin.name == "LEAKY_RELU"
         and not 0 <= (slope := getattr(operator.options, "alpha", 0)) <= 1

@@ -12,7 +12,7 @@ from glfuse.drift.wiring import (
 )
 from glfuse.faults.fusion import DUPLICATE_INPUT, OUTPUT_FUSED_AWAY
 from glfuse.faults.padding import PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
-from glfuse.faults.splitting import SPLIT_HALVES_MERGED
+from glfuse.faults.splitting import SPLIT_HALVES_MERGED, SPLIT_PIECES_REORDERED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.model import FileOperator
@@ -128,3 +128,16 @@ def merged_pieces(wiring: Wiring) -> Iterator[Hazard]:
         if is_join and operands <= set(split.outputs):
             message = f"{reader.origin} reads only {split.origin}, and is dropped as a mere copy"
             yield hazard(SPLIT_HALVES_MERGED, split, message, (o for way in ways for o in way))
+
+
+def reordered_pieces(wiring: Wiring) -> Iterator[Hazard]:
+    for split in (operator for operator in wiring.operators if operator.origin.name in SPLITS):
+        readers = {reader for piece in split.outputs for reader in wiring.readers[piece]}
+        for piece in split.outputs[:-1]:
+            if (reader := wiring.only_reader(piece)) is None or not changes_nothing(reader):
+                continue
+            op, is_output = main_op(reader), wiring.model.graph.is_output(reader.outputs[0])
+            is_only_reader = readers == {reader} and isinstance(op, ops.Resize | ops.Concat)
+            if is_only_reader or (is_output and isinstance(op, ops.Slice)):
+                message = f"dropping {reader.origin} makes its piece the last of {split.origin}"
+                yield hazard(SPLIT_PIECES_REORDERED, split, message, [reader])

@@ -12,6 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
+from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Quantization, Tensor
@@ -138,9 +139,11 @@ class Editor:
         self._last = self._last or self.table
         return tensor
 
-    def redirect_readers(self, old: Tensor, new: Tensor, start: int = 0) -> None:
-        """The file's own operators, from position `start` on, read `new` instead."""
-        for table in self._tables[start:]:
+    def redirect_readers(
+        self, old: Tensor, new: Tensor, start: int = 0, only: Sequence[Origin] = ()
+    ) -> None:
+        """The file's own operators, from position `start` on or `only` these, read `new`."""
+        for table in [self._tables[origin.position] for origin in only] or self._tables[start:]:
             table.inputs = [new.index if i == old.index else i for i in integers(table.inputs)]
 
     def remove(self) -> None:

@@ -29,8 +29,13 @@ class Extractor:
         names = {operator.origin.name for operator in model.file_operators}
         self._copier = next((name for name in flatbuffer.COPIES if name not in names), "SUB")
 
-    def extract(self, kept: Collection[FileOperator], watched: Collection[Tensor] = ()) -> Extract:
-        """Its outputs are the model's own, what nothing in it reads, and the `watched` tensors.
+    def extract(
+        self,
+        kept: Collection[FileOperator],
+        watched: Collection[Tensor] = (),
+        exposed: Collection[Tensor] = (),
+    ) -> Extract:
+        """Its outputs are the model's own, what nothing in it reads, and those that are given.
 
         A watched tensor that it also reads comes out through a copy: engines lose such outputs.
         """
@@ -39,7 +44,8 @@ class Extractor:
         written = dict.fromkeys(t for operator in operators for t in operator.outputs)
         inputs = [t for t in read if t not in written and t.data is None]
         ends = [t for t in written if t not in read]
-        own = [t for t in written if t in read and self._model.graph.is_output(t)]
+        is_output = self._model.graph.is_output
+        own = [t for t in written if t in read and (is_output(t) or t in exposed)]
         copied = [t for t in written if t in read and t in watched]
         copied = [t for t in copied if t.dtype == FLOAT32 or t not in own]
         graph = schema.SubGraphT(tensors=[], operators=[])

@@ -52,7 +52,7 @@ def _on_maps(editor: Editor, hazard: Hazard) -> str | None:
 
 FIRST_AXIS_AS_BATCH = Fault(
     "first_axis_as_batch",
-    summary="below rank 4, a constant or a CUMSUM does not follow the first axis",
+    summary="below rank 4, constants, CUMSUM and SOFTMAX do not follow the first axis",
     remedy="Reshape the operands to rank 4, with leading axes of 1",
     repair=_on_maps,
     engines=ON_DRIFT,

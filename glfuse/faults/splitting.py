@@ -23,6 +23,15 @@ SPLIT_HALVES_MERGED = Fault(
 )
 
 
+SPLIT_PIECES_REORDERED = Fault(
+    "split_pieces_reordered",
+    summary="dropping a slice or a resize after a SPLIT changes the order of its pieces",
+    remedy="Take each piece with a SLICE",
+    repair=split_as_slices,
+    engines=ON_DRIFT,
+)
+
+
 FUSED_INTO_SPLIT = Fault(
     "fused_into_split",
     summary="an operator is linked into SPLIT's kernel, and reads a piece that this writes",

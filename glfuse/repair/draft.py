@@ -1,5 +1,6 @@
 """One version of a model under repair, and what is wrong with it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.judge import BARE
+from glfuse.checking.report import Finding
 from glfuse.editing.editor import Editor
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
@@ -78,6 +80,21 @@ class Draft:
     def key(self, problem: Hazard) -> tuple[str, int]:
         """Names a problem across drafts."""
         return problem.code, self.positions[problem.origin.position]
+
+    def in_users_file(self, finding: Finding) -> Finding:
+        positions = self.positions or [0]
+
+        def renumbered(number: re.Match[str]) -> str:
+            return (
+                str(positions[place]) if (place := int(number[0])) < len(positions) else number[0]
+            )
+
+        return replace(
+            finding,
+            operator=positions[finding.operator],
+            pattern=tuple(dict.fromkeys(positions[place] for place in finding.pattern)),
+            message=re.sub(r"(?<=\w #)\d+", renumbered, finding.message),
+        )
 
     def editor(self, position: int) -> Editor:
         return Editor(self.file, self.model, self.expectation.values, position)

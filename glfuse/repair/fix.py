@@ -30,6 +30,7 @@ from glfuse.ir.layout import Array
 from glfuse.repair.draft import Draft
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
+_MOST_ROUNDS = 4  # of running a real engine, and repairing what only that shows
 _EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
 
@@ -81,38 +82,30 @@ def fix_model(
         # Rescaling that only moves an overflow elsewhere is a change for nothing.
         if all(p.fault.detection is not Detection.FP16_RUN for p in improved.problems(depth)):
             draft, changes = improved, changes + made
-    verified_on, cpu_error = _verified(original, draft)
 
     def check(engine: Engine) -> Checked:
         scope = Scope(asks_litert=engine is running[0], tries_fp16=tries_fp16)
         return check_model(engine, draft.file, samples, progress=progress, scope=scope)
 
-    report = (
-        check_on_each(running, check, tries_fp16) if engines[1:] else check(running[0])
-    ).report
-    absent = [engine.name for engine in engines if engine not in running]
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        checked = check_on_each(running, check, tries_fp16) if engines[1:] else check(running[0])
+        found = _unforeseen(draft, checked) if rounds_left else None
+        if found is None:
+            break
+        draft, made = _repaired(found[0], Detection.PLAN)
+        changes += found[1], *made
+    verified_on, cpu_error = _verified(original, draft)
+    report, absent = checked.report, [engine.name for engine in engines if engine not in running]
     foreseen = tuple(
         replace(finding_of(hazard), engine=hazard.engine, predicted=True)
         for hazard in draft.predicted
         if hazard.engine in absent
     )
-
-    def in_users_file(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        positions = draft.positions or [0]
-        return tuple(
-            replace(
-                found,
-                operator=positions[found.operator],
-                pattern=tuple(dict.fromkeys(positions[place] for place in found.pattern)),
-            )
-            for found in findings
-        )
-
     return Repair(
         content=draft.file.content,
         changes=tuple(changes),
-        unrepaired=in_users_file(report.findings),
-        warnings=in_users_file(report.warnings + foreseen),
+        unrepaired=tuple(map(draft.in_users_file, report.findings)),
+        warnings=tuple(map(draft.in_users_file, report.warnings + foreseen)),
         dispatches=(original.dispatches, draft.dispatches),
         verified_on=verified_on,
         cpu_error=cpu_error,
@@ -150,11 +143,34 @@ def _repaired(draft: Draft, depth: Detection) -> tuple[Draft, list[Change]]:
         best = _best_repair(draft, problem, depth)
         attempts[draft.key(problem)] += 1 if best else _MOST_ATTEMPTS
         if best:
-            cost = best.draft.dispatches - draft.dispatches
-            position = draft.positions[best.origin.position]
-            changes.append(Change(problem.code, position, best.origin.name, best.description, cost))
+            changes.append(_change(draft, problem, best))
             draft = best.draft
     return draft, changes
+
+
+def _change(draft: Draft, problem: Hazard, repair: _Candidate) -> Change:
+    cost, origin = repair.draft.dispatches - draft.dispatches, repair.origin
+    position = draft.positions[origin.position]
+    return Change(problem.code, position, origin.name, repair.description, cost)
+
+
+def _unforeseen(draft: Draft, checked: Checked) -> tuple[Draft, Change] | None:
+    """A search can name a fault that no pattern foretold, such as one at the CPU's border."""
+    foreseen = set(map(draft.key, draft.predicted))
+    for part in checked.parts or [checked]:
+        struck = {(found.code, found.operator) for found in part.report.findings if found.pattern}
+        for hazard in part.hazards:
+            if (hazard.code, hazard.origin.position) in struck and draft.key(
+                hazard
+            ) not in foreseen:
+                edit = _edited(draft, hazard, hazard.origin)
+                if edit and _is_equivalent(edit.draft, draft):
+                    return edit.draft, _change(draft, hazard, edit)
+    return None
+
+
+def _is_equivalent(new: Draft, old: Draft) -> bool:
+    return old.gap(new.outputs(), old.outputs(), _EQUIVALENT) <= _EQUIVALENT
 
 
 def _best_repair(draft: Draft, problem: Hazard, depth: Detection) -> _Candidate | None:
@@ -167,7 +183,7 @@ def _best_repair(draft: Draft, problem: Hazard, depth: Detection) -> _Candidate 
         problems = better.problems(depth)
         after = Counter(map(better.key, problems))
         helps = after[key] < before[key] or better.excess < draft.excess
-        if not helps or draft.gap(better.outputs(), draft.outputs(), _EQUIVALENT) > _EQUIVALENT:
+        if not (helps and _is_equivalent(better, draft)):
             continue
         new = [p for p in problems if after[better.key(p)] > before[better.key(p)]]
         if not new:

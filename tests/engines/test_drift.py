@@ -112,6 +112,20 @@ def test_the_split_is_the_true_one_with_each_declined_operators_reason(drift):
     assert "leaves PAD #3 to the CPU: " in finding.message
 
 
+def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift):
+    def draw(s):
+        y = drift_patterns.dense(s, s.input((1, 4)), 4)
+        on_cpu = drift_patterns.pad(s, y, [(0, 0), (1, 1)])
+        return [on_cpu, s.unary("SIN", s.binary("MUL", y, 2.0))]
+
+    case = sketched(draw)
+    found = [(own.code, own.operator) for own in checked(drift, case).findings]
+    assert found == [("output_fused_away", 0), ("unsupported", 1)]
+    repair = fix_model([drift], open_model(case.content), [Sample("drawn", case.inputs)])
+    assert [(own.code, own.operator) for own in repair.unrepaired] == [("unsupported", 1)]
+    assert "PAD #1 " in repair.unrepaired[0].message
+
+
 def test_a_model_that_the_cpu_runs_alone_is_not_called_right(drift):
     case = sketched(lambda s: drift_patterns.pad(s, s.input((2, 3)), [(0, 0), (1, 1)]))
     report = checked(drift, case)

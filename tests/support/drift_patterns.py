@@ -105,6 +105,7 @@ PATTERNS = {
             lambda s: s.binary("ADD", s.input((3, 4)), (3, 4)),
             lambda s: s.binary("MUL", s.input((1, 2, 3, 4)), (2, 2, 3, 4)),
             lambda s: cumulative(s, (3, 4), 0),
+            lambda s: s.op("SOFTMAX", [s.input((5,))], kind="Softmax", beta=1.0),
         ],
         [
             lambda s: s.binary("ADD", s.input((3, 4)), (4,)),
@@ -179,6 +180,13 @@ PATTERNS = {
             lambda s: halves(s, lambda a, b: s.concat([b, a])),
         ],
         [lambda s: halves(s, lambda a, b: s.concat([s.unary("TANH", b), a]))],
+    ),
+    "split_pieces_reordered": (
+        [
+            lambda s: halves(s, lambda a, b: [whole_slice(s, a), b]),
+            lambda s: halves(s, lambda a, b: [s.unary("SIN", s.resize(a, (3, 3))), b]),
+        ],
+        [lambda s: halves(s, lambda a, b: [a, whole_slice(s, b)])],
     ),
     "too_many_buffers": (
         [lambda s: constants(s, 17), lambda s: constants(s, 36)],

@@ -23,7 +23,7 @@ from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import ModelFile
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
-from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
 
 InFp32 = Callable[[Expectation, Findings], Examination]
@@ -100,17 +100,15 @@ class Examiner:
             excuses |= excuse_as_quantized(runner, file, expectation, failing, allowed, findings)
         return excuses
 
-    @property
-    def _on_gpu(self) -> list[FileOperator]:
-        """All of them, if the engine did not get as far as a split."""
+    def _probe(self, expectation: Expectation, targets: Sequence[Tensor]) -> Probe:
         on_cpu = self._session.on_cpu if self._session.starts else ()
-        return [own for own in self._model.file_operators if own.parts and own.origin not in on_cpu]
+        operators = self._model.file_operators
+        on_gpu = [own for own in operators if own.parts and own.origin not in on_cpu]
+        return Probe(self.runner, self._file, expectation, targets, on_gpu)
 
     def _search(self, probe: Probe, whole: Trial, findings: Findings) -> None:
-        operators = self._on_gpu
-        is_whole = len(operators) == sum(bool(own.parts) for own in self._model.file_operators)
-        search = Search(probe, operators, self._left_out)
-        for hazard in search.run(whole, is_whole):
+        search = Search(probe, self._left_out)
+        for hazard in search.run(whole):
             findings.add(hazard, strikes=True)
         self._is_done = search.gave_up
 
@@ -126,7 +124,7 @@ class Examiner:
         }
         if raised:
             expectation = replace(expectation, tolerances={**expectation.tolerances, **raised})
-        probe = Probe(self.runner, self._file, expectation, wrong)
+        probe = self._probe(expectation, wrong)
         self._search(probe, _wrong(expectation, results, wrong), findings)
 
     def _place_failure(
@@ -134,7 +132,7 @@ class Examiner:
     ) -> None:
         message = f"{self._engine.title} fails ({failure})"
         if searches and self._runs_anything():
-            probe = Probe(self.runner, self._file, expectation, self._model.graph.outputs)
+            probe = self._probe(expectation, self._model.graph.outputs)
             self._search(probe, Trial(Verdict.FAILS, failure), findings)
             return
         if searches:
@@ -157,9 +155,9 @@ class Examiner:
             return overflow
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])
-        probe = Probe(self.runner, self._file, expectation, lost)
-        probe.remember(self._on_gpu, _wrong(expectation, seen.results, lost))
-        return half_loss.first_loss(probe, self._on_gpu)
+        probe = self._probe(expectation, lost)
+        probe.remember(probe.on_gpu, _wrong(expectation, seen.results, lost))
+        return half_loss.first_loss(probe)
 
     def _warn_of_predictions(self, findings: Findings) -> None:
         """Other inputs may set off a fault that this engine is known to have."""

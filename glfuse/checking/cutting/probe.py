@@ -40,11 +40,16 @@ class Probe:
     """For one sample. `targets` are the outputs of the whole model that are in question."""
 
     def __init__(
-        self, runner: Runner, file: ModelFile, expectation: Expectation, targets: Sequence[Tensor]
+        self,
+        runner: Runner,
+        file: ModelFile,
+        expectation: Expectation,
+        targets: Sequence[Tensor],
+        on_gpu: Window,
     ) -> None:
         assert isinstance(expectation.model, Model)
         self.runner, self.expectation, self.model = runner, expectation, expectation.model
-        self._file, self._targets = file, targets
+        self.on_gpu, self._file, self._targets = on_gpu, file, targets
         self._trials: dict[frozenset[FileOperator], Trial] = {}
 
     @cached_property
@@ -52,10 +57,18 @@ class Probe:
         return Extractor(self._file, self.model)
 
     def cut(self, window: Collection[FileOperator]) -> Extract:
-        """A tensor that is read outside gets a reader in the cut too, so it is fused alike."""
-        inside = set(window)
-        outside = (own for own in self.model.file_operators if own.parts and own not in inside)
-        return self._extractor.extract(inside, {t for own in outside for t in own.inputs if t})
+        """It is to be fused as in the whole model.
+
+        So a tensor that the GPU reads outside gets a reader in the cut too, and one that the CPU
+        reads is an output.
+        """
+        inside, on_gpu = set(window), set(self.on_gpu)
+        on_cpu = set(self.model.file_operators) - on_gpu
+        watched, exposed = (
+            {tensor for own in others if own.parts for tensor in own.inputs if tensor}
+            for others in (on_gpu - inside, on_cpu)
+        )
+        return self._extractor.extract(inside, watched, exposed)
 
     def remember(self, window: Window, trial: Trial) -> None:
         self._trials[frozenset(window)] = trial

@@ -31,17 +31,18 @@ _BAD = (Verdict.WRONG, Verdict.FAILS)
 @dataclass
 class Search:
     probe: Probe
-    operators: Window  # those that the engine has on the GPU
     left_out: set[Origin]  # it grows, and serves the next sample too
     found: list[Hazard] = field(default_factory=list)
     searches: int = 0
     gave_up: bool = False
 
-    def run(self, whole: Trial, is_whole_model: bool) -> list[Hazard]:
-        """`whole` is how the whole model fared, which `operators` may be only a part of."""
+    def run(self, whole: Trial) -> list[Hazard]:
+        """`whole` is how the whole model fared, of which the GPU may have only a part."""
+        operators = self.probe.model.file_operators
+        is_whole_model = len(self.probe.on_gpu) == sum(bool(own.parts) for own in operators)
         is_first = not self.left_out or whole.verdict is Verdict.FAILS  # that is searched only once
         if is_whole_model and not self.left_out:
-            self.probe.remember(self.operators, whole)
+            self.probe.remember(self.probe.on_gpu, whole)
         if is_first and whole.verdict is Verdict.WRONG:
             self._test_predictions()
         self._search_rest()
@@ -61,7 +62,7 @@ class Search:
         """The predictions that lie wholly among the operators that are still searched."""
         for hazard in self._predicted:
             origins = set(hazard.pattern or (hazard.origin, *hazard.sites))
-            window = [own for own in self._present(self.operators) if own.origin in origins]
+            window = [own for own in self._present(self.probe.on_gpu) if own.origin in origins]
             if len(window) == len(origins):
                 yield hazard, window
 
@@ -84,7 +85,7 @@ class Search:
                 self._add(hazard)
 
     def _search_rest(self) -> None:
-        while rest := self._present(self.operators):
+        while rest := self._present(self.probe.on_gpu):
             if (trial := self.probe.trial(rest)).verdict not in _BAD:
                 return
             if self.searches >= _MOST_SEARCHES:
@@ -114,7 +115,7 @@ class Search:
 
     def _place(self, scope: Window, symptom: Verdict) -> bool:
         self.searches += 1
-        window = narrow(self.probe, scope, self._present(self.operators), symptom)
+        window = narrow(self.probe, scope, self._present(self.probe.on_gpu), symptom)
         if window is None:
             return False
         causes = causes_of(self.probe, window, self._predicted)
@@ -143,7 +144,7 @@ class Search:
         alone = [h for h in self.found if len(h.pattern) == 1 and h.origin.name == name]
         if len(window) > 1 or len(alone) != 2 or alone[-1].effect is Effect.FAILED:
             return
-        others = [[own] for own in self._present(self.operators) if own.origin.name == name]
+        others = [[own] for own in self._present(self.probe.on_gpu) if own.origin.name == name]
         trials = self.probe.together([self.probe.cut(other) for other in others]) if others else []
         for other, trial in zip(others, trials, strict=True):
             if trial.verdict is Verdict.WRONG:
