@@ -54,7 +54,7 @@ def stored_copy(editor: Editor, x: Tensor, output: Target = None) -> Tensor:
     """A copy that reads its input itself, so that the input cannot be fused away."""
     if x.rank == 4:
         return average_pool(editor, x, (1, 1), output)
-    return editor.emit("TILE", [x, editor.constant((1,) * x.rank)], output)
+    return tiled_once(editor, x, output)
 
 
 def expand(editor: Editor, x: Tensor, shape: Shape) -> Tensor:
@@ -87,14 +87,9 @@ def sliced_whole(editor: Editor, x: Tensor) -> Tensor:
     )
 
 
-def shifted_and_back(editor: Editor, x: Tensor) -> Tensor:
-    """Pads one channel in front and slices it off, which makes ML Drift copy lane by lane."""
-    if x.rank != 4:
-        row = reshape(editor, x, (1, 1, x.size // x.shape[-1], x.shape[-1]))
-        return reshape(editor, shifted_and_back(editor, row), x.shape)
-    amounts = editor.constant([(0, 0), (0, 0), (0, 0), (1, 0)])
-    padded = editor.emit("PAD", [x, amounts], (*x.shape[:3], x.shape[3] + 1))
-    return crop(editor, padded, (0, 0, 0, 1), x.shape)
+def tiled_once(editor: Editor, x: Tensor, output: Target = None) -> Tensor:
+    """A copy that both engines make lane by lane, so that its spare lanes are zeros."""
+    return editor.emit("TILE", [x, editor.constant((1,) * x.rank)], output)
 
 
 def compute_as(editor: Editor, shape: Shape) -> None:

@@ -13,7 +13,7 @@ def _clear_lanes(editor: Editor, hazard: Hazard) -> str:
     for x in dict.fromkeys(editor.operator.inputs):
         if x and x.data is None and x.layout.channels % LANES:
             if hazard.engine == "drift":
-                cleared = idioms.shifted_and_back(editor, x)
+                cleared = idioms.tiled_once(editor, x)
             else:
                 cleared = _cleared(editor, x, math.isfinite(hazard.spare_value))
             editor.redirect_readers(x, cleared, start=editor.operator.origin.position)
@@ -34,7 +34,7 @@ def _cleared(editor: Editor, x: Tensor, are_finite: bool) -> Tensor:
 SPARE_LANES = Fault(
     "spare_lanes",
     summary="a value in the lanes past the last channel reaches real channels",
-    remedy="Clear the spare lanes before they are read, with a slice",
+    remedy="Clear the spare lanes before they are read, with a TILE of ones",
     detection=Detection.RUN,
     repair=_clear_lanes,
     engines=ON_BOTH,

@@ -25,7 +25,7 @@ from glfuse.reference.compare import error_of, largest_magnitude
 @dataclass(frozen=True, eq=False)
 class Draft:
     engines: Sequence[Engine]  # that it is repaired for, in fp32
-    engine: Engine  # the first of them that can run here
+    engine: Engine  # the one that its problems are looked for on
     file: ModelFile
     samples: Sequence[Sample]
     positions: Sequence[int]  # for each operator, the one in the user's file that it stems from

@@ -77,7 +77,11 @@ def fix_model(
     first = singles[engines.index(running[0])]
     draft = original = Draft(singles, first, file, samples, range(len(operators or ())))
     changes: list[Change] = []
-    for depth in progress(list(Detection), "repairing"):
+    # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
+    in_fp16 = [(Detection.FP16_RUN, singles[engines.index(own)]) for own in reversed(running)]
+    steps = [(Detection.PLAN, first), (Detection.RUN, first), *in_fp16]
+    for depth, engine in progress(steps, "repairing"):
+        draft = draft if draft.engine is engine else replace(draft, engine=engine)
         improved, made = _repaired(draft, depth)
         # Rescaling that only moves an overflow elsewhere is a change for nothing.
         if all(p.fault.detection is not Detection.FP16_RUN for p in improved.problems(depth)):
@@ -225,7 +229,7 @@ def _verified(original: Draft, draft: Draft) -> tuple[str, float]:
     except DelegateError:
         return "the reference", original.gap(draft.outputs(), original.outputs(), _EQUIVALENT)
     try:
-        after = before if draft is original else interpreted(draft)
+        after = before if draft.file is original.file else interpreted(draft)
     except DelegateError as failure:
         message = f"LiteRT refuses the repaired model, so nothing is written: {failure}"
         raise RepairError(message) from None

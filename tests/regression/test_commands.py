@@ -30,9 +30,9 @@ def test_many_models_are_checked_past_a_bad_one(glfuse_cli, tmp_path):
 
 def test_a_check_that_crashes_or_hangs_is_an_error_of_that_model(monkeypatch):
     assert "it took over 0.01 s" in suite.check_apart("max_relu_add", [], 0.01).error
-    run = subprocess.run
+    start = subprocess.Popen
     monkeypatch.setattr(
-        subprocess, "run", lambda _, **more: run(["sh", "-c", "kill -SEGV $$"], **more)
+        subprocess, "Popen", lambda _, **more: start(["sh", "-c", "kill -SEGV $$"], **more)
     )
     assert (
         suite.check_apart("max_relu_add", [], 60).error == "the check crashed: Segmentation fault"

@@ -42,7 +42,7 @@ def fix():
     def repaired(model, inputs=None, **options):
         file = open_model(model)
         engine = ShaderEngine(PlanOptions("delegate", **options))
-        return fix_model(engine, file, load_samples(file, inputs))
+        return fix_model([engine], file, load_samples(file, inputs))
 
     return repaired
 
@@ -236,3 +236,11 @@ def test_a_failure_in_fp16_that_is_left_is_named(glfuse_cli, tmp_path):
     name = "fp16_softmax_large_logits"
     done = glfuse_cli("fix", model_of(name), "--inputs", data_of(name), "-o", tmp_path / "fixed")
     assert (done.returncode, "warning left: fp16_rounding" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["fp16_sum_overflow", "fp16_variance_overflow"])
+def test_an_overflow_is_scaled_away_on_both_engines(name, glfuse_cli, tmp_path):
+    words = "--inputs", data_of(name), "--precision=fp16"
+    assert glfuse_cli("check", model_of(name), "--engine=drift", *words).returncode == 1
+    done = glfuse_cli("fix", model_of(name), "-o", tmp_path / "fixed", *words)
+    assert "is right, on gl and drift" in done.stdout

@@ -62,7 +62,8 @@ class Examiner:
             failing = single.failing(there.results)
             seen = replace(seen, excuses=seen.excuses | there.excuses)
             if lost := [tensor for tensor in wrong if tensor not in failing]:
-                findings.add(self._loss(expectation, seen, lost, searches), strikes=True)
+                loss = self._loss(expectation, seen, lost, searches)
+                findings.add(replace(loss, engine=self._engine.name), strikes=True)
             wrong = []
         if seen.failure and not self._is_done:
             self._place_failure(expectation, seen.failure, findings, searches)
