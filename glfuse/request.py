@@ -85,7 +85,7 @@ class Request:
     def _require_one_choice(self) -> None:
         if self.engine is not None:
             require_one_of("engine", self.engine, (*ENGINES, ALL_ENGINES))
-        require(self.timeout > 0, f"the timeout must be above 0, not {self.timeout}")
+        require(0 < self.timeout <= 1e6, f"the timeout must be in (0, 1e6], not {self.timeout}")
         if self.engine == ALL_ENGINES:
             require(self.fusion == "delegate", "--engine all takes no --fusion")
             return

@@ -22,15 +22,16 @@ Examine = Callable[[Engine, Expectation, Findings], Examination]
 
 
 def attribute(
-    engine: Engine, expectation: Expectation, wrong: Values, examine: Examine
+    engine: Engine, expectation: Expectation, recorded: Examination, examine: Examine
 ) -> list[Hazard]:
+    wrong = recorded.unexcused(expectation)
     tried: dict[str, None] = {}
     for stand_in, own in _candidates(engine, expectation):
         with suppress(EngineUnavailable, InputError):
             seen = examine(stand_in, own, findings := Findings())
             tried[stand_in.title] = None
             causes = [hazard for hazard in findings.striking if not hazard.is_certain]
-            if causes and seen.results and _gives(own, seen.results, wrong):
+            if causes and seen.results and _gives(own, seen.results, recorded.results):
                 same = f"{stand_in.title} gives these very numbers in {stand_in.options.precision}"
                 return [replace(cause, message=f"{same}: {cause.message}") for cause in causes]
     why = f"no fault of {' or '.join(tried)} gives these numbers" if tried else "no engine ran here"
@@ -60,7 +61,7 @@ def _gives(expectation: Expectation, results: Values, recorded: Values) -> bool:
     given = {tensor: widened(values) for tensor, values in results.items()}
     values = evaluate(expectation.graph, expectation.inputs, adjust=given.get)
     return all(
-        expectation.fails(values[tensor], tensor)
+        expectation.fails(values[tensor], tensor) == expectation.fails(theirs, tensor)
         and not expectation.fails(values[tensor], tensor, wanted=widened(theirs))
         for tensor, theirs in recorded.items()
     )

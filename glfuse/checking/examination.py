@@ -38,8 +38,12 @@ def delivered_by(session: Session, expectation: Expectation) -> Values:
 
 
 def _as_values(expectation: Expectation, outputs: Sequence[Array]) -> Values:
-    pairs = zip(expectation.graph.outputs, outputs, strict=True)
-    return {tensor: tensor.to_values(array) for tensor, array in pairs}
+    """A tensor that is listed twice is judged by the worse of its two arrays."""
+    values: dict[Tensor, Array] = {}
+    for tensor, array in zip(expectation.graph.outputs, outputs, strict=True):
+        if tensor not in values or not expectation.fails(values[tensor], tensor):
+            values[tensor] = tensor.to_values(array)
+    return values
 
 
 def examine(

@@ -141,8 +141,8 @@ class Judge:
         is_half = engine.options.fp16 and engine.has_precisions
         in_fp32 = partial(self._examine, engine.at("fp32")) if is_half else None
         seen = self._examiners[engine].examine(expectation, findings, in_fp32, searches)
-        if not engine.runs_other_models and (wrong := seen.unexcused(expectation)):
-            for hazard in attribute(engine, expectation, wrong, self._examine):
+        if not engine.runs_other_models and seen.unexcused(expectation):
+            for hazard in attribute(engine, expectation, seen, self._examine):
                 findings.add(hazard, strikes=True)
         return seen
 

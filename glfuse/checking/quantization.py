@@ -11,6 +11,7 @@ from glfuse.reference import evaluate
 from glfuse.reference.compare import largest_magnitude
 
 HYBRID_STEPS = 127  # from zero to the largest input, where LiteRT quantizes that on the fly
+_MOST_ALLOWED = 0.25  # beyond this an output says little, whatever the reason
 
 
 def hybrid_weights(operator: FileOperator) -> Array | None:
@@ -42,4 +43,13 @@ def allowances(expectation: Expectation) -> dict[Tensor, float]:
         return np.rint(values / step) * step if step else values
 
     other = evaluate(model.graph, expectation.inputs, rounds=False, adjust=rounded)
-    return {t: 2 * expectation.error(other[t], t, steps=0) for t in model.graph.outputs}
+    return {
+        t: min(2 * gap(expectation, other[t], t, 0), _MOST_ALLOWED) for t in model.graph.outputs
+    }
+
+
+def gap(expectation: Expectation, values: Array, tensor: Tensor, steps: int = 1) -> float:
+    """The error; or for integers, such as classes, the share of them that differ."""
+    if values.dtype.kind == "f":
+        return expectation.error(values, tensor, steps=steps)
+    return float(np.mean(values != expectation.values[tensor])) if values.size else 0

@@ -9,6 +9,7 @@ from glfuse.checking.check import Checked
 from glfuse.checking.report import EngineRow, Finding, Report
 from glfuse.engines.engine import Engine
 from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.ir.model import Model
 
 
 def check_on_each(
@@ -21,6 +22,8 @@ def check_on_each(
         try:
             parts.append(checked := check(engine))
         except (EngineUnavailable, NotForEngine) as reason:
+            if not engine.is_on_phones:  # the user named it
+                raise
             precisions = PRECISIONS if both else [engine.options.precision]
             rows += [
                 EngineRow(engine.name, own, "not run", cause=str(reason)) for own in precisions
@@ -61,7 +64,9 @@ def _rows(checked: Checked, tries_fp16: bool) -> Iterator[EngineRow]:
 
     yield row(report.precision, report.findings)
     if tries_fp16 and report.fp16_ok is None:
-        yield EngineRow(report.engine, "fp16", "not run", cause="the GPU gave nothing in fp32")
+        is_tflite = isinstance(checked.model, Model) and checked.model.is_tflite
+        why = "the GPU gave nothing in fp32" if is_tflite else "that is tried only for a .tflite"
+        yield EngineRow(report.engine, "fp16", "not run", cause=why)
     elif tries_fp16:
         # A small fault can stay within the tolerance of fp16, but it is still there.
         yield row("fp16", (*report.findings, *checked.fp16_findings))

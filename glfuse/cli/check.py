@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from glfuse.base.choices import FUSIONS
 from glfuse.base.errors import EngineUnavailable, GlfuseError, InputError, NotForEngine
 from glfuse.cli import common
 from glfuse.request import Request
@@ -13,6 +14,7 @@ from glfuse.request import Request
 if TYPE_CHECKING:
     from glfuse.regression.suite import Result
 
+_MOST_RUNS = 100
 _OPTIONS = (
     common.engine_option(),
     common.COMMAND,
@@ -67,9 +69,11 @@ def check(
     elif request.captured:
         raise InputError("captured outputs belong to one model, not to several")
     else:
-        request.engines()  # a bad choice is reported once, not for each model
+        # Each run of a real engine has the limit to itself, and a search takes many.
+        is_emulated = all(engine.name in ("gl", *FUSIONS) for engine in request.engines())
+        seconds = request.timeout * (1 if is_emulated else _MOST_RUNS)
         arguments = [*common.arguments_of(request), *(f"--accept={code}" for code in accept)]
-        results = _check_many(names, arguments, request.timeout, as_json)
+        results = _check_many(names, arguments, seconds, as_json)
     for path in filter(None, writers):
         with replacing(path) as stream:
             stream.write(writers[path](results))

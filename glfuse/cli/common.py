@@ -95,7 +95,7 @@ TIMEOUT = [
         "--timeout",
         type=click.FloatRange(min=0, max=1e6, min_open=True),
         default=600,
-        help="Seconds for each run of ML Drift or of a command, and for each of several models.",
+        help="Seconds for each run of ML Drift or of a command; on gl, for each of several models.",
     )
 ]
 COMMAND = [

@@ -89,6 +89,7 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
         raise InputError(f"{shows}, so there is nothing to reduce")
     whole = next((part for part in whole.parts if part.report.engine == finding.engine), whole)
     engine = next(own for own in request.engines() if own.name == whole.report.engine)
+    engine.self_test()  # an engine that fails on everything would "reduce" to any operator
     reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
     for name in reduction.files:
         require_other_file(output / name, file.path, request.inputs)

@@ -12,6 +12,7 @@ _FINDERS = (
     kernels.sparse_weights,
     kernels.wrong_kernels,
     rewrites.merged_padding,
+    rewrites.infinite_borders,
     rewrites.merged_pieces,
     rewrites.reordered_pieces,
     rewrites.doubled_operands,

@@ -1,5 +1,6 @@
 """Where ML Drift's rewrites of the graph go wrong."""
 
+import math
 from collections.abc import Iterator
 
 from glfuse.drift.wiring import (
@@ -11,7 +12,7 @@ from glfuse.drift.wiring import (
     runtime_inputs,
 )
 from glfuse.faults.fusion import DUPLICATE_INPUT, OUTPUT_FUSED_AWAY
-from glfuse.faults.padding import PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
+from glfuse.faults.padding import INFINITE_PAD_VALUE, PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
 from glfuse.faults.splitting import SPLIT_HALVES_MERGED, SPLIT_PIECES_REORDERED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
@@ -19,6 +20,7 @@ from glfuse.ir.model import FileOperator
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+_LOWEST = -3.4e38
 SPLITS = ("SPLIT", "SPLIT_V")
 
 
@@ -27,6 +29,9 @@ def merged_padding(wiring: Wiring) -> Iterator[Hazard]:
         if not (way := wiring.way_on(pad.outputs[0])):
             continue
         op, reader = main_op(pad), way[-1]
+        is_never_largest = isinstance(op, ops.Pad) and op.value <= _LOWEST
+        if reader.origin.name == "MAX_POOL_2D" and is_never_largest:
+            continue
         if reader.origin.name in _POOLS:
             message = f"{reader.origin} takes over the border of {pad.origin}, and skips it"
             yield hazard(PAD_MERGED_INTO_POOL, reader, message, [pad, *way])
@@ -141,3 +146,13 @@ def reordered_pieces(wiring: Wiring) -> Iterator[Hazard]:
             if is_only_reader or (is_output and isinstance(op, ops.Slice)):
                 message = f"dropping {reader.origin} makes its piece the last of {split.origin}"
                 yield hazard(SPLIT_PIECES_REORDERED, split, message, [reader])
+
+
+def infinite_borders(wiring: Wiring) -> Iterator[Hazard]:
+    """A PADV2 that is merged into its reader gets no shader."""
+    for pad in wiring.operators:
+        if isinstance(op := main_op(pad), ops.Pad) and math.isinf(op.value):
+            way = wiring.way_on(pad.outputs[0]) if _pads_sides(pad) else []
+            if not way or way[-1].origin.name not in (*_POOLS, *_CONVOLUTIONS):
+                message = f"the shader of {pad.origin} has no way to spell {op.value}"
+                yield hazard(INFINITE_PAD_VALUE, pad, message, effect=Effect.FAILED)

@@ -43,6 +43,15 @@ PAD_VALUE_IGNORED = Fault(
 )
 
 
+INFINITE_PAD_VALUE = Fault(
+    "infinite_pad_value",
+    summary="PADV2 with an infinite value does not compile",
+    remedy="Pad with zeros, and add a constant that holds the border",
+    repair=_add_border,
+    engines=ON_DRIFT,
+)
+
+
 def _crop_transposed(editor: Editor, hazard: Hazard) -> str | None:
     op, x = editor.operator.parts[0].op, editor.input(2)
     if not isinstance(op, ops.TransposedConvolution):

@@ -17,6 +17,7 @@ from glfuse.base.files import MODEL_SUFFIXES, is_bundle, is_model_file
 from glfuse.checking.report import Report
 
 _GRACE_SECONDS = 2
+_LONGEST_POLL = 2e6  # seconds; the system call takes 31 bits of milliseconds
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _completed(command: Sequence[str], timeout: float) -> "subprocess.CompletedP
         command, stdout=pipe, stderr=pipe, text=True, errors="replace"
     ) as process:
         try:
-            output, errors = process.communicate(timeout=timeout)
+            output, errors = process.communicate(timeout=min(timeout, _LONGEST_POLL))
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):

@@ -11,6 +11,7 @@ from glfuse.checking.judge import BARE
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
+from glfuse.ir.fault import Effect
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.reference.compare import DRIFT, Tolerance, error_of
@@ -32,9 +33,19 @@ def first_difference(
             check_model(engine, file, [sample], progress=progress, scope=BARE)
             for file, sample in zip(files, pair, strict=True)
         )
-        if found := compare_versions(before, after, drift):
+        if found := _failures(before, after) or compare_versions(before, after, drift):
             return [f"inputs: {pair[0].description}", *found]
     return []
+
+
+def _failures(old: Checked, new: Checked) -> list[str]:
+    """A real engine that gives no outputs leaves nothing to compare."""
+    return [
+        f"the {age} model was not run: {hazard.message}"
+        for age, checked in (("old", old), ("new", new))
+        for hazard in checked.hazards
+        if hazard.effect is Effect.FAILED and not checked.outcome.actual
+    ]
 
 
 def compare_versions(old: Checked, new: Checked, drift: Tolerance) -> list[str]:

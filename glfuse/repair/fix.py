@@ -91,13 +91,25 @@ def fix_model(
         scope = Scope(asks_litert=engine is running[0], tries_fp16=tries_fp16)
         return check_model(engine, draft.file, samples, progress=progress, scope=scope)
 
+    def check_all() -> Checked:
+        return check_on_each(running, check, tries_fp16) if engines[1:] else check(running[0])
+
     for rounds_left in reversed(range(_MOST_ROUNDS)):
-        checked = check_on_each(running, check, tries_fp16) if engines[1:] else check(running[0])
+        checked = check_all()
         found = _unforeseen(draft, checked) if rounds_left else None
         if found is None:
             break
         draft, made = _repaired(found[0], Detection.PLAN)
         changes += found[1], *made
+    was_runnable = not any(hazard.is_certain for hazard in original.predicted)
+    if (
+        changes and was_runnable and not checked.report.ok
+    ):  # a precaution must not break a model that worked
+        improved, draft = draft, original
+        if (untouched := check_all()).report.ok:
+            checked, changes = untouched, []
+        else:
+            draft = improved
     verified_on, cpu_error = _verified(original, draft)
     report, absent = checked.report, [engine.name for engine in engines if engine not in running]
     foreseen = tuple(

@@ -10,6 +10,7 @@ import pytest
 
 import glfuse
 from tests.support import planted_engine
+from tests.support.builder import options
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 
@@ -144,3 +145,66 @@ def test_a_capture_needs_its_inputs_and_all_its_outputs(model, tmp_path, glfuse_
     short = capture(tmp_path / "short.npz", [], arg0=CASE.inputs[0])
     assert glfuse_cli("check", model, "--captured", short).returncode == 2
     assert glfuse.check(model, inputs=CASE.inputs, captured=right).ok
+
+
+def test_a_capture_is_not_blamed_for_a_fault_of_an_output_that_it_has_right(tmp_path):
+    def draw(s):
+        leaky = s.op("LEAKY_RELU", [x := s.input()], kind="LeakyRelu", alpha=2.0)
+        return [leaky, s.pool(s.pad(x, (1, 1)), "AVERAGE_POOL_2D")]
+
+    case = sketched(draw)
+    with glfuse.compile(case.content, "delegate", switch_off=["merge_pad"]) as program:
+        recorded = capture(tmp_path / "phone.npz", program(*case.inputs), arg0=case.inputs[0])
+    report = glfuse.check(case.content, captured=recorded)
+    assert [found.code for found in report.findings] == ["leaky_relu_slope"]
+
+
+def masked(s):
+    scores = s.binary("ADD", s.input(), s.builder.constant([0, -np.inf, 0]))
+    return s.convolution(s.op("SOFTMAX", [scores], kind="Softmax", beta=1.0))
+
+
+def swallowed_nan(s):
+    root = s.unary("SQRT", s.input())
+    positive = s.builder.op("GREATER", [root, s.builder.constant(0.0)], dtype="bool")
+    return s.convolution(s.builder.op("CAST", [positive], dtype="float32"))
+
+
+def classes(s):
+    x = s.builder.op("QUANTIZE", [s.input((1, 16, 16, 8))], dtype="int8", quantization=(0.1, 0))
+    table = options("ArgMax", outputType=2)
+    return s.builder.op("ARG_MAX", [x, s.integers(3)], (1, 16, 16), table, dtype="int32")
+
+
+@pytest.mark.parametrize("draw", [masked, swallowed_nan, classes])
+def test_no_excuse_covers_any_number_at_all(draw, tmp_path):
+    case = sketched(draw)
+    (right,) = case.reference_outputs()
+    recorded = capture(tmp_path / "phone.npz", [np.full_like(right, -7)], arg0=case.inputs[0])
+    assert not glfuse.check(case.content, captured=recorded).ok
+
+
+def test_each_listing_of_one_tensor_is_judged(tmp_path):
+    case = sketched(lambda s: [s.unary("SIN", s.input())] * 2)
+    right = case.reference_outputs()[0]
+    recorded = capture(tmp_path / "phone.npz", [right + 1, right], arg0=case.inputs[0])
+    assert not glfuse.check(case.content, captured=recorded).ok
+
+
+def test_a_broken_command_passes_no_other_command(model, glfuse_cli, tmp_path):
+    broken = "--engine-command", f"false {FILES}"
+    done = glfuse_cli("diff", model, model, *broken)
+    assert (done.returncode, "was not run" in done.stdout) == (1, True)
+    assert glfuse_cli("reduce", model, *broken, "-o", tmp_path / "case").returncode == 3
+    missing = "--engine-command", f"no-such-program {FILES}"
+    assert glfuse_cli("check", model, "--engine=all", *missing).returncode == 3
+
+
+def test_a_failure_that_does_not_come_again_names_no_cause(tmp_path):
+    content = sketched(
+        lambda s: s.op("LEAKY_RELU", [s.input()], kind="LeakyRelu", alpha=2.0)
+    ).content
+    script = 'test -e "$0" || { touch "$0"; echo offline; exit 1; }; exec "$@"'
+    flaky = f"{shlex.join(['sh', '-c', script, str(tmp_path / 'seen')])} {planted('none')}"
+    (finding,) = glfuse.check(content, engine_command=flaky).findings
+    assert (finding.code, finding.pattern, "offline" in finding.message) == ("mismatch", (), True)

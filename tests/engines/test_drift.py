@@ -151,6 +151,25 @@ def test_fp16_is_a_warning_unless_it_is_asked_for(draw, code):
     assert [(found.code, found.operator) for found in asked.findings] == [(code, 1)]
 
 
+def test_an_overflow_that_is_squashed_again_is_not_the_one_to_blame():
+    def draw(s):
+        gate = s.unary("LOGISTIC", s.binary("MUL", s.binary("MUL", s.input(), 60000.0), 2.0))
+        return s.binary("DIV", s.unary("SQUARE", s.binary("MUL", gate, 1000.0)), 1000.0)
+
+    report = glfuse.check(sketched(draw).content, engine="drift", precision="fp16")
+    assert [(found.code, found.operator) for found in report.findings] == [("fp16_overflow", 4)]
+
+
+def test_half_weights_are_not_said_to_stay_on_the_cpu(drift):
+    def draw(s):
+        stored = s.builder.constant(np.eye(5, 4), "float16")
+        weights = s.builder.op("DEQUANTIZE", [stored], dtype="float32", version=3)
+        y = drift_patterns.dense(s, s.input((1, 4)), 4, weights)
+        return drift_patterns.pad(s, y, [(0, 0), (1, 1)])
+
+    assert [found.operator for found in checked(drift, sketched(draw)).findings] == [2]
+
+
 def test_a_fault_is_not_blamed_on_fp16():
     case = sketched(PATTERNS["implicit_flatten"][0][0])
     report = glfuse.check(case.content, engine="drift", precision="fp16")

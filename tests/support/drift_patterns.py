@@ -6,6 +6,7 @@ from tests.support.builder import options
 from tests.support.operator_cases.table import Sparse
 
 MAP = (1, 4, 4, 4)
+WINDOW = {"filterHeight": 3, "filterWidth": 3, "strideH": 1, "strideW": 1, "padding": 1}
 BORDER = [(0, 0), (1, 1), (1, 1), (0, 0)]
 
 
@@ -81,6 +82,10 @@ def leaky(s, slope):
     return s.op("LEAKY_RELU", [s.input()], kind="LeakyRelu", alpha=slope)
 
 
+def bottomless(s):
+    return pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([-np.inf]))
+
+
 def average(s, x):
     return s.pool(x, "AVERAGE_POOL_2D")
 
@@ -125,6 +130,10 @@ PATTERNS = {
     "implicit_flatten": (
         [lambda s: dense(s, s.input(MAP), 64)],
         [lambda s: dense(s, s.reshape(s.input(MAP), (1, 64)), 64)],
+    ),
+    "infinite_pad_value": (
+        [lambda s: s.unary("EXP", bottomless(s))],
+        [lambda s: s.op("MAX_POOL_2D", [bottomless(s)], MAP, "Pool2D", **WINDOW)],
     ),
     "leaky_relu_slope": ([lambda s: leaky(s, 1.5)], [lambda s: leaky(s, 0.5)]),
     "matmul_same_operand": ([lambda s: gram(s, (1, 3, 4))], [lambda s: gram(s, (2, 3, 4))]),

@@ -120,7 +120,7 @@ class Examiner:
         raised = {
             tensor: allowed
             for tensor, allowed in allowances(expectation).items()
-            if tensor in wrong
+            if tensor in wrong and results[tensor].dtype.kind == "f"
             if expectation.tolerances[tensor] < allowed < expectation.error(results[tensor], tensor)
         }
         if raised:

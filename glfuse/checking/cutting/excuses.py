@@ -9,6 +9,7 @@ from glfuse.base.errors import DelegateError, InputError
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.quantization import gap
 from glfuse.editing.dequantizing import dequantized
 from glfuse.editing.standalone import standalone
 from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
@@ -17,25 +18,28 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
+from glfuse.reference.compare import largest_magnitude
 
 
 def excuse_as_undefined(expectation: Expectation, failing: Values, findings: Findings) -> Excuses:
-    """Those that are off only where the right value depends on what is made of a NaN."""
+    """Those that are off only where a NaN is right, or as if a NaN had been taken for a number."""
     right = expectation.values
-    if not failing or all(np.isfinite(values).all() for values in right.values()):
+    if not failing or not any(np.isnan(values).any() for values in right.values()):
         return {}
-    is_open = {tensor: ~np.isfinite(right[tensor]) for tensor in failing}
+    is_open = {tensor: np.isnan(right[tensor]) for tensor in failing}
     for stand_in in (-np.inf, 0, np.inf):
 
         def replaced(tensor: Tensor, values: Array, by: float = stand_in) -> Array:
-            return np.where(np.isfinite(values), values, by) if values.dtype.kind == "f" else values
+            return np.where(np.isnan(values), by, values) if values.dtype.kind == "f" else values
 
         other = evaluate(expectation.graph, expectation.inputs, adjust=replaced)
-        is_open = {t: mask | (other[t] != right[t]) for t, mask in is_open.items()}
+        for tensor, values in failing.items():
+            slack = expectation.tolerances[tensor] * largest_magnitude(right[tensor])
+            is_open[tensor] |= np.isclose(values, other[tensor], 0, slack, equal_nan=True)
     masked = {t: np.where(is_open[t], right[t], values) for t, values in failing.items()}
     excused = [tensor for tensor in failing if not expectation.fails(masked[tensor], tensor)]
     for tensor in excused:
-        message = f"{tensor.name!r} differs only where the model computes with NaN or infinity"
+        message = f"{tensor.name!r} differs only where the model computes a NaN"
         findings.add(hazard_at(expectation.graph, tensor, UNDEFINED_NAN, message), strikes=False)
     return dict.fromkeys(excused, UNDEFINED_NAN)
 
@@ -49,7 +53,7 @@ def excuse_as_quantized(
     findings: Findings,
 ) -> Excuses:
     """Those that are within `allowed`, and that the engine gets right without quantization."""
-    close = [t for t, x in failing.items() if expectation.error(x, t) <= allowed.get(t, 0)]
+    close = [t for t, x in failing.items() if gap(expectation, x, t) <= allowed.get(t, 0)]
     tested = ""
     if close and runner.engine.runs_other_models:
         close = [t for t in _right_in_floats(runner, file, expectation) if t in close]

@@ -1,5 +1,6 @@
 """Where an engine that is right in fp32 loses an output in fp16."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,24 +21,27 @@ _SUMS = ops.Weighted, ops.MatMul, ops.Reduce, ops.Pool, ops.CumulativeSum
 
 
 def overflow_in_reference(expectation: Expectation, lost: Sequence[Tensor]) -> Hazard | None:
-    """The first tensor that a half float cannot hold, if that alone spoils these outputs."""
+    """The first tensor that a half float cannot hold, and whose overflow spoils these outputs."""
     graph, sources = expectation.graph, expectation.graph.upstream_of(lost)
     floats = {t: x for t, x in expectation.values.items() if t in sources and x.dtype.kind == "f"}
     large = [t for t, values in floats.items() if largest_magnitude(values) > LARGEST_HALF]
 
-    def overflowed(tensor: Tensor, values: Array) -> Array:
-        if tensor not in large:
-            return values
-        return np.where(np.abs(values) > LARGEST_HALF, np.copysign(np.inf, values), values)
+    def spoils(count: int) -> bool:
+        def overflowed(tensor: Tensor, values: Array) -> Array:
+            if tensor not in large[:count]:
+                return values
+            return np.where(np.abs(values) > LARGEST_HALF, np.copysign(np.inf, values), values)
 
-    if not large:
+        values = evaluate(graph, expectation.inputs, adjust=overflowed)
+        return bool(expectation.failing({tensor: values[tensor] for tensor in lost}))
+
+    count = bisect_left(range(len(large) + 1), True, lo=1, key=spoils)
+    if count > len(large):
         return None
-    values = evaluate(graph, expectation.inputs, adjust=overflowed)
-    if not expectation.failing({tensor: values[tensor] for tensor in lost}):
-        return None
-    reach = f"{large[0].name!r} reaches {largest_magnitude(floats[large[0]]):.3g}"
+    first = large[count - 1]
+    reach = f"{first.name!r} reaches {largest_magnitude(floats[first]):.3g}"
     message = f"{reach}, and a half float ends at {LARGEST_HALF:g}"
-    return hazard_at(graph, large[0], FP16_OVERFLOW, message)
+    return hazard_at(graph, first, FP16_OVERFLOW, message)
 
 
 def unplaced_loss(expectation: Expectation, lost: Tensor) -> Hazard:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from glfuse.base.errors import InputError
+from glfuse.base.minimize import minimize
 from glfuse.checking.cutting.probe import Probe, Trial, Verdict, Window
 from glfuse.editing.editor import Editor
 from glfuse.editing.extraction import Extract
@@ -16,7 +17,6 @@ from glfuse.ir.model import Model
 from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
 
-_MOST_SUSPECTS = 2  # that are repaired singly
 _MOST_REPAIRS = 16  # of one cut
 _MOST_LISTED = 4
 
@@ -56,12 +56,15 @@ def causes_of(probe: Probe, window: Window, known: Sequence[Hazard]) -> list[Haz
     predicted = probe.runner.engine.predict(open_model(cut.content).operators())
     placed = (_in_whole_model(probe.model, cut, hazard, known) for hazard in predicted)
     suspects = [hazard for hazard in placed if hazard and could_strike(probe, hazard)]
-    groups: list[Sequence[Hazard]] = [[suspect] for suspect in suspects[:_MOST_SUSPECTS]]
-    for group in [*groups, suspects] if suspects[1:] else groups:
-        better = repaired(probe, cut, group)
-        if better and probe.together([better])[0].verdict is Verdict.RIGHT:
-            return [witnessed(hazard, window, trial) for hazard in group]
-    return [unexplained(probe, window, trial)]
+
+    def is_cured_by(group: Sequence[Hazard]) -> bool:
+        better = repaired(probe, cut, group) if group else None
+        return bool(better and probe.together([better])[0].verdict is Verdict.RIGHT)
+
+    if not is_cured_by(suspects):
+        return [unexplained(probe, window, trial)]
+    needed = minimize(suspects, is_cured_by)[0]
+    return [witnessed(hazard, window, trial) for hazard in needed]
 
 
 def _in_whole_model(

@@ -41,13 +41,16 @@ class Search:
         operators = self.probe.model.file_operators
         is_whole_model = len(self.probe.on_gpu) == sum(bool(own.parts) for own in operators)
         is_first = not self.left_out or whole.verdict is Verdict.FAILS  # that is searched only once
-        if is_whole_model and not self.left_out:
+        # A failure must come again, or a lost connection would be blamed on the model.
+        if is_whole_model and not self.left_out and whole.verdict is Verdict.WRONG:
             self.probe.remember(self.probe.on_gpu, whole)
         if is_first and whole.verdict is Verdict.WRONG:
             self._test_predictions()
         self._search_rest()
         if is_first and not self.found:
-            self._give_up("the search could not place it in any part of the model", whole)
+            is_back = self.probe.trial(self.probe.on_gpu).verdict is not Verdict.RIGHT
+            why = "the search could not place it" if is_back else "a cut of all of it is right"
+            self._give_up(why, whole)
         return self.found
 
     @cached_property

@@ -12,7 +12,8 @@ def declined_operators(
 ) -> dict[Origin, str]:
     """Where a model has several operators of a kind, the engine is asked about each alone."""
     declined: dict[Origin, str] = {}
-    for name in dict.fromkeys(name for name, _ in split.reasons):
+    # It also lists, with no reason, each DEQUANTIZE of half floats that it then folds.
+    for name in dict.fromkeys(name for name, reason in split.reasons if reason):
         logged = "; ".join(reason for own, reason in split.reasons if own == name)
         alike = [operator for operator in model.file_operators if operator.origin.name == name]
         answers: dict[Hashable, str] = {}
