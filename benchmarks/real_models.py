@@ -15,7 +15,7 @@ from tests.support.builder import ModelBuilder, Ref, options
 
 _SAME, _VALID = schema.Padding.SAME, schema.Padding.VALID
 _TABLES = {"ADD": "Add", "SUB": "Sub", "MUL": "Mul"}
-_SILU_GAIN = 1.7  # keeps the activations of a deep network near 1
+_SILU_GAIN = 1.65  # keeps the activations of a deep network near 1
 _MASKED = -2.37e38  # what Keras puts in place of a masked score
 
 
