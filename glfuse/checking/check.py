@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from glfuse.base.progress import Progress, silent
+from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
 from glfuse.checking.outcome import Outcome
@@ -58,14 +59,19 @@ def check_model(
     tolerance: Tolerance = None,
     progress: Progress = silent,
     scope: Scope = FULL,
+    known: Expectation | None = None,
 ) -> Checked:
+    """`known` holds the model and the right values of one of the samples, if they are at hand."""
     summary = _Summary()
     for shapes, alike in groupby(sorted(samples, key=lambda s: s.shapes), lambda s: s.shapes):
+        is_known = known and shapes == [array.shape for array in known.inputs]
+        model = known.model if known and is_known else file.model(shapes)
         with ExitStack() as sessions:
-            judge = Judge(engine, file, file.model(shapes), tolerance, scope, sessions, progress)
+            judge = Judge(engine, file, model, tolerance, scope, sessions, progress)
             for sample in alike:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
-                summary.add(judge.judge(sample, summary.findings, searches))
+                right = known.values if known and known.inputs is sample.arrays else None
+                summary.add(judge.judge(sample, summary.findings, searches, right))
             summary.search_runs += judge.search_runs
     worst, recording = summary.finish()
     return Checked(
@@ -126,11 +132,13 @@ class _Summary:
 
 def _recording(judged: Judged) -> Recording:
     expectation = judged.expectation
-    outputs, values = expectation.graph.outputs, {**expectation.values, **judged.results}
+    outputs, values = expectation.graph.outputs, judged.results
     drift = DRIFT["fp16" if expectation.is_half else "fp32"]
     return Recording(
         inputs=judged.sample.arrays,
-        outputs=[tensor.from_values(values[tensor]) for tensor in outputs],
+        outputs=[
+            tensor.from_values(values.get(tensor, expectation.values[tensor])) for tensor in outputs
+        ],
         floors=[expectation.floor(tensor, drift) for tensor in outputs],
     )
 

@@ -120,5 +120,5 @@ class Expectation:
         """Which of `tensors` fail if these values are wrong and all that follows is exact."""
         if not isinstance(self.model, Model):
             return []
-        values = evaluate(self.graph, self.inputs, self.rounds, lambda t, x: wrong.get(t, x))
+        values = evaluate(self.graph, self.inputs, self.rounds, wrong.get, set(tensors))
         return self.failing({tensor: values[tensor] for tensor in tensors})

@@ -41,7 +41,8 @@ def unstable_results(expectation: Expectation, results: Values) -> list[Tensor]:
         allowed = expectation.least_tolerance * largest_magnitude(right[tensor]) * is_float
         return int(np.sum(~np.isclose(values, right[tensor], 0, allowed, equal_nan=True)))
 
-    runs = deviations(expectation.graph, expectation.inputs, right, _BITS, expectation.rounds)
+    watched = {tensor: right[tensor] for tensor in results}
+    runs = deviations(expectation.graph, expectation.inputs, watched, _BITS, expectation.rounds)
     for number, run in enumerate(islice(runs, _MOST_RUNS), 1):
         for tensor, moves in run:
             if tensor in results:

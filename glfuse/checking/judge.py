@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress
+from glfuse.checking import outside
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
+from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.examiner import Examiner
 from glfuse.checking.examination import Examination, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
 from glfuse.checking.outcome import Outcome, outcome_of
+from glfuse.checking.recomputed import elements_of, right_values
 from glfuse.checking.report import Finding, KeepFp32
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
@@ -23,7 +26,6 @@ from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
-from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, Tolerance, tolerances_of
 
 
@@ -34,6 +36,7 @@ class Scope:
     asks_litert: bool = False
     searches_fp32: bool = False  # for the operators that fp16 does not suffice for
     tries_fp16: bool = False
+    most_elements: int = 128 << 20  # in all the tensors of a model that is always looked into
 
 
 BARE = Scope()
@@ -82,6 +85,7 @@ class Judge:
         self._loaded: dict[Engine, Session] = {}
         self._examiners: dict[Engine, Examiner] = {}
         self._cpu_refusal: str | None = None
+        self._is_large = isinstance(model, Model) and elements_of(model.graph) > scope.most_elements
         self._tolerances(engine.options.precision)  # a bad one is reported before any work
         if self._asks_litert:
             self._session(CpuEngine())  # its process starts up meanwhile
@@ -102,8 +106,10 @@ class Judge:
         allowed = tolerances_of(names, self._tolerance, TOLERANCES[precision])
         return dict(zip(outputs, allowed, strict=True))
 
-    def judge(self, sample: Sample, findings: Findings, searches_fp32: bool) -> Judged:
-        session, expectation = self._session(self._engine), self._expectation(sample)
+    def judge(
+        self, sample: Sample, findings: Findings, searches_fp32: bool, right: Values | None = None
+    ) -> Judged:
+        session, expectation = self._session(self._engine), self._expectation(sample, right)
         seen = self._examine(self._engine, expectation, findings)
         unfused = self._run_unfused(expectation, seen.results, findings)
         fp16 = self._try_fp16(expectation, seen, findings)
@@ -121,6 +127,7 @@ class Judge:
             notes=[
                 *session.notes,
                 *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),
+                *([outside.NOTE] if self._is_large and session.inspector else []),
             ],
         )
 
@@ -132,6 +139,13 @@ class Judge:
         self, engine: Engine, expectation: Expectation, findings: Findings, searches: bool = True
     ) -> Examination:
         session = self._session(engine)
+        if session.inspector and self._is_large:
+            seen = outside.examine_from_outside(engine, session, expectation, findings)
+            if not (searches and seen.unexcused(expectation)):
+                return seen
+            return examine(
+                session, expectation, seen.results if session.runs_whole else {}, findings
+            )
         if session.inspector:
             return examine(session, expectation, delivered_by(session, expectation), findings)
         if engine not in self._examiners:
@@ -153,12 +167,14 @@ class Judge:
             return "the outputs would pass for fp16; if the engine used that, give --precision fp16"
         return None
 
-    def _expectation(self, sample: Sample) -> Expectation:
+    def _expectation(self, sample: Sample, right: Values | None) -> Expectation:
         options = self._engine.options
         values: Values
         source = None
         if isinstance(self._model, Model):
-            values = evaluate(self._model.graph, sample.arrays)
+            values = right or right_values(
+                self._model.graph, sample.arrays, self._scope.most_elements
+            )
         else:  # a graph written by hand has only its unfused run to go by
             unfused = self._engine.at("fp32").unfused()
             assert unfused
@@ -169,7 +185,7 @@ class Judge:
 
     def _run_unfused(self, expectation: Expectation, fused: Values, findings: Findings) -> Values:
         """It is looked into only where it is wrong although the fused run is right."""
-        if (engine := self._engine.unfused()) is None:
+        if self._is_large or (engine := self._engine.unfused()) is None:
             return {}
         session = self._session(engine)
         delivered = delivered_by(session, expectation)
@@ -187,7 +203,12 @@ class Judge:
             return None
         engine, expectation, own = self._engine.at("fp16"), single.in_fp16(), Findings()
         session = self._session(engine)
-        if session.inspector:
+        if session.inspector and self._is_large:
+            seen = replace(self._examine(engine, expectation, own, False), excuses=in_fp32.excuses)
+            if lost := [t for t in seen.unexcused(expectation) if not single.fails(results[t], t)]:
+                overflow = half_loss.overflow_in_reference(expectation, lost)
+                own.add(overflow or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
+        elif session.inspector:
             delivered = delivered_by(session, expectation)
             failing = set(expectation.failing(delivered))
             if delivered and failing <= set(single.failing(results)):

@@ -42,7 +42,7 @@ def allowances(expectation: Expectation) -> dict[Tensor, float]:
         step = largest_magnitude(values) / HYBRID_STEPS if tensor in on_the_fly else 0
         return np.rint(values / step) * step if step else values
 
-    other = evaluate(model.graph, expectation.inputs, rounds=False, adjust=rounded)
+    other = evaluate(model.graph, expectation.inputs, rounds=False, adjust=rounded, keeps=())
     return {
         t: min(2 * gap(expectation, other[t], t, 0), _MOST_ALLOWED) for t in model.graph.outputs
     }

@@ -1,6 +1,6 @@
 """Evaluates an operator graph in float64 with NumPy. It shares no arithmetic with the kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
@@ -30,10 +30,12 @@ def evaluate(
     inputs: Sequence[Array],
     rounds: bool = True,
     adjust: Callable[[Tensor, Array], Array] = lambda tensor, values: values,
+    keeps: Container[Tensor] | None = None,
 ) -> dict[Tensor, Array]:
     """The values of every tensor. `adjust` may change each before anything reads it.
 
     Without `rounds`, a quantized tensor keeps to its range but not to its steps.
+    With `keeps`, all but those and the outputs are dropped after their last use.
     """
     given = zip(graph.inputs, inputs, strict=True)
     values = {t: adjust(t, widened(t.to_values(array))) for t, array in given}
@@ -41,9 +43,14 @@ def evaluate(
     def value_of(tensor: Tensor) -> Array:
         return values[tensor] if tensor.data is None else widened(tensor.data)
 
+    last_user = {t: operator for operator in graph for t in (*operator.inputs, *operator.outputs)}
     for operator in graph:
         results = evaluate_operator(operator, list(map(value_of, operator.inputs)), rounds)
         values.update((t, adjust(t, x)) for t, x in zip(operator.outputs, results, strict=True))
+        for tensor in (*operator.inputs, *operator.outputs):
+            is_kept = keeps is None or tensor in keeps or graph.is_output(tensor)
+            if last_user[tensor] is operator and not is_kept:
+                values.pop(tensor, None)
     return values | {tensor: value_of(tensor) for tensor in graph.outputs}
 
 

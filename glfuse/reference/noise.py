@@ -40,7 +40,7 @@ def deviations(
         share = (-1) ** run * _EPSILON * 2 ** (bits - 1)
         shake = partial(shaken, share, np.random.default_rng(run // 2))
         with np.errstate(all="ignore"):
-            moved = evaluate(graph, inputs, rounds, shake)
+            moved = evaluate(graph, inputs, rounds, shake, keeps=values)
         yield ((tensor, _distance(moved[tensor], right)) for tensor, right in values.items())
 
 

@@ -32,7 +32,7 @@ def excuse_as_undefined(expectation: Expectation, failing: Values, findings: Fin
         def replaced(tensor: Tensor, values: Array, by: float = stand_in) -> Array:
             return np.where(np.isnan(values), by, values) if values.dtype.kind == "f" else values
 
-        other = evaluate(expectation.graph, expectation.inputs, adjust=replaced)
+        other = evaluate(expectation.graph, expectation.inputs, adjust=replaced, keeps=failing)
         for tensor, values in failing.items():
             slack = expectation.tolerances[tensor] * largest_magnitude(right[tensor])
             is_open[tensor] |= np.isclose(values, other[tensor], 0, slack, equal_nan=True)

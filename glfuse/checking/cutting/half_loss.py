@@ -23,8 +23,9 @@ _SUMS = ops.Weighted, ops.MatMul, ops.Reduce, ops.Pool, ops.CumulativeSum
 def overflow_in_reference(expectation: Expectation, lost: Sequence[Tensor]) -> Hazard | None:
     """The first tensor that a half float cannot hold, and whose overflow spoils these outputs."""
     graph, sources = expectation.graph, expectation.graph.upstream_of(lost)
-    floats = {t: x for t, x in expectation.values.items() if t in sources and x.dtype.kind == "f"}
-    large = [t for t, values in floats.items() if largest_magnitude(values) > LARGEST_HALF]
+    right = expectation.values
+    floats = ((t, x) for t, x in right.items() if t in sources and x.dtype.kind == "f")
+    large = [t for t, values in floats if largest_magnitude(values) > LARGEST_HALF]
 
     def spoils(count: int) -> bool:
         def overflowed(tensor: Tensor, values: Array) -> Array:
@@ -32,14 +33,14 @@ def overflow_in_reference(expectation: Expectation, lost: Sequence[Tensor]) -> H
                 return values
             return np.where(np.abs(values) > LARGEST_HALF, np.copysign(np.inf, values), values)
 
-        values = evaluate(graph, expectation.inputs, adjust=overflowed)
+        values = evaluate(graph, expectation.inputs, adjust=overflowed, keeps=lost)
         return bool(expectation.failing({tensor: values[tensor] for tensor in lost}))
 
     count = bisect_left(range(len(large) + 1), True, lo=1, key=spoils)
     if count > len(large):
         return None
     first = large[count - 1]
-    reach = f"{first.name!r} reaches {largest_magnitude(floats[first]):.3g}"
+    reach = f"{first.name!r} reaches {largest_magnitude(right[first]):.3g}"
     message = f"{reach}, and a half float ends at {LARGEST_HALF:g}"
     return hazard_at(graph, first, FP16_OVERFLOW, message)
 

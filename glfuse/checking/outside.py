@@ -1,0 +1,42 @@
+"""Judges a large model by where the GPU's work ends, with no tensor kept for a look inside."""
+
+from contextlib import closing
+
+from glfuse.checking.examination import Examination, delivered_by
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.findings import Findings
+from glfuse.engines.engine import Engine, Session
+from glfuse.engines.shaders import ShaderEngine
+from glfuse.ir.tensor import Tensor, Values
+from glfuse.runtime.edges import resized
+from glfuse.runtime.executable import Executable
+from glfuse.runtime.opening import open_context
+
+NOTE = "the model is large, so the tensors inside it are compared only if a result is wrong"
+
+
+def examine_from_outside(
+    engine: Engine, session: Session, expectation: Expectation, findings: Findings
+) -> Examination:
+    """It lists what planning saw, and explains no wrong result."""
+    for hazard in session.hazards:
+        findings.add(hazard, strikes=hazard.is_certain or hazard.is_predicted)
+    if session.runs_whole or not session.starts:
+        return Examination(delivered_by(session, expectation))
+    return Examination(_ends_of_partition(engine, session, expectation.values))
+
+
+def _ends_of_partition(engine: Engine, session: Session, right: Values) -> Values:
+    """The CPU's part is taken as it should be."""
+    assert isinstance(engine, ShaderEngine)
+    plan = session.plan
+    assert plan
+
+    def in_model(tensor: Tensor) -> Tensor:
+        return plan.counterparts.get(tensor, tensor)
+
+    given = ((in_model(stored), stored) for stored in plan.graph.inputs)
+    inputs = [resized(right[t] if t.data is None else t.data, stored) for t, stored in given]
+    with closing(Executable(open_context(engine.backend), plan)) as executable:
+        ends = zip(map(in_model, plan.graph.outputs), executable.run(inputs), strict=True)
+    return {tensor: resized(values, tensor) for tensor, values in ends if tensor in right}

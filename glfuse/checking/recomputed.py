@@ -1,0 +1,74 @@
+"""The reference's values of a model whose tensors are too many to hold at once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from glfuse.ir.graph import Graph
+from glfuse.ir.layout import Array
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor, Values
+from glfuse.reference import evaluate
+
+_KEPT_ELEMENTS = 8 << 20
+_RECENT_ELEMENTS = 8 << 20
+
+
+def elements_of(graph: Graph[Any]) -> int:
+    return sum(tensor.size for node in graph for tensor in node.outputs)
+
+
+def right_values(graph: Graph[Operator], inputs: Sequence[Array], most_elements: int) -> Values:
+    is_large = elements_of(graph) > most_elements
+    return Recomputed(graph, inputs) if is_large else evaluate(graph, inputs)
+
+
+class Recomputed(Mapping[Tensor, Array]):
+    """Keeps the model's edges and its smallest tensors, and computes any other from those.
+
+    The latest results stay too, so reading all of them in order costs about one more run.
+    """
+
+    def __init__(self, graph: Graph[Operator], inputs: Sequence[Array]) -> None:
+        written = [tensor for node in graph for tensor in node.outputs]
+        self._graph, self._tensors = graph, dict.fromkeys((*graph.inputs, *written, *graph.outputs))
+        by_size = sorted(written, key=lambda tensor: tensor.size)
+        totals = zip(by_size, accumulate(tensor.size for tensor in by_size), strict=True)
+        small = {tensor for tensor, total in totals if total <= _KEPT_ELEMENTS}
+        self._kept = evaluate(graph, inputs, keeps=small.union(graph.inputs))
+        self._recent: dict[Tensor, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._tensors)
+
+    def __contains__(self, tensor: object) -> bool:
+        return tensor in self._tensors
+
+    def __getitem__(self, tensor: Tensor) -> Array:
+        if tensor in self._kept:
+            return self._kept[tensor]
+        if tensor not in self._tensors:
+            raise KeyError(tensor)
+        values = self._recent.pop(tensor) if tensor in self._recent else self._computed(tensor)
+        while sum(own.size for own in self._recent) > _RECENT_ELEMENTS:
+            del self._recent[next(iter(self._recent))]
+        self._recent[tensor] = values
+        return values
+
+    def _computed(self, tensor: Tensor) -> Array:
+        held: dict[Tensor, Array] = {}
+        keys, needed = set(), [tensor]
+        while needed:
+            own = needed.pop()
+            if (values := self._kept.get(own, self._recent.get(own))) is not None:
+                held[own] = values
+            elif (key := self._graph.producer(own)) is not None and key not in keys:
+                keys.add(key)
+                needed += self._graph[key].inputs
+        part = Graph(held, [tensor], (self._graph[key] for key in sorted(keys)))
+        # Inputs come in the file's types, which would round them, so they are put back whole.
+        given = [own.from_values(values) for own, values in held.items()]
+        return evaluate(part, given, adjust=held.get, keeps=())[tensor]
