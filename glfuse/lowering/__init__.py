@@ -1,0 +1,106 @@
+"""Rewrites a whole model with the operators that both GPU engines run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glfuse.base.progress import Progress, silent
+from glfuse.delegate.passes import plan_delegate
+from glfuse.faults.operators import BATCH_IGNORED
+from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.importers import ModelFile
+from glfuse.ir.fault import Effect
+from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
+from glfuse.ir.ops import Operator
+from glfuse.ir.options import PlanOptions
+from glfuse.lowering import rules
+from glfuse.lowering.export.declining import declined, is_for_cpu, reason_for_cpu
+from glfuse.lowering.export.ordering import heads_first
+from glfuse.lowering.export.outputs import without_final_copies
+from glfuse.lowering.export.selection import Selector
+from glfuse.lowering.export.source import Source
+from glfuse.lowering.export.writing import Writer
+from glfuse.lowering.file_ops import Original
+from glfuse.lowering.placement import place
+from glfuse.lowering.rewriting import Rewriter
+
+_UNROLLED = {
+    "WHILE": "unrolled the loop",
+    "IF": "put the branch that is always taken in its place",
+    "STABLEHLO_COMPOSITE": "put its decomposition in its place",
+}
+
+
+class Rewrite(NamedTuple):
+    operator: int  # in the user's file
+    name: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Lowered:
+    content: bytes
+    positions: tuple[int, ...]  # for each operator, the one in the user's file that it stems from
+    rewrites: tuple[Rewrite, ...]
+    left: dict[int, str]  # the user's operators that stay on the CPU, and why
+
+
+def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered | None:
+    """None if nothing blocks the model, or if nothing can be done about what does."""
+    hazards = plan_delegate(model, PlanOptions("delegate")).trace.hazards
+    blockers = [hazard for hazard in hazards if hazard.fault in (UNSUPPORTED, BATCH_IGNORED)]
+    if not blockers:
+        return None
+    blocked = {hazard.origin for hazard in blockers}
+    fatal = {hazard.origin for hazard in blockers if hazard.effect is not Effect.LEFT_TO_CPU}
+    source, rewriter = Source(file, model), Rewriter(set(model.graph.outputs))
+    placement = place(source, blocked, progress)
+    nodes = without_final_copies(rules.lowered(placement.nodes, rewriter), model.graph)
+    nodes = Selector(declined(nodes, fatal), rewriter.outputs, _weight_scales(model)).selected()
+    nodes = heads_first(rewriter.alive(nodes))
+    rewrites = _rewrites(model, nodes, blocked, rewriter.applied)
+    left = {
+        node.origins[0].position: placement.left.get(node.origins[0], reason_for_cpu(node))
+        for node in nodes
+        if is_for_cpu(node)
+    }
+    if not rewrites:
+        return None
+    return Lowered(*Writer(source).write(nodes), rewrites, left)
+
+
+def _weight_scales(model: Model) -> dict[Origin, Array]:
+    return {
+        operator.origin: weights.scales
+        for operator in model.file_operators
+        for weights in operator.inputs[1:2]
+        if weights and weights.scales is not None
+    }
+
+
+def _rewrites(
+    model: Model, nodes: list[Operator], blocked: set[Origin], applied: dict[Origin, str]
+) -> tuple[Rewrite, ...]:
+    """What became of each operator that blocked the model."""
+    successors: dict[Origin, list[Operator]] = {origin: [] for origin in blocked}
+    for node in nodes:
+        successors.get(node.origins[0], []).append(node)
+    rewrites = []
+    for operator in model.file_operators:
+        if (origin := operator.origin) not in blocked:
+            continue
+        own = successors[origin]
+        if len(own) == 1 and isinstance(own[0].op, Original):
+            continue
+        if not operator.parts:
+            description = "stored its result as a constant"
+        elif not own:
+            description = applied.get(origin, "dropped it, as nothing needs it any more")
+        elif all(map(is_for_cpu, own)):
+            description = "gave it a form that the delegate leaves to the CPU"
+        else:
+            plain = "wrote it with operators that the delegate runs"
+            description = _UNROLLED.get(origin.name) or applied.get(origin, plain)
+        rewrites.append(Rewrite(*origin, description))
+    return tuple(rewrites)

@@ -1,0 +1,1 @@
+"""Turns a lowered operator graph back into a .tflite file."""

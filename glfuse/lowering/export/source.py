@@ -1,0 +1,69 @@
+"""The user's file, unpacked, and how the imported model maps onto it."""
+
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+from glfuse.editing import flatbuffer
+from glfuse.importers import ModelFile
+from glfuse.importers.tflite.container import integers
+from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.tensor import Tensor
+
+_TYPES = schema.TensorType
+_HANDLES = (_TYPES.RESOURCE, _TYPES.VARIANT, _TYPES.STRING)
+_COMPLEX = (_TYPES.COMPLEX64, _TYPES.COMPLEX128)
+
+
+class Source:
+    def __init__(self, file: ModelFile, model: Model) -> None:
+        self.model, self.content = model, file.content
+        self.root = flatbuffer.unpack(file.content)
+        self.graph = flatbuffer.subgraph_of(self.root, file.signature)
+        self._tables = list(self.graph.operators or ())
+        self.indices: dict[Tensor, int] = {}
+        self._pair(model.graph.inputs, self.graph.inputs)
+        for operator in model.file_operators:
+            self._pair(operator.inputs, self.table(operator).inputs)
+            self._pair(operator.outputs, self.table(operator).outputs)
+        self._pair(model.graph.outputs, self.graph.outputs)
+
+    def _pair(self, tensors: tuple[Tensor | None, ...], indices: Any) -> None:
+        for tensor, index in zip(tensors, integers(indices), strict=False):
+            if tensor:
+                self.indices.setdefault(tensor, index)
+
+    def table(self, operator: FileOperator) -> Any:
+        return self._tables[operator.origin.position]
+
+    def _tensors_of(self, operator: FileOperator) -> list[Any]:
+        table = self.table(operator)
+        indices = *integers(table.inputs), *integers(table.outputs)
+        return [self.graph.tensors[index] for index in indices if index >= 0]
+
+    def is_custom(self, operator: FileOperator) -> bool:
+        code = self.root.operatorCodes[self.table(operator).opcodeIndex]
+        return bool(code.customCode)
+
+    def has_effect(self, operator: FileOperator) -> bool:
+        """Whether it reads or writes something that outlasts a call."""
+        if not len(integers(self.table(operator).outputs)):
+            return True
+        return any(t.isVariable or t.type == _TYPES.RESOURCE for t in self._tensors_of(operator))
+
+    def reason_to_keep(self, operator: FileOperator) -> str | None:
+        """What the file shows of it that rules out a rewrite, whatever it computes."""
+        types = {tensor.type for tensor in self._tensors_of(operator)}
+        if self.has_effect(operator):
+            return "it keeps a state from one call to the next, which the delegate cannot"
+        if self.is_custom(operator):
+            return "it is a custom operator"
+        if not types.isdisjoint(_COMPLEX):
+            return "it works on complex numbers, and the delegate has only real ones"
+        if not types.isdisjoint(_HANDLES):
+            return "it works on strings or lists, and the delegate has only floats"
+        return None
+
+    @property
+    def stores_halves(self) -> bool:
+        return any(tensor.type == _TYPES.FLOAT16 for tensor in self.graph.tensors)
