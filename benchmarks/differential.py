@@ -45,6 +45,7 @@ class Answer:
     error: str | None = None
     dispatches: list[dict[str, object]] = field(default_factory=list)
     outputs: list[Array] = field(default_factory=list)
+    log: str = ""
 
 
 def ask_real_delegate(case: Case, options: PlanOptions, backend: str = "") -> Answer:
@@ -65,10 +66,10 @@ def ask_real_delegate(case: Case, options: PlanOptions, backend: str = "") -> An
         done = subprocess.run([*words, "--save", saved], capture_output=True, text=True)
         answer = json.loads(done.stdout.splitlines()[-1])
         if "error" in answer:
-            return Answer(answer["error"])
+            return Answer(answer["error"], log=done.stderr)
         with np.load(saved) as arrays:
             outputs = [arrays[key] for key in arrays if key.startswith("out")]
-        return Answer(None, answer["dispatches"], outputs)
+        return Answer(None, answer["dispatches"], outputs, done.stderr)
 
 
 def compare(case: Case, options: PlanOptions, answer: Answer) -> tuple[str, str | None]:

@@ -2,18 +2,26 @@
 claims and that can execute without a break, and the CPU keeps the rest.
 """
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Container, Sequence, Set
+from dataclasses import dataclass, field
 
-from glfuse.delegate.support import UNPACKERS, reason_to_decline
-from glfuse.faults.unsupported import UNSUPPORTED
-from glfuse.ir.fault import Effect, Hazard
+from glfuse.delegate.dynamic import has_dynamic_size, known_early
+from glfuse.delegate.support import (
+    is_folded,
+    is_stored,
+    reason_to_decline,
+    reason_to_decline_mask,
+)
+from glfuse.faults.unsupported import blocker
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 
-_OUTSIDE = Refusal("outside_partition", "it is cut off from the largest run of claimed operators")
+OUTSIDE = Refusal("outside_partition", "it is cut off from the largest run of claimed operators")
+_DYNAMIC = "the size of its result is known only at run time, so the whole graph is refused"
 
 
 @dataclass(frozen=True)
@@ -22,45 +30,66 @@ class Partition:
     inputs: list[Tensor]
     outputs: list[Tensor]
     on_cpu: dict[Origin, Refusal]
+    computed: Set[Tensor] = field(default_factory=set)  # all that the delegate sees being written
 
 
 def partition(model: Model, trace: Trace) -> Partition:
-    operators = [operator for operator in model.file_operators if not _is_folded(operator)]
-    declined = _declined(operators, trace)
+    operators = [operator for operator in model.file_operators if not is_folded(operator)]
+    computed = {tensor for operator in operators for tensor in operator.outputs}
+    early = known_early(operators, computed)
+    declined = _declined(operators, computed, early)
+    for operator in operators:
+        if has_dynamic_size(operator, computed, early):
+            trace.hazards.append(blocker(operator, _DYNAMIC, Effect.NO_START))
+        elif refusal := declined.get(operator.origin):
+            trace.hazards.append(blocker(operator, refusal.message, Effect.LEFT_TO_CPU))
     taken = largest_run(operators, declined)
     in_taken = set(taken)
     left = [operator for operator in operators if operator not in in_taken]
     if not left:
-        return Partition(operators, [*model.graph.inputs], [*model.graph.outputs], on_cpu={})
-    written = {tensor for operator in taken for tensor in operator.outputs}
-    wanted = dict.fromkeys([*model.graph.outputs, *_read_by(left)])
-    return Partition(
-        operators=taken,
-        inputs=[tensor for tensor in _read_by(taken) if tensor not in written],
-        outputs=[tensor for tensor in wanted if tensor in written],
-        on_cpu={operator.origin: declined.get(operator.origin, _OUTSIDE) for operator in left},
+        return Partition(operators, [*model.graph.inputs], [*model.graph.outputs], {}, computed)
+    on_cpu = {operator.origin: declined.get(operator.origin, OUTSIDE) for operator in left}
+    return Partition(taken, *_edges(model, taken, computed), on_cpu, computed)
+
+
+def cut_off(model: Model, taken: Partition) -> Partition:
+    """The claimed operators that were not taken, as if they were."""
+    operators = [own for own in model.file_operators if taken.on_cpu.get(own.origin) is OUTSIDE]
+    return Partition(operators, *_edges(model, operators, taken.computed), {}, taken.computed)
+
+
+def _edges(
+    model: Model, operators: Sequence[FileOperator], computed: Set[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
+    within = set(operators)
+    others = [operator for operator in model.file_operators if operator not in within]
+    written = {tensor for operator in operators for tensor in operator.outputs}
+    wanted = dict.fromkeys([*model.graph.outputs, *_read_by(others, computed)])
+    return (
+        [tensor for tensor in _read_by(operators, computed) if tensor not in written],
+        [tensor for tensor in wanted if tensor in written],
     )
 
 
-def _is_folded(operator: FileOperator) -> bool:
-    return not operator.parts and operator.origin.name in UNPACKERS
-
-
-def _declined(operators: list[FileOperator], trace: Trace) -> dict[Origin, Refusal]:
-    computed = {tensor for operator in operators for tensor in operator.outputs}
+def _declined(
+    operators: list[FileOperator], computed: Set[Tensor], early: Set[Tensor]
+) -> dict[Origin, Refusal]:
+    writers: dict[Tensor | None, FileOperator] = {t: own for own in operators for t in own.outputs}
+    readers: dict[Tensor | None, list[FileOperator]] = defaultdict(list)
+    for operator in operators:
+        for tensor in operator.inputs:
+            readers[tensor].append(operator)
     declined = {}
     for operator in operators:
-        if reason := reason_to_decline(operator, computed):
-            origin, result = operator.origin, operator.outputs[0]
-            declined[origin] = Refusal("declined", reason)
-            message = f"the delegate declines {origin}: {reason}"
-            trace.hazards.append(Hazard(UNSUPPORTED, origin, result, message, Effect.LEFT_TO_CPU))
+        reason = reason_to_decline(operator, computed, early)
+        if reason := reason or reason_to_decline_mask(operator, writers, readers):
+            declined[operator.origin] = Refusal("declined", reason)
     return declined
 
 
-def _read_by(operators: list[FileOperator]) -> list[Tensor]:
+def _read_by(operators: Sequence[FileOperator], computed: Set[Tensor]) -> list[Tensor]:
     read = (tensor for operator in operators for tensor in operator.inputs if tensor)
-    return [tensor for tensor in dict.fromkeys(read) if tensor.data is None]
+    return [tensor for tensor in dict.fromkeys(read) if not is_stored(tensor, computed)]
 
 
 def largest_run(operators: list[FileOperator], declined: Container[Origin]) -> list[FileOperator]:

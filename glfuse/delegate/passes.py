@@ -1,5 +1,6 @@
 """The real delegate's passes, in its order. Each runs once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +10,13 @@ from glfuse.delegate.fusion.buffers import count_buffers
 from glfuse.delegate.fusion.pairs import fuse_in_place, fuse_inline
 from glfuse.delegate.kernels import choose_kernels
 from glfuse.delegate.parsing import parse
-from glfuse.delegate.partition import partition
+from glfuse.delegate.partition import OUTSIDE, Partition, cut_off, partition
 from glfuse.delegate.rewrites import folding, landmarks, simplification
 from glfuse.delegate.rewrites.quantization import insert_quantization
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.dispatches import dispatch_of, stored_as_halves
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
@@ -31,7 +34,24 @@ class ModelCompilation(Compilation):
 def _import(state: ModelCompilation) -> None:
     taken = partition(state.model, state.trace)
     state.graph, state.counterparts = parse(taken, state.trace)
-    state.on_cpu = taken.on_cpu
+    state.on_cpu = on_cpu = dict(taken.on_cpu)
+    for hazard in _stoppers(cut_off(state.model, taken), state.options):
+        state.trace.hazards.append(hazard)
+        message = f"{OUTSIDE.message}, and would stop the delegate: {hazard.reason}"
+        on_cpu[hazard.origin] = OUTSIDE._replace(message=message)
+
+
+def _stoppers(part: Partition, options: PlanOptions) -> Iterator[Hazard]:
+    """The operators that would stop the delegate if it took them."""
+    if not part.operators:
+        return
+    trace = Trace()
+    run_passes(_TO_KERNELS, Compilation(parse(part, trace)[0], options, trace))
+    for hazard in {hazard.origin: hazard for hazard in trace.hazards if hazard.reason}.values():
+        message = f"{hazard.origin} stays on the CPU, and would stop the delegate: {hazard.reason}"
+        yield replace(
+            hazard, fault=UNSUPPORTED, message=message, effect=Effect.LEFT_TO_CPU, would_stop=True
+        )
 
 
 def _drop_no_op(kind: type[ops.Op]) -> Pass[Compilation]:
@@ -62,8 +82,7 @@ SHADER_PASSES = (
     *FUSION,
     _COUNT_BUFFERS,
 )
-MODEL_PASSES: tuple[Pass[ModelCompilation], ...] = (
-    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
+_TO_KERNELS: tuple[Pass[Compilation], ...] = (
     rewriting("unwrap_landmarks", "drops the reshapes around landmarks", landmarks.drop_wrappers),
     Pass("quantize", "rounds wherever the file stores integers", insert_quantization),
     *map(_drop_no_op, (ops.Resize, ops.Concat, ops.Reshape, ops.Slice)),
@@ -83,6 +102,10 @@ MODEL_PASSES: tuple[Pass[ModelCompilation], ...] = (
     _fold("add", "after"),
     _fold("mul", "after"),
     Pass("kernels", "gives each node its kernel", choose_kernels),
+)
+MODEL_PASSES: tuple[Pass[ModelCompilation], ...] = (
+    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
+    *_TO_KERNELS,
     *FUSION,
     _COUNT_BUFFERS,
 )

@@ -1,7 +1,6 @@
 """Which operators the delegate claims. One that it declines is left to the CPU."""
 
-from collections.abc import Set
-from typing import Any
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
@@ -32,63 +31,146 @@ WITH_KERNEL = {
     ),
     **_up_to(ANY_VERSION, "Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear"),
 }
+COMPARISONS = {"EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"}
+_SELECTS = {"SELECT", "SELECT_V2"}
 # It claims these for its OpenCL back end; on OpenGL the whole delegate then fails to start.
 WITHOUT_KERNEL = {
-    *[
-        "CAST",
-        "CUMSUM",
-        "GATHER",
-        "LOGICAL_AND",
-        "ONE_HOT",
-        "SELECT",
-        "SELECT_V2",
-        "SIGN",
-        "TRANSPOSE",
-    ],
+    *COMPARISONS,
+    *_SELECTS,
+    *["CAST", "CUMSUM", "GATHER", "LOGICAL_AND", "ONE_HOT", "SIGN", "TRANSPOSE"],
     *["REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"],
-    *["EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"],
 }
 SPLITS = {"SPLIT", "SPLIT_V", "UNPACK"}  # with one output they are reshapes, else without a kernel
 UNPACKERS = {"DENSIFY", "DEQUANTIZE"}  # the only operators that it folds into a constant
+# It does not ask whether these have an operand that is no constant.
+_CLAIMED_ON_CONSTANTS = {
+    *SPLITS,
+    *_SELECTS,
+    *["ADD", "ADD_N", "MUL", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"],
+    *["LEAKY_RELU", "PRELU", "RELU", "RELU6", "RELU_N1_TO_1", "SOFTMAX"],
+    *["CONCATENATION", "DEQUANTIZE", "PACK", "SLICE", "STRIDED_SLICE"],
+}
+_WITH_STORED_INTEGERS = {
+    *["CUMSUM", "MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM", "MIRROR_PAD", "PAD"],
+    *["RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "TILE", "TRANSPOSE"],
+}
+# Beside floats: the types that an operator may read, and those that it may write.
+_OTHER_TYPES = {
+    **dict.fromkeys(COMPARISONS, ((), ("bool",))),
+    **dict.fromkeys(_SELECTS, (("bool",), ())),
+    **dict.fromkeys(("GATHER", "ONE_HOT"), (("int32",), ())),
+    "CAST": (("bool", "int32"), ("bool", "int32")),
+    "LOGICAL_AND": (("bool",), ("bool",)),
+}
+_MASKS = "ellipsisMask", "newAxisMask", "shrinkAxisMask"
+_CASTS = {
+    *[("bool", "float16"), ("bool", "float32"), ("float16", "bool"), ("float32", "bool")],
+    *[(source, target) for source in ("float32", "int32") for target in ("float32", "int32")],
+}
 
 
-def reason_to_decline(operator: FileOperator, computed: Set[Tensor]) -> str | None:
-    """`computed` are the tensors that the delegate sees an operator write."""
+def is_folded(operator: FileOperator) -> bool:
+    """Whether the delegate takes the result for a constant of the file."""
+    if operator.parts or operator.origin.name not in UNPACKERS:
+        return False
+    source = operator.inputs[0]
+    return operator.origin.name == "DENSIFY" or bool(source and source.dtype == np.float16)
+
+
+def is_stored(tensor: Tensor, computed: Set[Tensor]) -> bool:
+    """The importer folds all that it can. To the delegate, most of that is no constant."""
+    return tensor.data is not None and tensor not in computed
+
+
+def reason_to_decline(
+    operator: FileOperator, computed: Set[Tensor], early: Set[Tensor] = frozenset()
+) -> str | None:
+    """`computed` are the tensors that the delegate sees an operator write.
+
+    Quirk: it does not look at the type of those that the interpreter has worked out `early`.
+    """
     name = operator.origin.name
-    tensors = [t for t in (*operator.inputs, *operator.outputs) if t and t.data is None]
     if name not in WITH_KERNEL and name not in WITHOUT_KERNEL | SPLITS:
         return f"the delegate does not know {name}"
     if operator.version > WITH_KERNEL.get(name, operator.version):
         return f"it is version {operator.version}, and the delegate stops at {WITH_KERNEL[name]}"
-    if not operator.parts:
+    read = [t for t in operator.inputs if t and not is_stored(t, computed)]
+    if not read and name not in _CLAIMED_ON_CONSTANTS:
         return "it reads only constants, and the delegate does not fold those"
-    for tensor in filter(None, operator.inputs):
-        if tensor in computed and tensor.data is not None and tensor.dtype.kind != "f":
-            return f"its operand {tensor.name!r} is computed, and must be stored in the file"
-    for tensor in tensors:
-        if tensor.rank > 4:
-            return f"{tensor.name!r} has rank {tensor.rank}, and the delegate stops at 4"
-        if name not in WITHOUT_KERNEL and not _is_real(tensor):
-            return f"{tensor.name!r} is {tensor.dtype}, not float or quantized to 8 bits"
-    return _declined_options(operator, operator.options)
+    if name in _WITH_STORED_INTEGERS and any(t in read for t in operator.inputs[1:]):
+        return "its shape or its axes are computed, and must be stored in the file"
+    if (rank := max(t.rank for t in (*operator.inputs, *operator.outputs) if t)) > 4:
+        return f"a tensor has rank {rank}, and the delegate stops at 4"
+    sides = zip((read, operator.outputs), _OTHER_TYPES.get(name, ((), ())), strict=True)
+    for tensors, other_types in sides:
+        for tensor in tensors:
+            if not (is_real(tensor) or tensor in early or tensor.dtype.name in other_types):
+                return f"a tensor is {tensor.dtype}, not float or quantized to 8 bits"
+    if reason := _declined_operands(operator, computed):
+        return reason
+    return _declined_options(operator) if operator.parts else None
 
 
-def _is_real(tensor: Tensor) -> bool:
+def reason_to_decline_mask(
+    operator: FileOperator,
+    writers: Mapping[Tensor | None, FileOperator],
+    readers: Mapping[Tensor | None, Sequence[FileOperator]],
+) -> str | None:
+    """It claims booleans only on their way from a comparison back to floats."""
+    name, x, result = operator.origin.name, operator.inputs[0], operator.outputs[0]
+    followers = readers.get(result, ())
+    if name in COMPARISONS:
+        is_used = len(followers) == 1 and followers[0].origin.name in ("CAST", *_SELECTS)
+        if not (is_used and _gives_floats(followers[0])):
+            return "its result is not read by just one CAST or SELECT that gives floats"
+    elif name == "CAST" and x and x.dtype.kind == "b":
+        if x not in writers or writers[x].origin.name not in COMPARISONS or readers[x][1:]:
+            return "its booleans do not come from a comparison that it alone reads"
+        if len(followers) != 1:
+            return "it casts booleans, and not just one operator reads its result"
+    return None
+
+
+def _gives_floats(operator: FileOperator) -> bool:
+    return operator.outputs[0].dtype in (np.float16, np.float32)
+
+
+def _declined_operands(operator: FileOperator, computed: Set[Tensor]) -> str | None:
+    operands, result = list(filter(None, operator.inputs)), operator.outputs[0]
+    match operator.origin.name, operands:
+        case "CAST", [x] if (x.dtype.name, result.dtype.name) not in _CASTS:
+            return f"it casts {x.dtype} to {result.dtype}"
+        case "GATHER", [_, indices] if indices.rank != 1 or indices.dtype != np.int32:
+            return "its indices are not a vector of int32"
+        case "SELECT" | "SELECT_V2", [_, *branches] if any(
+            x.shape != result.shape and (x.rank > 1 or x.size > 1) for x in branches
+        ):
+            return "a branch is neither a scalar nor shaped like the result"
+        case "ONE_HOT", [indices, *_] if any(n > 1 for n in indices.shape[indices.rank > 3 : -1]):
+            return "its indices have several rows"
+        case "SLICE" | "STRIDED_SLICE", _ if any(getattr(operator.options, m, 0) for m in _MASKS):
+            return "it has an ellipsis, new-axis or shrink-axis mask"
+        case "SLICE" | "STRIDED_SLICE", [x, *_] if x.rank < 3:
+            return f"it slices a tensor of rank {x.rank}, not 3 or 4"
+        case "FULLY_CONNECTED", [x, *_] if is_stored(x, computed):
+            return "its input is a constant"
+        case "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED", _ if (
+            sum(not is_stored(x, computed) for x in operands) > 2
+        ):
+            return "neither its weights nor its bias are stored in the file"
+    return None
+
+
+def is_real(tensor: Tensor) -> bool:
     if tensor.quantization:
         return tensor.dtype.itemsize == 1
     return tensor.dtype in (np.float16, np.float32)
 
 
-def _declined_options(operator: FileOperator, options: Any) -> str | None:
+def _declined_options(operator: FileOperator) -> str | None:
     name, first = operator.origin.name, operator.parts[0]
     x = first.inputs[0]
     match first.op:
-        case ops.Slice() if name in ("SLICE", "STRIDED_SLICE"):
-            masks = ("ellipsisMask", "newAxisMask", "shrinkAxisMask")
-            if any(getattr(options, mask, 0) for mask in masks):
-                return "it has an ellipsis, new-axis or shrink-axis mask"
-            if x.rank < 3:
-                return f"it slices a tensor of rank {x.rank}, not 3 or 4"
         case ops.Pad(mode="symmetric"):
             return "its mode is SYMMETRIC"
         case ops.Pad() if x.rank < 3 or first.inputs[1:]:
@@ -104,9 +186,9 @@ def _declined_options(operator: FileOperator, options: Any) -> str | None:
         case ops.Elementwise("add") if name == "ADD_N" and len(operator.inputs) > 2:
             return "it has more than two operands"
         case ops.Elementwise("add" | "mul") if not _ranks_combine(*first.inputs):
-            return f"it broadcasts {x.describe()} with {first.inputs[1].describe()} across ranks"
+            return "it broadcasts across ranks"
         case ops.Elementwise("mul") if _broadcast_each_other(*first.inputs):
-            return f"{x.describe()} and {first.inputs[1].describe()} each have to broadcast"
+            return "its operands each have to broadcast"
     return None
 
 

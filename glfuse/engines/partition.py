@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from glfuse.delegate.support import is_folded
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.model import AnyModel
 from glfuse.ir.tensor import Tensor
@@ -24,7 +25,7 @@ def partition_of(model: AnyModel, left: Container[Origin], starts: bool = True) 
     on_cpu = 0
     read_on_cpu: set[Tensor | None] = set()
     for operator in reversed(operators):
-        feeds_cpu = not operator.parts and not read_on_cpu.isdisjoint(operator.outputs)
+        feeds_cpu = is_folded(operator) and not read_on_cpu.isdisjoint(operator.outputs)
         if feeds_cpu or operator.origin in left:
             on_cpu += 1
             read_on_cpu.update(operator.inputs)

@@ -72,9 +72,13 @@ class Stepper:
                     unknown.update(t for t in shader.outputs if self.counterpart(t) not in right)
 
         with self._context.current():
-            inputs = self.plan.graph.inputs
-            self._executable.begin([resized(right[self.counterpart(t)], t) for t in inputs])
+            self._executable.begin([self._given(t, right) for t in self.plan.graph.inputs])
             yield shaders()
+
+    def _given(self, tensor: Tensor, right: Values) -> Array:
+        """The CPU may hand the delegate what the importer has folded into a constant."""
+        own = self.counterpart(tensor)
+        return resized(right[own] if own.data is None else own.data, tensor)
 
     def dispatch(self, shader: Shader) -> None:
         self._executable.dispatch(self._positions[shader])

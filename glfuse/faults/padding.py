@@ -9,6 +9,8 @@ from glfuse.faults.fusion import copy_before
 from glfuse.ir import ops
 from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 
+_CUSTOM_VALID = 2  # the padding that a custom operator's options start with
+
 PAD_MERGED_INTO_POOL = Fault(
     "pad_merged_into_pool",
     summary="a pool takes over the PAD before it, and skips the zeros",
@@ -53,24 +55,31 @@ INFINITE_PAD_VALUE = Fault(
 
 
 def _crop_transposed(editor: Editor, hazard: Hazard) -> str | None:
-    op, x = editor.operator.parts[0].op, editor.input(2)
+    op, x = editor.operator.parts[0].op, editor.operator.parts[0].inputs[0]
     if not isinstance(op, ops.TransposedConvolution):
         return None
-    sides = zip(x.shape[1:3], op.window.stride, op.window.size, strict=True)
-    whole = (
-        x.shape[0],
-        *((size - 1) * stride + taps for size, stride, taps in sides),
-        len(op.weights),
-    )
-    editor.set_input(0, editor.constant(whole))
-    editor.set_options(padding=schema.Padding.VALID)
-    idioms.crop(editor, editor.divert_output(whole), (0, *op.window.before, 0), editor.output)
+    window = op.window
+    # Without padding, a window below the stride would leave the last rows and columns out.
+    size = tuple(map(max, window.size, window.stride))
+    if size != window.size:
+        zeros = [(0, new - old) for new, old in zip(size, window.size, strict=True)]
+        editor.set_input(1, editor.constant(np.pad(op.weights, [(0, 0), *zeros, (0, 0)]), like=x))
+    sides = zip(x.shape[1:3], window.stride, size, strict=True)
+    whole = x.shape[0], *((n - 1) * stride + taps for n, stride, taps in sides), len(op.weights)
+    if editor.name == "TRANSPOSE_CONV":
+        editor.set_input(0, editor.constant(whole))
+        editor.set_options(padding=schema.Padding.VALID)
+    else:
+        fields = _CUSTOM_VALID.to_bytes(4, "little") + editor.operator.options[4:]
+        editor.table.customOptions = np.frombuffer(fields, np.uint8)
+    if whole != editor.output.shape:
+        idioms.crop(editor, editor.divert_output(whole), (0, *window.before, 0), editor.output)
     return "made its padding VALID, and cropped the result"
 
 
 TRANSPOSE_CONV_PADDING = Fault(
     "transpose_conv_padding",
-    summary="TRANSPOSE_CONV with SAME padding shifts its result",
+    summary="a transposed convolution with SAME padding shifts its result",
     remedy="Use VALID padding and crop the result",
     repair=_crop_transposed,
     engines=ON_BOTH,

@@ -1,12 +1,19 @@
 """Operators that the delegate does not run, and ones that it runs in their place."""
 
+from collections.abc import Sequence
+
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor, options
 from glfuse.faults.broadcasting import EXPANSIONS
 from glfuse.faults.splitting import split_as_slices
 from glfuse.faults.weighted import flatten_first, ungroup
 from glfuse.ir import ops
-from glfuse.ir.fault import ON_BOTH, Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, Effect, Fault, Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.model import FileOperator
+from glfuse.ir.tensor import Tensor
+
+_MOST_OPERANDS = 3
 
 
 def _as_reshape(editor: Editor, hazard: Hazard) -> str | None:
@@ -51,3 +58,17 @@ UNSUPPORTED = Fault(
     },
     engines=ON_BOTH,
 )
+
+
+def with_operands(origin: Origin, operands: Sequence[Tensor | None]) -> str:
+    types = [tensor.describe() for tensor in operands if tensor]
+    listing = ", ".join(types[:_MOST_OPERANDS]) + (", ..." if types[_MOST_OPERANDS:] else "")
+    return f"{origin} of {listing}" if types else str(origin)
+
+
+def blocker(operator: FileOperator, reason: str, effect: Effect) -> Hazard:
+    """An operator that the GL delegate declines, or that stops it."""
+    origin, verb = operator.origin, "declines" if effect is Effect.LEFT_TO_CPU else "fails on"
+    message = f"the delegate {verb} {with_operands(origin, operator.inputs)}: {reason}"
+    result = next(iter(operator.outputs), Tensor(str(origin), ()))
+    return Hazard(UNSUPPORTED, origin, result, message, effect, reason=reason)

@@ -3,7 +3,9 @@
 import pytest
 
 from glfuse.engines.modes import make_plan
+from glfuse.engines.partition import partition_of
 from glfuse.ir.options import PlanOptions
+from tests.support.blockers import BLOCKERS, recorded, split
 from tests.support.operator_cases import CASES
 from tests.support.quirks import QUIRKS, sketched
 
@@ -80,3 +82,42 @@ def test_a_declined_branch_does_not_cut_its_neighbour():
 
 def test_a_computed_shape_is_declined_with_its_reader():
     assert on_cpu(planned(QUIRKS["computed_shape"].case())) == {0: "declined", 1: "declined"}
+
+
+@pytest.mark.parametrize("name", BLOCKERS)
+def test_the_split_is_the_real_one(name):
+    model, real = BLOCKERS[name]().model(), recorded()[name]
+    plan = make_plan(model, PlanOptions("delegate"))
+    assert any(hazard.is_fatal for hazard in plan.trace.hazards) != real["starts"]
+    if "declined" not in real:
+        assert any("only at run time" in hazard.reason for hazard in plan.trace.hazards)
+        return
+    declined = {origin.name for origin, why in plan.on_cpu.items() if why.reason == "declined"}
+    assert sorted(declined) == real["declined"]
+    counts = partition_of(model, plan.on_cpu)
+    assert (counts.on_gpu if counts.on_cpu else None) == real["on_gpu"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("operand-computed_map", "operand-computed_piece", "operand-int8_weights"),
+        *("constants-chain", "constants-depthwise", "shape_through-pack", "size_from_mul-slice"),
+    ],
+)
+def test_what_only_glfuse_folds_is_checked_as_computed(name, quick_check):
+    case = BLOCKERS[name]()
+    report = quick_check(case.content, case.inputs)
+    assert {finding.code for finding in report.findings} == {"unsupported"}
+    assert report.partition.starts == recorded()[name]["starts"]
+
+
+def test_an_operator_outside_the_partition_that_would_stop_the_delegate_is_named():
+    def draw(s):
+        x = s.unary("SIN", s.unary("ABS", s.input((1, 2, 2, 4))))
+        return split(s, s.unary("CEIL", x))
+
+    plan = planned(sketched(draw))
+    found = [(h.origin.name, h.is_fatal, h.would_stop) for h in plan.trace.hazards]
+    assert found == [("CEIL", False, False), ("SPLIT", False, True)]
+    assert on_cpu(plan) == {2: "declined", 3: "outside_partition"}

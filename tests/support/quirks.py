@@ -81,6 +81,12 @@ class Sketch(steps.Draft):
         self.builder.operator("MaxPoolingWithArgmax2D", [x], pooled, custom=custom)
         return self.builder.op("MaxUnpooling2D", pooled, x.shape, custom=custom)
 
+    def transposed_with_bias(self, x, size, rows=None):
+        operands = [x, self.constant((4, size, size, x.shape[3])), self.constant((4,))]
+        shape = 1, rows or 2 * x.shape[1], 2 * x.shape[2], 4
+        custom = mediapipe.transposed_options(mediapipe.SAME, (2, 2))
+        return self.builder.op("Convolution2DTransposeBias", operands, shape, custom=custom)
+
     def infinite_spare_lanes(self):
         return self.binary("DIV", self.builder.constant(1.0), self.binary("ADD", self.size(), (3,)))
 
@@ -190,6 +196,16 @@ QUIRKS = {
     "matmul_transposed": Quirk(_matmul_transposed, "matmul_transpose_ignored"),
     "pad_value": Quirk("PADV2-plain", "pad_value_ignored"),
     "transposed_activation": Quirk("TRANSPOSE_CONV-stride_one", "activation_ignored"),
+    "transposed_with_bias_on_an_odd_map": Quirk(
+        lambda s: s.resize(s.transposed_with_bias(s.input((1, 3, 2, 3)), 3), (6, 4)),
+        "transpose_conv_padding",
+    ),
+    "transposed_with_bias_and_gaps": Quirk(
+        lambda s: s.resize(s.transposed_with_bias(s.input(), 1), (4, 4)), "transpose_conv_padding"
+    ),
+    "transposed_with_bias_declared_small": Quirk(
+        lambda s: s.transposed_with_bias(s.input((1, 3, 2, 3)), 3, rows=5)
+    ),
     "returned_indices": Quirk("MaxPoolingWithArgmax2D-oblong", "argmax_indices"),
     "level_landmarks": Quirk(_level_landmarks, "landmarks_rotation"),
     "unpooling": Quirk(lambda s: s.unpooled(s.input((1, 6, 2, 3)), mediapipe.VALID)),

@@ -7,11 +7,11 @@ from glfuse.delegate.devices import DEVICES
 from glfuse.delegate.kernels import elementwise, movement, pooling, reductions, weighted
 from glfuse.delegate.kernels.context import KernelContext, NoKernel
 from glfuse.faults.operators import LANDMARKS_ROTATION
-from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.faults.unsupported import UNSUPPORTED, with_operands
 from glfuse.glsl.dispatches import shader_of
 from glfuse.glsl.kernels import landmarks, spatial
 from glfuse.ir import ops
-from glfuse.ir.fault import Effect
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.kernel import Kernel, Shader, Structure
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import KEEP_FP32
@@ -31,8 +31,11 @@ def choose_kernels(state: Compilation) -> None:
             return shader_of(node, _kernel(node, context))
         except NoKernel as failure:
             outcome = "fails" if failure.fault is UNSUPPORTED else "aborts the process"
-            message = f"the delegate {outcome} on {node.origins[0]}: {failure}"
-            trace.hazard(failure.fault, node, message, Effect.NO_START)
+            origin, fault, reason = node.origins[0], failure.fault, str(failure)
+            message = f"the delegate {outcome} on {with_operands(origin, node.inputs)}: {reason}"
+            hazard = Hazard(fault, origin, node.output, message, Effect.NO_START, reason=reason)
+            if trace.emulates(fault, node):
+                trace.hazards.append(hazard)
             return shader_of(node, _MISSING)
 
     state.graph = graph.with_nodes(map(shader, graph))

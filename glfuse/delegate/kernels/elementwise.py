@@ -59,7 +59,6 @@ def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) 
         values = dict.fromkeys(op.parameters) | {name: f"${name}$" for name in parameters}
         return Kernel(_code(op.function, "value_0", "", **values), parameters=parameters)
     a, b = node.inputs
-    shapes = f"{a.describe()} and {b.describe()}"
     if op.function == "prelu":
         raise NoKernel("its slopes are known only at run time")
     if a.shape == b.shape and op.function != "mul":
@@ -67,14 +66,12 @@ def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) 
     first, second = indexing.read_at_gid(0), "$input_data_1[0, 0, gid.z]$"
     if op.function == "mul":
         if a.shape != node.output.shape:
-            raise NoKernel(f"only its second operand may broadcast, and they are {shapes}")
+            raise NoKernel("only its second operand may broadcast")
         code = _code("mul", first, _broadcast_read("input_data_1", b, b.shape[3] != a.shape[3]))
         return Kernel(code, input=Structure.ONLY_DEFINITIONS)
     if b.shape[1:] != (1, 1, a.shape[3]):
         fault = UNSUPPORTED if op.function == "add" else SMALL_OPERAND_FIRST
-        raise NoKernel(
-            f"only a second operand of 1x1xC may broadcast, and they are {shapes}", fault
-        )
+        raise NoKernel("only a second operand of 1x1xC may broadcast", fault)
     code = _binary_code(op.function, first, second, node, context)
     if context.rounds and f"{op.function}:half" in sections(_OWN):
         code = _code(f"{op.function}:half", first, second)

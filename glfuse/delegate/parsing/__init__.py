@@ -1,12 +1,12 @@
 """Reads the operators of a partition as the delegate does: onto BHWC maps of one batch item."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from glfuse.delegate.parsing import operands, weighted
+from glfuse.delegate.parsing import mediapipe, operands, weighted
 from glfuse.delegate.partition import Partition
-from glfuse.delegate.support import SPLITS, WITHOUT_KERNEL
-from glfuse.faults.operators import BATCH_IGNORED, UNPOOLING_SIZE
+from glfuse.delegate.support import SPLITS, WITHOUT_KERNEL, is_real, is_stored
+from glfuse.faults.operators import BATCH_IGNORED
 from glfuse.faults.padding import PAD_VALUE_IGNORED
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.faults.weighted import ACTIVATION_IGNORED
@@ -20,7 +20,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
 
 _AXES = ((), (0,), (0, 3), (0, 2, 3), (0, 1, 2, 3))  # where each rank's axes land in BHWC
-_CUSTOM_SAME = 1  # the padding that a custom operator's options start with
+_WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"}
 
 
 def spread(values: Shape, filler: int) -> Shape:
@@ -31,67 +31,85 @@ def spread(values: Shape, filler: int) -> Shape:
 class _Maps(dict[Tensor, Tensor]):
     """The delegate's tensor for each of the model's. It keeps the index in the file."""
 
+    def __init__(self, computed: Set[Tensor]) -> None:
+        self.computed = computed
+
     def __missing__(self, tensor: Tensor) -> Tensor:
-        if tensor.data is not None:
+        if is_stored(tensor, self.computed):
             return tensor
-        self[tensor] = replace(tensor, shape=(1, *spread(tensor.shape, 1)[1:]))
+        self[tensor] = replace(tensor, shape=(1, *spread(tensor.shape, 1)[1:]), data=None)
         return self[tensor]
 
 
 def parse(part: Partition, trace: Trace) -> tuple[Graph[Operator], dict[Tensor, Tensor]]:
     """The graph, and the model's tensor for each of the graph's."""
-    maps, batch = _Maps(), _shared_batch(part, trace)
-    nodes = []
+    maps, batch = _Maps(part.computed), _shared_batch(part, trace)
+    nodes: list[Operator] = []
+    inputs = list(part.inputs)
     for operator in part.operators:
-        for node in _parsed(operator, batch, maps, trace):
-            nodes.append(replace(node, label=_label(node.op)))
-    graph = Graph((maps[t] for t in part.inputs), (maps[t] for t in part.outputs), nodes)
+        parsed = list(_parsed(operator, batch, maps, trace))
+        nodes += (replace(node, label=_label(node.op)) for node in parsed)
+        if not parsed:  # the importer has folded it, so its result is taken as right
+            inputs += operator.outputs
+    graph = Graph((maps[t] for t in inputs), (maps[t] for t in part.outputs), nodes)
     return graph, {own: tensor for tensor, own in maps.items()}
 
 
-def _runtime_tensors(operator: FileOperator) -> list[Tensor]:
-    return [t for t in dict.fromkeys((*operator.inputs, *operator.outputs)) if t and t.data is None]
+def _runtime_tensors(operator: FileOperator, computed: Set[Tensor]) -> list[Tensor]:
+    tensors = dict.fromkeys((*operator.inputs, *operator.outputs))
+    return [tensor for tensor in tensors if tensor and not is_stored(tensor, computed)]
 
 
 def _shared_batch(part: Partition, trace: Trace) -> int:
-    """The batch size that every tensor must have: that of the first."""
-    used = {t: operator for operator in part.operators[::-1] for t in _runtime_tensors(operator)}
+    """The batch size that every tensor must have. Where they differ, all but 1 are blamed."""
+    used = {t: own for own in part.operators[::-1] for t in _runtime_tensors(own, part.computed)}
     edges = [tensor for tensor in (*part.inputs, *part.outputs) if tensor in used and tensor.rank]
-    if not edges or edges[0].shape[0] <= 1:
+    if not edges or edges[0].shape[0] <= 1 or len({tensor.shape[:1] for tensor in used}) > 1:
         return 1
-    if len({tensor.shape[:1] for tensor in used}) > 1:
-        return edges[0].shape[0]  # each operator that differs fails by itself
     fault, effect, tensor = BATCH_IGNORED, Effect.UNWRITTEN_OUTPUT, edges[0]
-    complaint = "but only the first batch item is computed"
+    complaint, reason = "but only the first batch item is computed", ""
     if odd := [tensor for tensor in edges if spread(tensor.shape, 1)[3] != LANES]:
         fault, effect, tensor = UNSUPPORTED, Effect.NO_START, odd[0]
-        complaint = "and a batch needs exactly four channels"
+        reason = "a batch needs exactly four channels"
+        complaint = f"and {reason}"
     message = f"{tensor.name!r} is {tensor.describe()}, {complaint}"
-    trace.hazards.append(Hazard(fault, used[tensor].origin, tensor, message, effect))
+    trace.hazards.append(Hazard(fault, used[tensor].origin, tensor, message, effect, reason=reason))
     return edges[0].shape[0]
 
 
-def _failure(operator: FileOperator, batch: int) -> str | None:
-    name = operator.origin.name
+def _failure(operator: FileOperator, batch: int, computed: Set[Tensor]) -> str | None:
+    name, tensors = operator.origin.name, _runtime_tensors(operator, computed)
     if name in WITHOUT_KERNEL or (name in SPLITS and len(operator.outputs) > 1):
         return f"the OpenGL back end has no shader for {name}"
-    if name == "CONCATENATION" and len(operator.parts) > 1:
+    if name == "CONCATENATION" and getattr(operator.options, "fusedActivationFunction", None):
         return "it has a fused activation"
-    for tensor in _runtime_tensors(operator):
+    if len(tensors) == len(operator.outputs):
+        if name == "DEQUANTIZE":
+            return "it unpacks a constant of integers, and the delegate folds only half floats"
+        return "it reads only constants, and there is no shader for a constant"
+    if name in _WEIGHTED and operator.inputs[1] in tensors:
+        return "its weights are not stored in the file as they are used"
+    for tensor in tensors:
+        if not is_real(tensor):
+            return "it takes integers that were computed from shapes"
         if not tensor.rank or not tensor.size:
-            return f"{tensor.name!r} is a scalar or empty"
+            return "a tensor is a scalar or empty"
         if tensor.shape[0] != batch:
-            return f"{tensor.name!r} is {tensor.describe()}, but every first axis must be {batch}"
+            return f"a tensor's first axis is not {batch}"
     return None
 
 
 def _parsed(operator: FileOperator, batch: int, maps: _Maps, trace: Trace) -> Iterator[Operator]:
     name, parts = operator.origin.name, operator.parts
-    if reason := _failure(operator, batch):
-        read = tuple(t for t in _runtime_tensors(operator) if t not in operator.outputs)
-        op = ops.Unrunnable(name.lower(), reason)
-        parts = (Operator(op.label, read, operator.outputs, (operator.origin,), op),)
-    elif name in SPLITS:
+    if reason := _failure(operator, batch, maps.computed):
+        tensors = _runtime_tensors(operator, maps.computed)
+        read = tuple(maps[tensor] for tensor in tensors if tensor not in operator.outputs)
+        op, written = ops.Unrunnable(name.lower(), reason), (maps[t] for t in operator.outputs)
+        yield Operator(op.label, read, tuple(written), (operator.origin,), op)
+        return
+    if not parts:
+        return
+    if name in SPLITS:
         parts = (Operator.of(ops.Reshape(), parts[0].inputs, operator.outputs[0], parts[0]),)
     elif name == "LSTM":
         outputs, inputs = (
@@ -104,32 +122,12 @@ def _parsed(operator: FileOperator, batch: int, maps: _Maps, trace: Trace) -> It
         if trace.hazard(ACTIVATION_IGNORED, bare, f"the fused activation of {bare} is dropped"):
             parts = (bare,)
     elif isinstance(parts[0].op, ops.MaxUnpool):
-        parts = (_unpooling(parts[0].op, parts[0], operator, maps, trace),)
+        parts = (mediapipe.unpooling(parts[0].op, parts[0], operator, maps, trace),)
+    elif isinstance(parts[0].op, ops.TransposedConvolution) and name != "TRANSPOSE_CONV":
+        parts = (mediapipe.transposed(parts[0].op, parts[0], operator, maps, trace),)
     for part in parts:
         inputs, outputs = (tuple(maps[t] for t in side) for side in (part.inputs, part.outputs))
         yield from _converted(replace(part, inputs=inputs, outputs=outputs), part, operator, trace)
-
-
-def _unpooling(
-    op: ops.MaxUnpool, part: Operator, operator: FileOperator, maps: _Maps, trace: Trace
-) -> Operator:
-    """Quirk: it works out its own output size, and takes a pool's SAME padding off that."""
-    sides, window = part.inputs[0].shape[1:3], op.window
-    is_same = int.from_bytes(operator.options[:4], "little") == _CUSTOM_SAME
-    rows, columns = weighted.same_padding(window, sides) if is_same else (0, 0)
-    before = rows // 2, columns // 2
-    height, width = sides[0] * window.stride[0] - rows, sides[1] * window.stride[1] - columns
-    if min(height, width) < 1:
-        return replace(part, op=ops.Unrunnable("max_unpooling", "its padding leaves no result"))
-    if not trace.emulates(UNPOOLING_SIZE, part):
-        return part
-    if (height, width) != part.output.shape[1:3]:
-        maps[part.output] = replace(part.output, shape=(1, height, width, part.output.shape[3]))
-        message = f"{part} makes a {height}x{width} map, not {part.output.describe()}"
-        trace.hazard(UNPOOLING_SIZE, part, message, Effect.BROKEN_MEMORY)
-    elif (before, window.size) != (window.before, window.stride):
-        trace.hazard(UNPOOLING_SIZE, part, f"{part} pads its top and left by {before}")
-    return replace(part, op=ops.MaxUnpool(replace(window, before=before)))
 
 
 def _converted(

@@ -31,7 +31,7 @@ def _with_constant(op: ops.Elementwise, constant: Tensor, first: bool) -> ops.Op
         return ops.Unrunnable(op.label, "its constant has a batch")
     is_linear = constant.shape[-1:] == (constant.size,)
     if op.function == "prelu" and constant.rank < 3 and not is_linear:
-        return ops.Unrunnable(op.label, f"its slopes are {constant.describe()}")
+        return ops.Unrunnable(op.label, "its slopes are neither per channel nor per element")
     values = constant.data.astype(FLOAT32).reshape((1, 1, 1, *constant.shape)[-3:])
     if constant.size == 1 and op.function != "prelu":
         return ops.WithConstant(op.function, values, "scalar", first)

@@ -21,8 +21,7 @@ def convert(node: Operator, operator: FileOperator, trace: Trace) -> Operator:
     _, height, width, channels = x.shape if x.data is None else (1, 0, 0, 0)
     match op:
         case ops.FullyConnected() if op.weights.shape[3] != channels:
-            reason = f"its input has {channels} channels, and its weights {op.weights.shape[3]}"
-            op = ops.Unrunnable(op.label, reason)
+            op = ops.Unrunnable(op.label, "its input's last axis is not as wide as its weights")
         case ops.FullyConnected() if height * width > 1:
             op = ops.Convolution(op.weights, op.bias)
         case ops.Convolution() if not op.was_sparse and op.weights.shape[::3] == (channels, 1):

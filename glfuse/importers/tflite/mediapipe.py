@@ -11,6 +11,7 @@ from glfuse.base.errors import InputError
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
 from glfuse.importers.tflite.windows import bias_of, feature_map, finished, padded, weights_of
 from glfuse.ir import ops
+from glfuse.ir.layout import Shape, divide_up
 from glfuse.ir.tensor import FLOAT32, Tensor
 
 _SAME = 1  # in the C API's numbering, which differs from the schema's
@@ -44,17 +45,23 @@ def _transposed_with_bias(reader: Reader) -> Tensor:
     x, weights = feature_map(reader), weights_of(reader)
     require(weights.shape[3] == x.shape[3], f"its weights do not fit its input {x.describe()}")
     padding, stride_w, stride_h = _struct(reader, 3)
-    window = ops.Window(weights.shape[1:3], (stride_h, stride_w))
-    # The padding is what a forward convolution would need over the *small* map.
-    window = padded(window, x.shape, padding == _SAME)
-    height, width = (
-        stride * (size - 1) + taps - before - after
-        for size, stride, taps, before, after in zip(
-            x.shape[1:3], window.stride, window.size, window.before, window.after, strict=True
-        )
-    )
+    window = padded(ops.Window(weights.shape[1:3], (stride_h, stride_w)), x.shape, same=False)
+    sides = _transposed_sides(reader, x, window, padding == _SAME)
+    shape = x.shape[0], *sides, len(weights)
+    window = padded(window, shape, padding == _SAME)
     op = ops.TransposedConvolution(weights, bias_of(reader, 2, len(weights)), window)
-    return finished(reader, reader.emit(op, [x], (x.shape[0], height, width, len(weights))), 2)
+    return finished(reader, reader.emit(op, [x], shape), 2)
+
+
+def _transposed_sides(reader: Reader, x: Tensor, window: ops.Window, is_same: bool) -> Shape:
+    """With SAME padding several sizes fit the input. XNNPACK takes the one that the file gives."""
+    axes = list(zip(x.shape[1:3], window.stride, window.size, strict=True))
+    if not is_same:
+        return tuple(stride * (size - 1) + taps for size, stride, taps in axes)
+    declared = reader.declared[0].shape[1:3]
+    if tuple(map(divide_up, declared, window.stride)) == x.shape[1:3]:
+        return declared
+    return tuple(size * stride for size, stride, _ in axes)
 
 
 def _pool_window(reader: Reader, x: Tensor) -> ops.Window:
