@@ -1,9 +1,11 @@
 """A model that is ready to run on OpenGL."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import numpy.typing as npt
 
 from glfuse.base.errors import InputError
@@ -12,6 +14,7 @@ from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import fit_arrays, fit_shapes
 from glfuse.ir.layout import Array, Shape
+from glfuse.ir.model import Model, Variable
 
 _LOG = logging.getLogger("glfuse")
 
@@ -19,7 +22,8 @@ _LOG = logging.getLogger("glfuse")
 class Program:
     """What `glfuse.compile` returns. Call it with the inputs; it returns a list of the outputs.
 
-    A model with dynamic axes is compiled for the shapes that it is called with.
+    A model with dynamic axes is compiled for the shapes that it is called with. One with
+    variables keeps their values from call to call, until `reset`.
     """
 
     def __init__(
@@ -30,31 +34,51 @@ class Program:
         progress: Progress = silent,
     ) -> None:
         self._file, self._engine, self._progress = file, engine, progress
-        self._loaded: tuple[list[Shape], Session] | None = None
+        self._loaded: tuple[list[Shape], Session, list[Variable]] | None = None
+        self._state: dict[str, Array] = {}  # by name, once a run has changed it
+        self._turn = threading.Lock()  # runs with state must follow one another
         self._logged: set[str] = set()
         self._is_closed = False
         if shapes or not any(file.reader.dynamic_axes):
             self._session(fit_shapes(file, shapes))
 
-    def _session(self, shapes: list[Shape]) -> Session:
+    def _session(self, shapes: list[Shape]) -> tuple[Session, list[Variable]]:
         if self._is_closed:
             raise InputError("this program has been closed")
         if (loaded := self._loaded) is None or loaded[0] != shapes:
-            session = self._engine.load(self._file, self._file.model(shapes), self._progress)
+            model, carried = self._file.model(shapes), list[Variable]()
+            if isinstance(model, Model) and model.state:
+                model, carried = model.with_state_as_edges()
+            session = self._engine.load(self._file, model, self._progress)
             session.start()
             # The one that this replaces is released once no thread is running it.
-            loaded = self._loaded = shapes, session
-        return loaded[1]
+            loaded = self._loaded = shapes, session, carried
+        return loaded[1:]
 
     def __call__(self, *inputs: npt.ArrayLike) -> list[Array]:
         arrays = fit_arrays(self._file, inputs)
-        session = self._session([array.shape for array in arrays])
-        outputs = session.run(arrays)
+        session, carried = self._session([array.shape for array in arrays])
+        outputs = self._run_with_state(session, carried, arrays) if carried else session.run(arrays)
         for note in session.notes:
             if note not in self._logged:
                 self._logged.add(note)
                 _LOG.warning("glfuse: %s", note)
         return outputs
+
+    def _run_with_state(
+        self, session: Session, carried: list[Variable], arrays: list[Array]
+    ) -> list[Array]:
+        with self._turn:
+            held = (self._state.get(variable.name, variable.initial) for variable in carried)
+            results = session.run([*arrays, *map(np.asarray, held)])
+            for variable, values in zip(carried, results[-len(carried) :], strict=True):
+                self._state[variable.name] = variable.final.to_values(values)
+        return results[: -len(carried)]
+
+    def reset(self) -> None:
+        """Give the model's variables their initial values again."""
+        with self._turn:
+            self._state.clear()
 
     def close(self) -> None:
         """Release the program's GL objects now, rather than when it is collected."""

@@ -13,6 +13,10 @@ class InputError(GlfuseError, ValueError):
     """A model, an input or an option is not usable."""
 
 
+class Unsupported(InputError):
+    """An operator may be sound, but glfuse cannot compute it."""
+
+
 class NotForEngine(InputError):
     """A model is of a kind that glfuse cannot hand to this engine."""
 

@@ -16,6 +16,7 @@ from glfuse.checking.examination import Examination, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
+from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of
 from glfuse.checking.recomputed import elements_of, right_values
 from glfuse.checking.report import Finding, KeepFp32
@@ -92,7 +93,9 @@ class Judge:
 
     @property
     def _asks_litert(self) -> bool:
-        return self._scope.asks_litert and self._file.is_tflite and self._cpu_refusal is None
+        is_comparable = isinstance(self._model, Model) and not self._model.why_stand_ins
+        is_wanted = self._scope.asks_litert and self._file.is_tflite
+        return is_wanted and is_comparable and self._cpu_refusal is None
 
     def _session(self, engine: Engine) -> Session:
         if engine not in self._loaded:
@@ -126,6 +129,7 @@ class Judge:
             litert_error=litert_error,
             notes=[
                 *session.notes,
+                *notes_on_reference(self._model),
                 *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),
                 *([outside.NOTE] if self._is_large and session.inspector else []),
             ],

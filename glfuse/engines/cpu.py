@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from glfuse.base.child import Child, Message
 from glfuse.base.progress import Progress, silent
-from glfuse.engines.child import Child, Message
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.partition import Partition
 from glfuse.importers import ModelFile
+from glfuse.importers.interpreter import PROCESS, SECONDS
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Values
-
-_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class _CpuSession(Session):
 
     def __init__(self, file: ModelFile, model: Model) -> None:
         self._model = model
-        self._child = Child("glfuse.engines.cpu_process", _SECONDS)
+        self._child = Child(PROCESS, SECONDS)
         self._opening = {
             "model": np.frombuffer(file.content, np.uint8),
             "signature": np.array(file.signature or ""),
@@ -46,7 +45,9 @@ class _CpuSession(Session):
         return Partition(starts=True, on_gpu=0, on_cpu=len(self._model.file_operators))
 
     def _ask(self, inputs: Sequence[Array], indices: Sequence[int | None]) -> Message:
-        opening, self._opening = self._opening, {}
+        opening = self._opening
+        if not self._model.has_state:  # else it is opened anew, so that every run is a first one
+            self._opening = {}
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         return self._child.ask({**opening, **arguments, "wanted": np.array(indices, int)})
 
@@ -57,6 +58,7 @@ class _CpuSession(Session):
 
     def tensors(self, inputs: Sequence[Array]) -> Values:
         written = [tensor for operator in self._model.file_operators for tensor in operator.outputs]
+        written = [tensor for tensor in written if tensor.index is not None and tensor.has_values]
         answer = self._ask(inputs, [tensor.index for tensor in written])
         return {tensor: tensor.to_values(answer[str(tensor.index)]) for tensor in written}
 

@@ -160,4 +160,6 @@ class Engine(ABC):
 def require_tflite(engine: Engine, model: AnyModel) -> Model:
     if not isinstance(model, Model) or not model.is_tflite:
         raise NotForEngine(f"{engine.title} runs only .tflite models")
+    if why := model.why_stand_ins:
+        raise NotForEngine(f"{engine.title} cannot be compared with the reference, since {why}")
     return model

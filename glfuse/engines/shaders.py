@@ -97,6 +97,8 @@ class ShaderSession(Session):
 
     def _started(self) -> Executable:
         if self._executable is None:
+            if isinstance(self._model, Model):
+                self._model.require_computable()
             require_runnable(self.plan)
             self._executable = Executable(self._context, self.plan, progress=self._progress)
         return self._executable

@@ -1,17 +1,23 @@
 """An imported model: its operator graph, and the file's operators that it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from glfuse.base.errors import require
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.kernel import Shader
-from glfuse.ir.ops import Operator
+from glfuse.ir.layout import Array
+from glfuse.ir.ops import Foreign, Operator
 from glfuse.ir.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class FileOperator:
-    """An operator as the file lists it. The delegate accepts or declines these whole."""
+    """An operator as the file lists it. The delegate accepts or declines these whole.
+
+    The variables that it reads follow its inputs. If it has no output, it is lent one. Neither
+    has an index in the file.
+    """
 
     origin: Origin
     version: int
@@ -19,6 +25,15 @@ class FileOperator:
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Tensor, ...]
     parts: tuple[Operator, ...]  # none, if it was folded into a constant
+    inlined: tuple["FileOperator", ...] = ()  # those of the subgraphs that it calls
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    initial: Array | None
+    first_read: Tensor | None  # the result of its `ReadVariable`; none if it is assigned first
+    final: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +41,39 @@ class Model:
     graph: Graph[Operator]
     file_operators: tuple[FileOperator, ...]
     is_tflite: bool = True  # only then is there a real delegate to emulate
+    state: tuple[Variable, ...] = ()  # the graph computes a first run, from their initial values
+
+    @property
+    def foreign(self) -> list[tuple[Origin, Foreign]]:
+        return [(node.origins[0], node.op) for node in self.graph if isinstance(node.op, Foreign)]
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a second run may differ from the first. A foreign operator can keep its own."""
+        return bool(self.state or self.foreign)
+
+    @property
+    def why_stand_ins(self) -> str | None:
+        """Why the reference does not give the model's true values, if it does not."""
+        reasons = ((origin, op.values.why_stand_ins) for origin, op in self.foreign)
+        return next((f"{origin} has no true values: {why}" for origin, why in reasons if why), None)
+
+    def require_computable(self) -> None:
+        listing = "; ".join(f"{origin}: {op.reason}" for origin, op in self.foreign)
+        advice = "`check`, `fuse`, `explain` and `fix` take such a model, but it cannot run on GL"
+        require(not listing, f"{listing}. {advice}")
+
+    def with_state_as_edges(self) -> tuple["Model", list[Variable]]:
+        """The variables that carry over follow the inputs, and their final values the outputs."""
+        carried = {own.first_read: own for own in self.state if own.first_read}
+        for first, own in carried.items():
+            is_steady = (first.shape, first.value_dtype) == (own.final.shape, own.final.value_dtype)
+            change = f"changes from {first.describe()} to {own.final.describe()}"
+            require(is_steady, f"the variable {own.name!r} {change}, so it cannot carry over")
+        nodes = (node for node in self.graph if node.output not in carried)
+        outputs = (*self.graph.outputs, *(own.final for own in carried.values()))
+        graph = Graph((*self.graph.inputs, *carried), outputs, nodes)
+        return replace(self, graph=graph), list(carried.values())
 
 
 AnyModel = Model | Graph[Shader]  # the second is a shader graph, written by hand

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Protocol
 
 from glfuse.ir.graph import Node
 from glfuse.ir.layout import LANES, Array, Shape, divide_up
@@ -261,6 +261,32 @@ class Unrunnable(Op):
     @property
     def label(self) -> str:
         return self.name
+
+
+class ForeignValues(Protocol):
+    """Gives a foreign operator's results for its operands: LiteRT's, or else seeded stand-ins."""
+
+    why_stand_ins: str | None  # set at import, or as soon as LiteRT has failed on some operands
+    is_dynamic: bool  # the size of a result is known to depend on the data
+
+    def __call__(self, operands: Sequence[Array]) -> list[Array]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign(Op):
+    """An operator that glfuse cannot compute. Its inputs are all the operands that it has."""
+
+    name: str
+    reason: str
+    values: ForeignValues
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+class ReadVariable(Op):
+    """What a variable holds as a run starts: at first its operand, a constant. Never folded."""
 
 
 class Lstm(Op):

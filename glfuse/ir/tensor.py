@@ -94,6 +94,9 @@ class Tensor:
     quantization: Quantization | None = None
     index: int | None = None  # in the file; None for a tensor made inside one operator
     scales: Array | None = field(default=None, repr=False)  # of a constant that was quantized
+    # A type that no buffer holds. A complex tensor has a first axis for its two parts; a string,
+    # a variant or a resource is here only to keep its place.
+    file_type: str | None = None
 
     @classmethod
     def constant(cls, values: Array, name: str = "constant") -> "Tensor":
@@ -106,6 +109,18 @@ class Tensor:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.file_type == "complex64"
+
+    @property
+    def has_values(self) -> bool:
+        return self.file_type is None or self.is_complex
+
+    @property
+    def file_shape(self) -> Shape:
+        return self.shape[1:] if self.is_complex else self.shape
 
     @cached_property
     def layout(self) -> Layout:
@@ -134,12 +149,17 @@ class Tensor:
 
     def to_values(self, array: Array) -> Array:
         """What operators see of an array in this tensor's dtype."""
+        if self.is_complex:
+            return np.stack([array.real, array.imag])
         if self.quantization is None:
             return array
         return (array.astype(np.float64) - self.quantization.zero_point) * self.quantization.scale
 
     def from_values(self, values: Array) -> Array:
         """The inverse of `to_values`."""
+        if self.is_complex:
+            parts = np.ascontiguousarray(np.moveaxis(values, 0, -1), FLOAT32)
+            return parts.view(np.complex64).reshape(values.shape[1:])
         if self.quantization:
             limits = np.iinfo(self.dtype)
             steps = np.rint(np.nan_to_num(values) / self.quantization.scale)
@@ -148,7 +168,7 @@ class Tensor:
             return values.astype(self.dtype)
 
     def describe(self) -> str:
-        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        return f"{self.file_type or self.dtype}[{','.join(map(str, self.file_shape))}]"
 
 
 Values = Mapping[Tensor, Array]

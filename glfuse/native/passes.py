@@ -8,9 +8,11 @@ from functools import partial
 
 from glfuse.delegate import passes as delegate
 from glfuse.delegate.devices import DEVICES
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.dispatches import dispatch_of, shader_of, stored_as_halves
-from glfuse.ir import xla
+from glfuse.ir import ops, xla
 from glfuse.ir.code import Line, Template
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Kernel, Shader, Structure, input_name
 from glfuse.ir.model import Model
@@ -19,7 +21,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.passes import Compilation, Pass, rewriting, run_passes
 from glfuse.ir.plan import Control, Dispatch, Plan
 from glfuse.ir.tensor import Tensor
-from glfuse.ir.trace import Trace
+from glfuse.ir.trace import Refusal, Trace
 from glfuse.native.delegate_fusion import protect_kernels, without_literals
 from glfuse.native.fusion import fuse_tuned
 from glfuse.native.kernels import portable_kernel
@@ -65,13 +67,23 @@ def _shader(node: Operator | Shader, state: NativeCompilation) -> Shader:
             for region in node.op.regions
         )
         state.controls[node.output] = Control(node.op, tuple(plans))
-        # Never compiled: it tells the fusion passes that every operand must be stored.
-        reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
-        own = Structure.ONLY_DEFINITIONS
-        return shader_of(node, Kernel(tuple(Line(f"{r};") for r in reads), own, own, (1, 1, 1)))
+        return shader_of(node, _placeholder(node))
+    if isinstance(node.op, ops.Foreign):
+        origin, message = node.origins[0], f"{node.origins[0]} has no shader: {node.op.reason}"
+        state.on_cpu = {**state.on_cpu, origin: Refusal("foreign", node.op.reason)}
+        hazard = Hazard(UNSUPPORTED, origin, node.output, message, Effect.LEFT_TO_CPU)
+        state.trace.hazards.append(hazard)
+        return shader_of(node, replace(_placeholder(node), runs=False))
     if state.options.fusion == "delegate" and (shader := without_literals(node)):
         return shader
     return shader_of(node, portable_kernel(node, state.target.tile))
+
+
+def _placeholder(node: Operator) -> Kernel:
+    """Never compiled: it tells the fusion passes that every operand must be stored."""
+    reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
+    own = Structure.ONLY_DEFINITIONS
+    return Kernel(tuple(Line(f"{read};") for read in reads), own, own, (1, 1, 1))
 
 
 def _fuse(state: NativeCompilation, within_operators: bool) -> None:
@@ -141,10 +153,14 @@ def native_passes(fusion: str, is_written_by_hand: bool) -> tuple[NativePass, ..
 
 def plan_native(model: Model | Graph[Shader], options: PlanOptions, target: Target) -> Plan:
     # The loops of HLO and of a user's shaders have no known length, which a relay needs.
-    if isinstance(model, Graph) or not model.is_tflite:
+    if isinstance(model, Graph) or not model.is_tflite or _needs_the_host(model):
         target = target.without_relays()
     graph = model if isinstance(model, Graph) else model.graph
     return _plan(graph, options, Trace(options.switched_off), target)
+
+
+def _needs_the_host(model: Model) -> bool:
+    return any(isinstance(node.op, xla.Control | ops.Foreign) for node in model.graph)
 
 
 def _plan(
@@ -159,8 +175,9 @@ def _plan(
         if shader.output in controls
         else dispatch_of(shader, DEVICES["generic"].default_workgroup)
         for shader in graph
+        if shader.kernel.runs
     )
     copied = {t for d in dispatches if d.control for t in d.shader.bindings.values()}
     halves = stored_as_halves(graph, options, trace) - copied
-    plan = Plan(graph, dispatches, graph.inputs, graph.outputs, trace, halves)
+    plan = Plan(graph, dispatches, graph.inputs, graph.outputs, trace, halves, on_cpu=state.on_cpu)
     return replace(plan, access=state.target.costs.access, relays=state.target.relays(plan))

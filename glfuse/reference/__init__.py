@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
-from glfuse.ir import xla
+from glfuse.ir import ops, xla
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.ops import Operator
@@ -67,6 +67,16 @@ def evaluate_operator(
 def _results(region: Graph[Operator], inputs: Sequence[Array]) -> list[Array]:
     values = evaluate(region, inputs)
     return [values[tensor] for tensor in region.outputs]
+
+
+@compute.register
+def _foreign(op: ops.Foreign, operands: Operands, shape: Shape) -> list[Array]:
+    return op.values(operands)
+
+
+@compute.register
+def _read_variable(op: ops.ReadVariable, operands: Operands, shape: Shape) -> Array:
+    return operands[0]
 
 
 @compute.register

@@ -52,13 +52,6 @@ def test_a_foreign_file_is_refused():
     assert_refused(b"\x89PNG\r\n\x1a\n" + bytes(64), "not a .tflite")
 
 
-def test_unknown_operators_are_all_listed(builder):
-    x = builder.input(MAP)
-    for name in ["SVDF", "RELU", "MyLayer", "SVDF"]:
-        x = builder.op(name, [x])
-    assert_refused(builder.build(x), "SVDF at 0, 3; MyLayer at 2")
-
-
 def test_a_cycle_is_named(builder):
     x, later = builder.input(MAP), builder.tensor(MAP)
     builder.operator("TANH", [builder.op("ADD", [x, later])], [later])
@@ -147,7 +140,6 @@ HUGE_POOL = options("Pool2D", strideH=1, strideW=1, filterHeight=60000, filterWi
         ("MEAN", [np.int32([4])], None, "axis 4 does not exist"),
         ("PAD", [-np.ones((4, 2), "i")], None, "is negative"),
         ("BATCH_MATMUL", [np.ones((4, 2), "f")], None, "cannot multiply"),
-        ("LSTM", [], options("LSTM"), "only its basic kernel"),
         ("MaxUnpooling2D", [np.ones(MAP, "f")], None, "options are missing"),
     ],
 )
@@ -156,11 +148,6 @@ def test_an_operator_that_cannot_work_is_named(builder, name, constants, table, 
     operands += [builder.constant(values, values.dtype) for values in constants]
     content = builder.build(builder.op(name, operands, table=table))
     assert_refused(content, rf"operator 1 \({name}\): .*{message}")
-
-
-def test_a_shape_that_depends_on_the_data(builder):
-    operands = [builder.input(MAP), builder.input((2,), "int32", name="target")]
-    assert_refused(builder.build(builder.op("RESHAPE", operands)), "'target' .* only as a constant")
 
 
 @pytest.fixture

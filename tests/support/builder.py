@@ -17,7 +17,7 @@ class Ref:
     dtype: np.dtype
 
 
-def options(name, **fields):
+def options(name, /, **fields):
     """`options("Conv2D", strideW=2)` is a Conv2DOptions table."""
     table = getattr(schema, f"{name}OptionsT")()
     for field, value in fields.items():
@@ -28,11 +28,27 @@ def options(name, **fields):
 
 
 class ModelBuilder:
-    def __init__(self):
+    def __init__(self, model=None):
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
-        self.model = schema.ModelT(
-            version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()]
+        self.model = model or schema.ModelT(
+            version=3, operatorCodes=[], subgraphs=[], buffers=[schema.BufferT()]
         )
+        self.model.subgraphs.append(self.graph)
+
+    def subgraph(self, like, write):
+        """The index of a new subgraph. `write` gets its builder and its inputs, typed `like`."""
+        index, inner = len(self.model.subgraphs), ModelBuilder(self.model)
+        inputs = [inner.input(ref.shape, ref.dtype) for ref in like]
+        for ours, theirs in zip(inputs, like, strict=True):
+            table, source = inner.graph.tensors[ours.index], self.graph.tensors[theirs.index]
+            table.type, table.quantization = source.type, source.quantization
+        inner.graph.outputs = [ref.index for ref in write(inner, *inputs)]
+        return index
+
+    def retyped(self, ref, kind):
+        """For a type that NumPy lacks, such as RESOURCE."""
+        self.graph.tensors[ref.index].type = getattr(schema.TensorType, kind)
+        return ref
 
     def tensor(self, shape, dtype="float32", name=None, quantization=None):
         """`quantization` is (scale, zero point) or, per channel, (scales, zero points, axis)."""

@@ -9,7 +9,7 @@ from ai_edge_litert.gpu_options import GpuOptions
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
-from glfuse.engines.child import Message, serve
+from glfuse.base.child import Message, serve
 from glfuse.ir.layout import Array
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glfuse.base.child import Child, Message
 from glfuse.base.errors import DelegateError, EngineUnavailable
-from glfuse.engines.child import Child, Message
 from glfuse.engines.drift import log, vulkan
 from glfuse.ir.layout import Array
 

@@ -3,7 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
+from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.importers.tflite.windows import bias_of, feature_map, weights_of
 from glfuse.ir import ops
 from glfuse.ir.tensor import FLOAT32, Tensor
@@ -13,7 +13,7 @@ from glfuse.ir.tensor import FLOAT32, Tensor
 def _basic_lstm(reader: Reader) -> list[Tensor]:
     """One step. The last two outputs are the kernel's scratch tensors, which the file lists."""
     is_basic = reader.option("kernelType", 0) == schema.LSTMKernelType.BASIC
-    require(is_basic, "only its basic kernel is supported")
+    supported(is_basic, "only its basic kernel is supported")
     x, activation, state = (reader.input(position, rank=2) for position in (0, 1, 4))
     require_floats(x, activation, state)
     weights, (batch, units) = weights_of(reader, 2, rank=2), state.shape

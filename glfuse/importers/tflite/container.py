@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
@@ -50,7 +51,7 @@ class Container:
             raise InputError("this is not a .tflite file: it lacks the TFL3 identifier")
         try:
             _require_modest(schema.Model.GetRootAs(content, 0))
-            self._model = schema.ModelT.InitFromPackedBuf(content, 0)
+            self.root = schema.ModelT.InitFromPackedBuf(content, 0)
         except InputError:
             raise
         except DAMAGE:
@@ -64,14 +65,14 @@ class Container:
         return other
 
     def _enter(self, index: int) -> None:
-        subgraph = _item(self._model.subgraphs, index, "subgraph")
-        self._tensors = subgraph.tensors
+        subgraph = _item(self.root.subgraphs, index, "subgraph")
+        self.subgraph_index, self._tensors = index, subgraph.tensors
         self.inputs = integers(subgraph.inputs)
         self.outputs = integers(subgraph.outputs)
         self.operators: list[Any] = subgraph.operators or []
 
     def _subgraph_index(self, signature: str | None) -> int:
-        known = {text(s.signatureKey): s.subgraphIndex for s in self._model.signatureDefs or ()}
+        known = {text(s.signatureKey): s.subgraphIndex for s in self.root.signatureDefs or ()}
         if signature is not None and signature not in known:
             choices = ", ".join(map(repr, known)) or "none"
             raise InputError(f"there is no signature {signature!r}; the model has {choices}")
@@ -79,42 +80,65 @@ class Container:
 
     def operator_kind(self, operator: Any) -> tuple[str, int]:
         """An operator's name and version."""
-        entry = _item(self._model.operatorCodes, operator.opcodeIndex, "operator code")
+        entry = _item(self.root.operatorCodes, operator.opcodeIndex, "operator code")
         code = max(entry.builtinCode, entry.deprecatedBuiltinCode)
         if code == schema.BuiltinOperator.CUSTOM:
             return text(entry.customCode), entry.version
         return _OPERATOR_NAMES.get(code, f"builtin {code}"), entry.version
 
+    def custom_options(self, operator: Any) -> Array | None:
+        if (offset := operator.largeCustomOptionsOffset) > 1:
+            return self._appended(offset, operator.largeCustomOptionsSize)
+        stored = operator.customOptions
+        return None if stored is None else np.asarray(stored, np.uint8)
+
+    def options(self, operator: Any) -> Any:
+        """A builtin's table; a custom operator's mapping, or its bytes if they are a C struct."""
+        if (stored := self.custom_options(operator)) is None:
+            return operator.builtinOptions or operator.builtinOptions2
+        raw = stored.tobytes()
+        try:
+            root = flexbuffers.GetRoot(raw)
+            return root.Value if root.IsMap else raw
+        except (*DAMAGE, KeyError, RecursionError):
+            return raw
+
     def name(self, index: int) -> str:
-        return text(self._table(index).name) or f"tensor_{index}"
+        return text(self.table(index).name) or f"tensor_{index}"
 
     def is_constant(self, index: int) -> bool:
-        table = self._table(index)
-        return index not in self.inputs and (len(self._bytes(table)) > 0 or table.isVariable)
+        table = self.table(index)
+        return index not in self.inputs and (len(self.buffer(table.buffer)) > 0 or table.isVariable)
 
     def is_empty(self, index: int) -> bool:
-        return 0 in integers(self._table(index).shape)
+        return 0 in integers(self.table(index).shape)
 
     def is_sparse(self, index: int) -> bool:
-        return self._table(index).sparsity is not None
+        return self.table(index).sparsity is not None
 
     def dynamic_axes(self, index: int) -> tuple[int, ...]:
-        sizes = integers(self._table(index).shapeSignature)
+        has_axes = self.declared(index).has_values
+        sizes = integers(self.table(index).shapeSignature) if has_axes else ()
         return tuple(axis for axis, size in enumerate(sizes) if size < 0)
 
     def declared(self, index: int) -> Tensor:
         """A tensor as the file declares it, without its contents."""
-        table, name = self._table(index), self.name(index)
-        dtype = self._dtype(index)
+        table, name = self.table(index), self.name(index)
+        kind, shape = self._kind(index), integers(table.shape)
+        if kind == "complex64":
+            return Tensor(name, (2, *shape), index=index, file_type=kind)
+        if kind not in _DTYPES:
+            return Tensor(name, (0,), np.dtype(np.uint8), index=index, file_type=kind)
+        dtype = np.dtype(kind)
         scales, zero_points = _quantization(table, dtype)
         quantization = None
         if len(scales) == 1 and scales[0] > 0:
             quantization = Quantization(float(scales[0]), int(zero_points[0]))
-        return Tensor(name, integers(table.shape), dtype, None, quantization, index)
+        return Tensor(name, shape, dtype, None, quantization, index)
 
     def constant(self, index: int) -> Tensor:
         """A constant: dense, and in float32 if it was quantized."""
-        table, declared = self._table(index), self.declared(index)
+        table, declared = self.table(index), self.declared(index)
         require_size(declared.shape, declared.name)
         try:
             values = self._values(table, declared)
@@ -136,12 +160,15 @@ class Container:
             values,
             index=index,
             scales=scales if scales.any() else None,
+            file_type=declared.file_type,
         )
 
     def _values(self, table: Any, declared: Tensor) -> Array:
-        raw = self._bytes(table)
-        if not len(raw):
+        raw = self.buffer(table.buffer)
+        if not len(raw) or not declared.has_values:
             return np.zeros(declared.shape, declared.dtype)  # a state starts as zeros
+        if declared.is_complex:
+            return declared.to_values(raw.view(np.complex64).reshape(declared.file_shape))
         if table.type == schema.TensorType.INT4:
             nibbles = np.stack([raw << 4, raw], 1).view(np.int8).ravel() >> 4
             return nibbles[: declared.size].reshape(declared.shape)
@@ -150,24 +177,27 @@ class Container:
             return stored.reshape(declared.shape)
         return _densified(stored, declared.shape, table.sparsity)
 
-    def _table(self, index: int) -> Any:
+    def table(self, index: int) -> Any:
         return _item(self._tensors, index, "tensor")
 
-    def _dtype(self, index: int) -> DType:
-        kind = _TYPE_NAMES.get(self._table(index).type, "unknown").lower()
-        if kind == "int4" and self.is_constant(index):
-            kind = "int8"
-        if kind not in _DTYPES:
-            raise InputError(f"tensor {self.name(index)!r} has the unsupported type {kind}")
-        return np.dtype(kind)
+    def _kind(self, index: int) -> str:
+        code = self.table(index).type
+        if code not in _TYPE_NAMES:
+            raise InputError(f"tensor {self.name(index)!r} has the unknown type {code}")
+        kind = _TYPE_NAMES[code].lower()
+        return "int8" if kind == "int4" and self.is_constant(index) else kind
 
-    def _bytes(self, table: Any) -> Array:
-        buffer = _item(self._model.buffers, table.buffer, "buffer") if table.buffer else None
-        if buffer is not None and buffer.offset > 1:  # large models keep data after the flatbuffer
-            if buffer.offset + buffer.size > len(self._content):
-                raise InputError("the file is truncated: a buffer lies past its end")
-            return np.frombuffer(self._content, np.uint8, buffer.size, buffer.offset)
+    def buffer(self, index: int) -> Array:
+        buffer = _item(self.root.buffers, index, "buffer") if index else None
+        if buffer is not None and buffer.offset > 1:
+            return self._appended(buffer.offset, buffer.size)
         return np.asarray(() if buffer is None or buffer.data is None else buffer.data, np.uint8)
+
+    def _appended(self, offset: int, size: int) -> Array:
+        """Large models keep data after the flatbuffer."""
+        if offset + size > len(self._content):
+            raise InputError("the file is truncated: a buffer lies past its end")
+        return np.frombuffer(self._content, np.uint8, size, offset)
 
 
 def _require_modest(model: Any) -> None:

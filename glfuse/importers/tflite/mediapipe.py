@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from glfuse.base.errors import InputError
+from glfuse.base.errors import Unsupported
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
 from glfuse.importers.tflite.windows import bias_of, feature_map, finished, padded, weights_of
 from glfuse.ir import ops
@@ -94,7 +94,7 @@ def _mapping(reader: Reader, schema: type[Options]) -> Options:
     try:
         return msgspec.convert(reader.options, schema)
     except msgspec.ValidationError as error:
-        raise InputError(f"its options are not those of version 2: {error}") from None
+        raise Unsupported(f"its options are not those of version 2: {error}") from None
 
 
 def _matrix(reader: Reader) -> Tensor:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.base.errors import InputError
+from glfuse.base.errors import InputError, Unsupported
 from glfuse.base.errors import require as require
-from glfuse.importers.tflite.container import enum_names
+from glfuse.importers.tflite.container import Container, enum_names, integers
+from glfuse.importers.tflite.state import State
+from glfuse.importers.tflite.subgraph import Subgraph
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.layout import Array
+from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import BOOL, Tensor
 
 _ACTIVATION_NAMES = enum_names(schema.ActivationFunctionType)
@@ -26,20 +29,43 @@ ACTIVATIONS = {
 }
 
 
+class Scope(Protocol):
+    """What an operator can reach beyond its own operands."""
+
+    state: State
+    inlined: list[FileOperator]  # by the calls of the operator that is being converted
+
+    @property
+    def may_unroll(self) -> bool: ...
+
+    def subgraph(self, index: int) -> Subgraph: ...
+
+    def call(self, builder: Builder, index: int, arguments: Sequence[Tensor]) -> list[Tensor]: ...
+
+    def comparator(self, index: int) -> Graph[ops.Operator]: ...
+
+
 @dataclass(kw_only=True)
 class Reader(Builder):
     """The builder of one operator's parts, with its operands and its options."""
 
     keeps_no_ops: bool = True  # the delegate has passes that look for them
+    origin: Origin  # in its own subgraph, whereas its parts have that of the outermost caller
     options: Any
     operands: tuple[Tensor | None, ...]
     declared: tuple[Tensor, ...]  # the outputs, as the file describes them
     sparse: tuple[bool, ...]  # for each operand, whether its values were stored sparsely
-    comparator_at: Callable[[int], Graph[ops.Operator]]  # imports another subgraph as a comparator
+    file: Container
+    table: Any
+    scope: Scope
 
     @property
-    def origin(self) -> Origin:
-        return self.origins[0]
+    def is_inlined(self) -> bool:
+        return self.origins[0] is not self.origin
+
+    def is_variable(self, position: int) -> bool:
+        index = integers(self.table.inputs)[position]
+        return index != -1 and self.file.table(index).isVariable and self.file.is_constant(index)
 
     def option(self, name: str, default: Any = None) -> Any:
         """A field of the options. A file may leave the table out when all are defaults."""
@@ -69,7 +95,7 @@ class Reader(Builder):
     def constant(self, position: int) -> Array:
         tensor = self.input(position)
         if tensor.data is None:
-            raise InputError(f"its operand {tensor.name!r} is supported only as a constant")
+            raise Unsupported(f"its operand {tensor.name!r} is supported only as a constant")
         return tensor.data
 
     def integers(self, position: int, count: int | None = None) -> tuple[int, ...]:
@@ -84,15 +110,22 @@ class Reader(Builder):
         name = _ACTIVATION_NAMES.get(code, str(code))
         if name == "NONE":
             return tensor
-        require(name in ACTIVATIONS, f"its fused activation {name} is not supported")
+        supported(name in ACTIVATIONS, f"its fused activation {name} is not supported")
         return self.elementwise(ACTIVATIONS[name], tensor)
 
 
 Converter = Callable[[Reader], Tensor | Sequence[Tensor]]
 CONVERTERS: dict[str, Converter] = {}
+TAKE_HANDLES: set[str] = set()  # of variables
+WITHOUT_OUTPUTS: set[str] = set()  # those that may have none
 
 
-def converts(*names: str) -> Callable[[Converter], Converter]:
+def converts(
+    *names: str, takes_handles: bool = False, has_outputs: bool = True
+) -> Callable[[Converter], Converter]:
+    TAKE_HANDLES.update(names if takes_handles else ())
+    WITHOUT_OUTPUTS.update(() if has_outputs else names)
+
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(names, converter))
         return converter
@@ -100,10 +133,19 @@ def converts(*names: str) -> Callable[[Converter], Converter]:
     return register
 
 
+def supported(condition: object, reason: str) -> None:
+    """Like `require`, but for a form that may be sound: the operator then becomes a foreign one."""
+    if not condition:
+        raise Unsupported(reason)
+
+
 def require_floats(*tensors: Tensor) -> None:
     for tensor in tensors:
         is_float = tensor.value_dtype in (np.float16, np.float32)
-        require(is_float, f"it takes float32 or quantized tensors, not {tensor.describe()}")
+        supported(
+            is_float,
+            f"glfuse takes float32 or quantized tensors here, not {tensor.describe()}",
+        )
 
 
 def require_one_dtype(*tensors: Tensor) -> None:

@@ -21,6 +21,10 @@ def _gather(reader: Reader) -> Tensor:
     axis, batched = axis_of(reader.option("axis", 0), x.rank), reader.option("batchDims", 0)
     batched += indices.rank * (batched < 0)
     require(0 <= batched <= min(axis, indices.rank), f"its batch_dims {batched} is out of range")
+    is_counter = reader.is_inlined and indices.data is not None and indices.size == 1
+    if is_counter and not batched and 0 <= (place := reader.integers(1)[0]) < x.shape[axis]:
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return reader.reshape(reader.take(x, axis, place, 1), shape)
     return reader.gather(Gather.along(x.shape, axis, indices.rank, batched), x, indices)
 
 
@@ -88,7 +92,7 @@ def _sort(reader: Reader) -> list[Tensor]:
     xla.require_equal_dimensions(operands)
     axis = axis_of(reader.option("dimension", 0), operands[0].rank)
     try:
-        comparator = reader.comparator_at(reader.option("comparatorSubgraphIndex"))
+        comparator = reader.scope.comparator(reader.option("comparatorSubgraphIndex"))
     except InputError as error:
         raise InputError(f"in its comparator: {error}") from None
     return _as_declared(reader, reader.sort(operands, axis, comparator))

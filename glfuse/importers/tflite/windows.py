@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
+from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.ir import ops
 from glfuse.ir.layout import Array, Shape, divide_up
 from glfuse.ir.tensor import FLOAT32, MAX_ELEMENTS, Tensor
@@ -124,7 +124,7 @@ def _transposed(reader: Reader) -> Tensor:
 def _fully_connected(reader: Reader) -> Tensor:
     x, matrix = reader.input(), reader.input(1, rank=2)
     require_floats(x, matrix)
-    require(not reader.option("weightsFormat", 0), "shuffled weights are not supported")
+    supported(not reader.option("weightsFormat", 0), "shuffled weights are not supported")
     channels, depth = matrix.shape
     keep = reader.option("keepNumDims", False)
     fits = depth > 0 and (x.shape[-1:] == (depth,) if keep else x.size % depth == 0)

@@ -33,6 +33,9 @@ def lower(graph: Graph[Operator], trace: Trace) -> Graph[Operator]:
 def _lowered(node: Operator, trace: Trace) -> Iterator[Operator]:
     if not any(tensor.size for tensor in node.outputs):
         return
+    if isinstance(node.op, ops.Foreign):
+        yield node
+        return
     if not node.output.quantization and (replacement := parts_of(node)) is not None:
         for part in replacement:
             yield from _lowered(part, trace)
@@ -86,6 +89,11 @@ def _integer_sum(op: ops.Weighted, exact: ops.IntegerSum, parts: Builder, node: 
 @singledispatch
 def expand(op: ops.Op, parts: Builder, node: Operator, *inputs: Tensor) -> None:
     """Emit the parts of `op`; none, if it has a kernel as it is."""
+
+
+@expand.register
+def _read_variable(op: ops.ReadVariable, parts: Builder, node: Operator, initial: Tensor) -> None:
+    parts.elementwise("copy", initial)
 
 
 @expand.register

@@ -6,6 +6,7 @@
 from tests.support.case import Case
 from tests.support.operator_cases import (  # noqa: F401
     arithmetic,
+    control,
     mediapipe,
     movement,
     quantized,

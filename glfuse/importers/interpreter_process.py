@@ -1,11 +1,11 @@
-"""The child process of `cpu.py`. The first request also brings the model."""
+"""LiteRT's interpreter as a child process. A request brings a model, or is for the last one."""
 
 from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from glfuse.engines.child import Message, serve
+from glfuse.base.child import Message, serve
 from glfuse.ir.layout import Array
 
 
@@ -28,6 +28,9 @@ class _Runner:
         if "model" in request:
             self._open(request["model"].tobytes(), str(request["signature"]))
         core, subgraph = self._core, self._subgraph
+        if "only_prepare" in request:
+            core.AllocateTensors(subgraph)
+            return {}
         arrays = {index: request[f"arg{n}"] for n, index in enumerate(self._inputs)}
         for index, array in arrays.items():
             core.ResizeInputTensor(index, np.array(array.shape, np.int32), False, subgraph)
@@ -36,6 +39,8 @@ class _Runner:
             if array.size:
                 core.SetTensor(index, array, subgraph)
         core.Invoke(subgraph)
+        if "wanted" not in request:
+            return {f"out{n}": self._read(i) for n, i in enumerate(core.OutputIndices().tolist())}
         return {str(index): self._read(index) for index in request["wanted"].tolist()}
 
     def _read(self, index: int) -> Array:

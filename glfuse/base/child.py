@@ -12,14 +12,14 @@ import tempfile
 import weakref
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+import numpy.typing as npt
 
 from glfuse.base.errors import DelegateError
-from glfuse.ir.layout import Array
 
-Message = Mapping[str, Array]
+Message = Mapping[str, npt.NDArray[Any]]
 
 _REFUSAL = "refusal"
 

@@ -1,0 +1,74 @@
+"""Gives an operator's results their identity in the file, and folds what reads only constants."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glfuse.importers.tflite.reader import Reader, require
+from glfuse.ir import ops
+from glfuse.ir.builder import substituted
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor, require_size
+from glfuse.reference import evaluate_operator
+
+
+def finished(
+    reader: Reader, results: Sequence[Tensor]
+) -> tuple[tuple[Operator, ...], tuple[Tensor, ...]]:
+    """The parts and the outputs. An operator that has no output in the file is lent one."""
+    if not reader.declared:
+        results = results or [Tensor.constant(np.zeros(0, np.uint8), reader.name)]
+        outputs = list(results)
+    else:
+        complaint = f"it lists {len(reader.declared)} outputs, but has {len(results)}"
+        require(len(results) == len(reader.declared), complaint)
+        results = _each_its_own(reader, results)
+        outputs = [_as_declared(*pair) for pair in zip(results, reader.declared, strict=True)]
+    final = {old: new for old, new in zip(results, outputs, strict=True) if old.data is None}
+    parts = []
+    for draft in reader.nodes:
+        part = substituted(draft, final)
+        for tensor in part.outputs:
+            require_size(tensor.shape, tensor.name)
+        if not _folds(part):
+            parts.append(part)
+            continue
+        values = evaluate_operator(part, [x.data for x in part.inputs if x.data is not None])
+        for drafted, tensor, own in zip(draft.outputs, part.outputs, values, strict=True):
+            final[drafted] = replace(tensor, data=own.astype(tensor.value_dtype))
+    reader.scope.state.substitute(final)
+    return tuple(parts), tuple(final.get(*pair) for pair in zip(results, outputs, strict=True))
+
+
+def _each_its_own(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
+    """A call can return an operand, one tensor twice, or a result that lies on no grid yet."""
+    written = {tensor for node in reader.nodes for tensor in node.outputs}
+    own = []
+    for result, declared in zip(results, reader.declared, strict=True):
+        needs_copy = result not in written or (declared.quantization and reader.scope.inlined)
+        written.discard(result)
+        is_copied = needs_copy and result.data is None
+        own.append(reader.elementwise("copy", result) if is_copied else result)
+    return own
+
+
+def _as_declared(result: Tensor, declared: Tensor) -> Tensor:
+    if result.data is not None:
+        return replace(result, name=declared.name, index=declared.index)
+    if declared.quantization and result.dtype.kind != "f":
+        declared = replace(declared, quantization=None)  # its integers are computed as such
+    kinds = result.dtype.kind, declared.value_dtype.kind
+    require(
+        result.dtype == declared.value_dtype or kinds == ("f", "f"),
+        f"it computes {result.dtype}, but its output {declared.name!r} is {declared.dtype}",
+    )
+    return replace(declared, shape=result.shape)
+
+
+def _folds(part: Operator) -> bool:
+    """A FILL or a TILE can ask for any size; a large one is left to the GPU."""
+    if isinstance(part.op, ops.ReadVariable | ops.Foreign):
+        return False
+    largest = max(sum(tensor.size for tensor in part.inputs), 1 << 20)
+    return all(x.data is not None for x in part.inputs) and part.output.size <= largest
