@@ -44,13 +44,14 @@ class Child:
             )
         self.close = weakref.finalize(self, _end, self._process, self._connection, log)
 
-    def ask(self, request: Message) -> Message:
+    def ask(self, request: Message, seconds: float | None = None) -> Message:
+        seconds = seconds or self._seconds
         try:
             _send(self._connection, request)
-            if not self._connection.poll(self._seconds):
+            if not self._connection.poll(seconds):
                 self._process.kill()
                 self._process.wait()
-                raise DelegateError(f"it took over {self._seconds:g} s")
+                raise DelegateError(f"it took over {seconds:g} s")
             answer = _receive(self._connection)
         except (EOFError, ConnectionError):
             raise DelegateError(self._last_words()) from None

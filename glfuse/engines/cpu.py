@@ -10,11 +10,13 @@ from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.partition import Partition
 from glfuse.importers import ModelFile
-from glfuse.importers.interpreter import PROCESS, SECONDS
+from glfuse.importers.interpreter import PROCESS
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Values
+
+_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class _CpuSession(Session):
 
     def __init__(self, file: ModelFile, model: Model) -> None:
         self._model = model
-        self._child = Child(PROCESS, SECONDS)
+        self._child = Child(PROCESS, _SECONDS)
         self._opening = {
             "model": np.frombuffer(file.content, np.uint8),
             "signature": np.array(file.signature or ""),

@@ -16,7 +16,9 @@ _lock = threading.Lock()
 _children: dict[int, Child] = {}  # by the parent, since a fork must not share its parent's
 
 
-def run_alone(content: bytes, inputs: Sequence[Array] | None) -> list[Array]:
+def run_alone(
+    content: bytes, inputs: Sequence[Array] | None, seconds: float = SECONDS
+) -> list[Array]:
     """The outputs; without `inputs` the model is only prepared. A refusal is a `DelegateError`."""
     request = {"model": np.frombuffer(content, np.uint8), "signature": np.array("")}
     request |= {f"arg{position}": array for position, array in enumerate(inputs or ())}
@@ -27,7 +29,7 @@ def run_alone(content: bytes, inputs: Sequence[Array] | None) -> list[Array]:
         if child is None or not child.is_alive:
             child = _children[os.getpid()] = Child(PROCESS, SECONDS)
         try:
-            return list(child.ask(request).values())
+            return list(child.ask(request, seconds).values())
         except KeyboardInterrupt:
             child.close()  # its answer would be taken for that of the next request
             raise

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from glfuse.base.errors import DelegateError
-from glfuse.importers.interpreter import run_alone
+from glfuse.importers.interpreter import SECONDS, run_alone
 from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.reader import Reader
 from glfuse.importers.tflite.single_operator import single_operator_model
@@ -16,6 +16,7 @@ from glfuse.ir.layout import Array, with_size
 from glfuse.ir.tensor import Tensor, is_bfloat16, is_float, require_size
 
 _LONGEST_QUOTE = 160
+_TRIAL_SECONDS = 5  # a loop may never end on made-up operands
 _RANDOM = ("RANDOM_", "MULTINOMIAL")  # with a seed, only their first run is always the same
 
 
@@ -58,14 +59,15 @@ class _Values:
             self.why_stand_ins = f"LiteRT cannot run it here ({_first_sentence(refusal)})"
             return
         drawn = [_stand_in(tensor) for tensor in self.operands]
-        zeros, first, again = map(self._trial, ([np.zeros_like(x) for x in drawn], drawn, drawn))
+        first = self._trial(drawn)
+        again, zeros = first and self._trial(drawn), self._trial([np.zeros_like(x) for x in drawn])
         shapes = {tuple(x.shape for x in results) for results in (zeros, first) if results}
         if len(shapes) > 1:
             self.is_dynamic, self.why_stand_ins = True, "the size of its result depends on the data"
         elif shapes:
             pairs = zip(self.outputs, shapes.pop(), strict=True)
             self.outputs = [replace(tensor, shape=shape) for tensor, shape in pairs]
-        if reader.origin.name.startswith(_RANDOM) or _key(first or ()) != _key(again or ()):
+        if reader.origin.name.startswith(_RANDOM) or (again and _key(first or ()) != _key(again)):
             self.why_stand_ins = "its results are random"
         has_state = any(reader.is_variable(i) for i in range(len(reader.operands)))
         is_fixed = all(tensor.data is not None for tensor in self.operands) and not has_state
@@ -75,14 +77,14 @@ class _Values:
     def _trial(self, operands: Sequence[Array]) -> list[Array] | None:
         """Made-up operands may be out of range, so a failure says nothing."""
         try:
-            return self._run(operands)
+            return self._run(operands, _TRIAL_SECONDS)
         except DelegateError:
             return None
 
-    def _run(self, operands: Sequence[Array]) -> list[Array]:
+    def _run(self, operands: Sequence[Array], seconds: float = SECONDS) -> list[Array]:
         given = dict(zip(self.operands, operands, strict=True))
         inputs = [t.from_values(np.asarray(x)) for t, x in given.items() if t.data is None]
-        pairs = zip(self.outputs, run_alone(self._content, inputs), strict=True)
+        pairs = zip(self.outputs, run_alone(self._content, inputs, seconds), strict=True)
         return [tensor.to_values(array) for tensor, array in pairs]
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
