@@ -1,6 +1,7 @@
 """How long work reports its progress, without knowing who watches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -12,3 +13,10 @@ class Progress(Protocol):
 
 def silent(items: Sequence[Item], description: str, /) -> Iterable[Item]:
     return items
+
+
+@contextmanager
+def during(progress: Progress, description: str) -> Iterator[None]:
+    """For long work that has no steps to count."""
+    for _ in progress([description], description):
+        yield

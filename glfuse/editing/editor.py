@@ -1,9 +1,10 @@
 """Edits the operators of a .tflite file. Tensors are only ever added, so their indices hold."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +23,13 @@ def options(name: str, **fields: object) -> Any:
     return getattr(schema, f"{name}OptionsT")(**fields)
 
 
+class _Saved(NamedTuple):
+    """One of the file's operators as it was before an edit."""
+
+    fields: dict[str, Any]
+    run: list[Any]
+
+
 class Editor:
     """Works on one operator at a time: `emit` puts new ones before it, or after it."""
 
@@ -31,15 +39,55 @@ class Editor:
         self.model, self._content = model, file.content
         self.values = values  # of the model's tensors, on a sample
         self._root = flatbuffer.unpack(file.content)
+        self._root.buffers = self._root.buffers or [schema.BufferT()]
         self._graph = flatbuffer.subgraph_of(self._root, file.signature)
         self._tables = list(self._graph.operators)
+        self._runs = [[table] for table in self._tables]  # what stands in the place of each
         self._operators = {operator.origin.position: operator for operator in model.file_operators}
+        self._readers: dict[int, list[int]] = defaultdict(list)
+        for place, table in enumerate(self._tables):
+            for index in integers(table.inputs):
+                self._readers[index].append(place)
+        self._saved: dict[int, _Saved] = {}
+        self._sizes = list(map(len, self._growing))
         self.at(position)
 
     def at(self, position: int) -> None:
         self.operator: FileOperator = self._operators[position]
-        self.table = self._tables[position]
+        self.table, self._run = self._saving(position), self._runs[position]
         self._last: Any = None  # once the output is diverted: what the next operator follows
+
+    def _saving(self, position: int) -> Any:
+        table = self._tables[position]
+        if position not in self._saved:
+            self._saved[position] = _Saved(dict(vars(table)), list(self._runs[position]))
+        return table
+
+    @property
+    def _growing(self) -> tuple[list[Any], ...]:
+        return self._graph.tensors, self._root.buffers, self._root.operatorCodes
+
+    def begin(self, position: int) -> None:
+        """Start an edit that `touched` and `undo` refer to."""
+        self._saved, self._sizes = {}, list(map(len, self._growing))
+        self.at(position)
+
+    @property
+    def touched(self) -> frozenset[int]:
+        """The operators that the edit has changed, removed, or put others beside."""
+        return frozenset(
+            position
+            for position, (fields, run) in self._saved.items()
+            if run != self._runs[position]
+            or any(vars(self._tables[position])[name] is not old for name, old in fields.items())
+        )
+
+    def undo(self) -> None:
+        for position, (fields, run) in self._saved.items():
+            vars(self._tables[position]).update(fields)
+            self._runs[position][:] = run
+        for entries, size in zip(self._growing, self._sizes, strict=True):
+            del entries[size:]
 
     @property
     def name(self) -> str:
@@ -54,11 +102,12 @@ class Editor:
         assert tensor
         return tensor
 
-    def finish(self) -> tuple[bytes, list[int | None]]:
-        """The new file, and for each of its operators the position that it had, if it is old."""
-        old = {id(table): position for position, table in enumerate(self._tables)}
+    def finish(self) -> tuple[bytes, list[int]]:
+        """The new file, and for each of its operators the position of the one it stems from."""
+        self._graph.operators = [table for run in self._runs for table in run]
+        flatbuffer.drop_unread_constants(self._root, self._graph, self._readers)
         content = flatbuffer.pack(self._root, flatbuffer.appended_files(self._content))
-        return content, [old.get(id(table)) for table in self._graph.operators]
+        return content, [position for position, run in enumerate(self._runs) for _ in run]
 
     def tensor(self, like: Tensor, shape: Shape | None = None) -> Tensor:
         """A new tensor of the same type and quantization."""
@@ -84,7 +133,6 @@ class Editor:
             scale = float(np.abs(array).max()) / 127 or like.quantization.scale
             model = replace(model, quantization=Quantization(scale, middle))
         tensor = self.tensor(model)
-        self._root.buffers = self._root.buffers or [schema.BufferT()]
         self._graph.tensors[-1].buffer = len(self._root.buffers)
         stored = np.frombuffer(model.from_values(array).tobytes(), np.uint8)
         self._root.buffers.append(schema.BufferT(data=stored))
@@ -99,25 +147,18 @@ class Editor:
     ) -> Tensor:
         """Add an operator. Its output is the given tensor, or a new one like its first input."""
         result = output if isinstance(output, Tensor) else self.tensor(inputs[0], output)
-        operator = schema.OperatorT(self._code(name), [t.index for t in inputs], [result.index])
+        operator = schema.OperatorT(
+            flatbuffer.code_of(self._root, name), [t.index for t in inputs], [result.index]
+        )
         if table is not None:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
             operator.builtinOptions = table
-        operators = self._graph.operators
         if self._last:
-            operators.insert(operators.index(self._last) + 1, operator)
+            self._run.insert(self._run.index(self._last) + 1, operator)
             self._last = operator
         else:
-            operators.insert(operators.index(self.table), operator)
+            self._run.insert(self._run.index(self.table), operator)
         return result
-
-    def _code(self, name: str) -> int:
-        code, codes = getattr(schema.BuiltinOperator, name), self._root.operatorCodes
-        for index, entry in enumerate(codes):
-            if (max(entry.builtinCode, entry.deprecatedBuiltinCode), entry.version) == (code, 1):
-                return index
-        codes.append(schema.OperatorCodeT(min(code, 127), None, 1, code))
-        return len(codes) - 1
 
     def set_input(self, slot: int, tensor: Tensor) -> None:
         self.table.inputs = [
@@ -143,8 +184,11 @@ class Editor:
         self, old: Tensor, new: Tensor, start: int = 0, only: Sequence[Origin] = ()
     ) -> None:
         """The file's own operators, from position `start` on or `only` these, read `new`."""
-        for table in [self._tables[origin.position] for origin in only] or self._tables[start:]:
-            table.inputs = [new.index if i == old.index else i for i in integers(table.inputs)]
+        assert old.index is not None
+        readers = {*self._readers.get(old.index, ()), *self._saved}
+        for position in [origin.position for origin in only] or [n for n in readers if n >= start]:
+            if old.index in (inputs := integers((table := self._saving(position)).inputs)):
+                table.inputs = [new.index if index == old.index else index for index in inputs]
 
     def remove(self) -> None:
-        self._graph.operators.remove(self.table)
+        self._run.remove(self.table)

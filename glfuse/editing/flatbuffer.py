@@ -2,14 +2,14 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.container import IDENTIFIER, text
+from glfuse.importers.tflite.container import IDENTIFIER, integers, text
 
 COPIES = {"SUB": 0, "ADD": 0, "MUL": 1, "DIV": 1}  # with the second operand that changes nothing
 
@@ -34,6 +34,29 @@ def subgraph_of(model: Any, signature: str | None) -> Any:
         s.subgraphIndex for s in model.signatureDefs or () if text(s.signatureKey) == signature
     )
     return model.subgraphs[next(indices, 0)]
+
+
+def code_of(root: Any, name: str) -> int:
+    """The index of a builtin's first version among the file's codes, to which it may be added."""
+    code, codes = getattr(schema.BuiltinOperator, name), root.operatorCodes
+    for index, entry in enumerate(codes):
+        if (max(entry.builtinCode, entry.deprecatedBuiltinCode), entry.version) == (code, 1):
+            return index
+    codes.append(schema.OperatorCodeT(min(code, 127), None, 1, code))
+    return len(codes) - 1
+
+
+def drop_unread_constants(root: Any, graph: Any, candidates: Iterable[int]) -> None:
+    """Those of these tensors that nothing reads any more lose their data, and keep their index."""
+    read = {index for operator in graph.operators for index in integers(operator.inputs)}
+    freed = set()
+    for index in set(candidates) - read - {-1, *integers(graph.outputs)}:
+        tensor = graph.tensors[index]
+        freed.add(tensor.buffer)
+        tensor.buffer, tensor.sparsity = 0, None
+    freed -= {tensor.buffer for own in root.subgraphs for tensor in own.tensors or ()}
+    for index in freed - {entry.buffer for entry in root.metadata or ()}:
+        root.buffers[index] = schema.BufferT()
 
 
 def make_copy(root: Any, graph: Any, operator: Any, name: str) -> None:
@@ -65,9 +88,11 @@ class _AlignedBuilder(flatbuffers.Builder):  # type: ignore[misc]
 
 
 def pack(model: Any, appended: Sequence[tuple[zipfile.ZipInfo, bytes]] = ()) -> bytes:
-    builder = _AlignedBuilder(1024)
+    # A builder that is too small doubles, and holds the weights three times over meanwhile.
+    weights = sum(len(own.data) for own in model.buffers or () if own.data is not None)
+    builder = _AlignedBuilder(min(weights + weights // 8 + 1024, _AlignedBuilder.MAX_BUFFER_SIZE))
     builder.Finish(model.Pack(builder), file_identifier=IDENTIFIER)
-    stream = io.BytesIO(builder.Output())
+    stream = io.BytesIO(memoryview(builder.Bytes)[builder.Head() :])
     if appended:
         stream.seek(0, io.SEEK_END)
         with zipfile.ZipFile(stream, "w") as archive:

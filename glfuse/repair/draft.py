@@ -1,128 +1,121 @@
-"""One version of a model under repair, and what is wrong with it."""
+"""One version of a model under repair, and what running it shows."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
+from glfuse.base.progress import Progress, during
+from glfuse.base.text import counted
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.judge import BARE
+from glfuse.checking.judge import Scope
+from glfuse.checking.recomputed import right_values
 from glfuse.checking.report import Finding
-from glfuse.editing.editor import Editor
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Sample
-from glfuse.ir.fault import Detection, Hazard
+from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
-from glfuse.ir.plan import Plan
-from glfuse.ir.tensor import LARGEST_HALF
-from glfuse.reference import evaluate
-from glfuse.reference.compare import error_of, largest_magnitude
+
+# Lower than that of `check`, since several versions of the model are held at once.
+MOST_ELEMENTS = 24 << 20
+
+
+@dataclass(frozen=True)
+class Job:
+    """What stays the same from draft to draft."""
+
+    engines: Sequence[Engine]  # that it is repaired for
+    running: Sequence[Engine]  # those of them that can run it here
+    samples: Sequence[Sample]
+    tries_fp16: bool
+    progress: Progress
+
+
+class _Forecast(NamedTuple):
+    hazards: list[Hazard]
+    dispatches: list[int]  # of the GL delegate: for each, the position of its main operator
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    engines: Sequence[Engine]  # that it is repaired for, in fp32
-    engine: Engine  # the one that its problems are looked for on
+    job: Job
     file: ModelFile
-    samples: Sequence[Sample]
-    positions: Sequence[int]  # for each operator, the one in the user's file that it stems from
+    numbers: Sequence[int]  # for each operator, the one in the user's file that it stems from
+    stems: Sequence[int]  # and the one in the draft that the repairs started from
+    _checks: dict[Engine, Checked] = field(default_factory=dict, init=False)
 
     @cached_property
     def model(self) -> Model:
-        return self.file.operators(self.samples[0].shapes)
+        return self.file.operators(self.job.samples[0].shapes)
 
     @cached_property
-    def plan(self) -> Plan | None:
-        return next(filter(None, (engine.plan(self.model) for engine in self.engines)), None)
+    def _forecast(self) -> _Forecast:
+        forecast = _Forecast([], [])
+        with during(self.job.progress, f"planning {counted(len(self.numbers), 'operator')}"):
+            for engine in (own.at("fp32") for own in self.job.engines):
+                plan = engine.plan(self.model)
+                forecast.hazards.extend(plan.trace.hazards if plan else engine.predict(self.model))
+                shaders = (dispatch.shader for dispatch in (plan.dispatches if plan else ()))
+                forecast.dispatches.extend(shader.origins[0].position for shader in shaders)
+        return forecast
 
     @property
-    def dispatches(self) -> int:
-        return len(self.plan.dispatches) if self.plan else 0
-
-    @cached_property
     def predicted(self) -> list[Hazard]:
-        return [hazard for engine in self.engines for hazard in engine.predict(self.model)]
+        return self._forecast.hazards
+
+    @property
+    def dispatches(self) -> list[int]:
+        return self._forecast.dispatches
 
     @cached_property
     def expectation(self) -> Expectation:
-        inputs = self.samples[0].arrays
-        return Expectation(self.model, inputs, evaluate(self.model.graph, inputs), tolerances={})
-
-    @cached_property
-    def checked(self) -> Checked:
-        return check_model(self.engine, self.file, self.samples, scope=BARE)
-
-    @cached_property
-    def checked_in_fp16(self) -> Checked:
-        return check_model(self.engine.at("fp16"), self.file, self.samples, scope=BARE)
-
-    def problems(self, depth: Detection) -> list[Hazard]:
-        """Hazards count whether they struck or not: other inputs may set them off."""
-        found = list(self.predicted)
-        # Without a plan to look into, a run names only what was predicted anyway.
-        if depth >= Detection.RUN and self.plan and self.engine is self.engines[0]:
-            found += _repairable(self.checked, Detection.RUN)
-        if depth >= Detection.FP16_RUN and self._leaves_half_range:
-            found += _repairable(self.checked_in_fp16, Detection.FP16_RUN, only_findings=True)
-        return found
+        inputs = self.job.samples[0].arrays
+        with during(self.job.progress, "computing the reference"):
+            values = right_values(self.model.graph, inputs, MOST_ELEMENTS)
+        return Expectation(self.model, inputs, values, tolerances={})
 
     @property
-    def _leaves_half_range(self) -> bool:
-        return max(map(largest_magnitude, self.expectation.values.values())) > LARGEST_HALF
-
-    @property
-    def excess(self) -> int:
-        return sum(hazard.excess for hazard in self.problems(Detection.PLAN))
-
-    def key(self, problem: Hazard) -> tuple[str, int]:
-        """Names a problem across drafts."""
-        return problem.code, self.positions[problem.origin.position]
-
-    def in_users_file(self, finding: Finding) -> Finding:
-        positions = self.positions or [0]
-
-        def renumbered(number: re.Match[str]) -> str:
-            return (
-                str(positions[place]) if (place := int(number[0])) < len(positions) else number[0]
-            )
-
-        return replace(
-            finding,
-            operator=positions[finding.operator],
-            pattern=tuple(dict.fromkeys(positions[place] for place in finding.pattern)),
-            message=re.sub(r"(?<=\w #)\d+", renumbered, finding.message),
-        )
-
-    def editor(self, position: int) -> Editor:
-        return Editor(self.file, self.model, self.expectation.values, position)
-
-    def edited(self, editor: Editor, position: int) -> "Draft":
-        content, old_positions = editor.finish()
-        file = replace(open_model(content, self.file.signature), name=self.file.name)
-        positions = [self.positions[position if old is None else old] for old in old_positions]
-        return replace(self, file=file, positions=positions)
-
     def outputs(self) -> list[Array]:
         return [self.expectation.values[tensor] for tensor in self.model.graph.outputs]
 
-    def gap(self, actual: Iterable[Array], expected: Iterable[Array], tolerance: float) -> float:
-        """The largest error between two sets of outputs that are to be held to `tolerance`."""
-        triples = zip(actual, expected, self.model.graph.outputs, strict=True)
-        return max(
-            error_of(a, b, t, floor=self.expectation.floor(t, tolerance)) for a, b, t in triples
+    def checked(self, engine: Engine) -> Checked:
+        """The check that looks for problems is also the last one, if it finds none to repair."""
+        if engine not in self._checks:
+            job = self.job
+            scope = Scope(
+                asks_litert=engine == job.running[0],
+                tries_fp16=job.tries_fp16 and not engine.options.fp16,
+                most_elements=MOST_ELEMENTS,
+            )
+            self._checks[engine] = check_model(
+                engine, self.file, job.samples, None, job.progress, scope, self.expectation
+            )
+        return self._checks[engine]
+
+    def key(self, problem: Hazard) -> tuple[str, int]:
+        """Names a problem across drafts."""
+        return problem.code, self.stems[problem.origin.position]
+
+    def followed_by(self, content: bytes, parents: Sequence[int]) -> "Draft":
+        """`parents` has, for each operator of the new file, the one here that it stems from."""
+        file = replace(open_model(content, self.file.signature), name=self.file.name)
+        numbers, stems = ([own[n] for n in parents] for own in (self.numbers, self.stems))
+        return Draft(self.job, file, numbers, stems)
+
+    def in_users_file(self, finding: Finding) -> Finding:
+        numbers = self.numbers or [0]
+
+        def renumbered(number: re.Match[str]) -> str:
+            return str(numbers[place]) if (place := int(number[0])) < len(numbers) else number[0]
+
+        return replace(
+            finding,
+            operator=numbers[finding.operator],
+            pattern=tuple(dict.fromkeys(numbers[place] for place in finding.pattern)),
+            message=re.sub(r"(?<=\w #)\d+", renumbered, finding.message),
+            decision=finding.decision and re.sub(r"(?<=:)\d+", renumbered, finding.decision),
         )
-
-
-def _repairable(
-    checked: Checked, detection: Detection, only_findings: bool = False
-) -> list[Hazard]:
-    struck = {(finding.code, finding.operator) for finding in checked.report.findings}
-    return [
-        hazard
-        for hazard in checked.hazards
-        if hazard.fault.detection is detection and hazard.fault.repair
-        if not only_findings or (hazard.code, hazard.origin.position) in struck
-    ]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from glfuse.base.text import counted
-from glfuse.repair.fix import Repair
+from glfuse.repair.result import Repair
 from glfuse.views.console import say, show_table
 from glfuse.views.report_text import describe
 

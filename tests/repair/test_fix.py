@@ -10,7 +10,7 @@ import glfuse
 from glfuse.editing import flatbuffer
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.faults.padding import PAD_MERGED_INTO_POOL
-from glfuse.importers import open_model
+from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import load_samples, random_sample
 from glfuse.ir.options import PlanOptions
 from glfuse.repair.fix import fix_model
@@ -66,6 +66,75 @@ def test_a_repair_made_on_random_inputs_holds_on_the_reported_ones(name, fix):
 def test_quirks_of_single_operators_are_repaired(name, fix):
     case = CASES[name]()
     assert_right_on_the_delegate(fix(case.content, case.inputs), case)
+
+
+def padded_pools(count):
+    builder = ModelBuilder()
+    x = builder.input((1, 4, 4, 4))
+    window = options("Pool2D", padding=1, strideH=1, strideW=1, filterHeight=3, filterWidth=3)
+    for _ in range(count):
+        amounts = builder.constant([[0, 0], [1, 1], [1, 1], [0, 0]], "int32")
+        padded = builder.op("PAD", [builder.op("SIN", [x]), amounts], (1, 6, 6, 4))
+        x = builder.op("AVERAGE_POOL_2D", [padded], x.shape, window)
+    return builder.build(x)
+
+
+def crowded_shaders(count):
+    builder = ModelBuilder()
+    x = builder.input((1, 2, 2, 4))
+    for _ in range(count):
+        for number in range(18):
+            x = builder.op("ADD", [x, builder.constant(np.arange(4) * number / 100)])
+        x = builder.op("SOFTMAX", [x], table=options("Softmax", beta=1.0))
+    return builder.build(x)
+
+
+@pytest.fixture
+def imports(monkeypatch):
+    """The sizes of the models that are imported."""
+    sizes, real = [], ModelFile.model
+
+    def counted(file, *shapes):
+        sizes.append(len((model := real(file, *shapes)).file_operators))
+        return model
+
+    monkeypatch.setattr(ModelFile, "model", counted)
+    return sizes
+
+
+@pytest.mark.parametrize("build", [padded_pools, crowded_shaders])
+def test_many_faults_take_no_more_imports_than_two(build, fix, imports):
+    fix(build(2))
+    few = len(imports)
+    repair = fix(build(8))
+    assert (len(repair.changes), repair.unrepaired, len(imports)) == (8, (), 2 * few)
+    before, after = repair.dispatches
+    assert sum(change.dispatches for change in repair.changes) == after - before
+
+
+def test_one_wrong_repair_among_many_is_found_by_halving(fix, imports, monkeypatch):
+    def sometimes_wrong(editor, hazard, right=PAD_MERGED_INTO_POOL.repair):
+        if editor.output.name == spoilt:
+            editor.set_input(0, editor.emit("NEG", [editor.input()]))
+            return "negated it"
+        return right(editor, hazard)
+
+    spoilt = open_model(content := padded_pools(16)).operators().graph.outputs[0].name
+    monkeypatch.setitem(vars(PAD_MERGED_INTO_POOL), "repair", sometimes_wrong)
+    repair = fix(content)
+    assert [change.operator for change in repair.changes] == list(range(2, 47, 3))
+    assert [finding.operator for finding in repair.unrepaired] == [47]
+    assert len(imports) < 16
+
+
+def test_weights_that_a_repair_replaces_do_not_stay_in_the_file(fix):
+    builder, rng = ModelBuilder(), np.random.default_rng(0)
+    operands = [builder.input((1, 64)), builder.constant(rng.random((64, 64)))]
+    table = options("BatchMatMul", adjY=True)
+    content = builder.build(builder.op("BATCH_MATMUL", operands, table=table))
+    repair = fix(content)
+    assert repair.changes
+    assert len(repair.content) < 1.1 * len(content)
 
 
 def test_a_chain_that_is_far_too_long_is_cut_as_often_as_it_must_be(fix):

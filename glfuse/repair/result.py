@@ -1,0 +1,57 @@
+"""What `fix` did, as plain data."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from glfuse.checking.report import Finding
+
+
+@dataclass(frozen=True)
+class Change:
+    code: str
+    operator: int  # in the user's file
+    name: str
+    description: str
+    dispatches: int  # how many more there are for it
+
+
+@dataclass(frozen=True)
+class Unrepaired(Finding):
+    why_left: str = ""
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Each pair is of the model before and after."""
+
+    content: bytes = field(repr=False)
+    changes: tuple[Change, ...]
+    unrepaired: tuple[Unrepaired, ...]
+    warnings: tuple[Finding, ...]  # that are left
+    dispatches: tuple[int, int]  # of the GL delegate; 0 if it was left out
+    verified_on: str
+    cpu_error: float
+    run_on: tuple[str, ...]  # the engines that checked the result
+    not_run: dict[str, str]  # those that it was only repaired for, and why
+    fp16_ok: bool | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the content, ready for `json.dumps`."""
+        return {name: value for name, value in asdict(self).items() if name != "content"}
+
+
+def dispatches_added(
+    before: Iterable[int], after: Iterable[int], sites: Sequence[int]
+) -> list[int]:
+    """For each site of a change. All are positions; a dispatch counts for the nearest site."""
+    added, growth = [0] * len(sites), Counter(after)
+    growth.subtract(before)
+    order = sorted(range(len(sites)), key=sites.__getitem__)
+    for position, count in growth.items() if sites else ():
+        place = bisect_left(order, position, key=sites.__getitem__)
+        neighbours = order[max(place - 1, 0) : place + 1]
+        added[min(neighbours, key=lambda own: abs(sites[own] - position))] += count
+    return added

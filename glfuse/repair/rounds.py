@@ -1,0 +1,114 @@
+"""Repairs a draft in rounds. Each makes all the repairs that do not touch one another."""
+
+from collections import Counter
+from functools import partial
+
+from glfuse.ir.fault import Hazard
+from glfuse.ir.graph import Origin
+from glfuse.repair import problems
+from glfuse.repair.draft import Draft
+from glfuse.repair.problems import Finder
+from glfuse.repair.result import Change
+from glfuse.repair.sites import best_sites
+from glfuse.repair.trial import Choice, Trial
+from glfuse.repair.verification import is_equivalent
+
+_MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
+
+_Key = tuple[str, int]
+
+
+class Repairer:
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.changes = draft, list[Change]()
+        self.reasons: dict[_Key, str] = {}  # why a problem is left, by `Draft.key`
+        self._attempts: Counter[_Key] = Counter()
+        self._refused: set[tuple[_Key, str, int]] = set()
+
+    def repair_all(self) -> None:
+        running = self.draft.job.running
+        seen: list[Finder] = [partial(problems.seen_on, engine) for engine in running]
+        for find in (problems.predicted, *seen):
+            self._repair(find)
+        # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
+        for engine in reversed(running):
+            if problems.may_fail_in_fp16(engine, self.draft):
+                self._repair_wholly(partial(problems.seen_in_fp16, engine))
+        for find in seen:  # a repair for one engine may have spoilt another
+            self._repair(find)
+
+    def _repair_wholly(self, find: Finder) -> None:
+        """Rescaling that only moves an overflow elsewhere is a change for nothing."""
+        draft, changes = self.draft, list(self.changes)
+        self._repair(find)
+        if self.draft is not draft and any(map(problems.is_of_fp16, find(self.draft))):
+            self.draft, self.changes = draft, changes
+            for problem in filter(problems.is_of_fp16, find(draft)):
+                self.reasons[draft.key(problem)] = "rescaling only moves it to another operator"
+
+    def _repair(self, find: Finder) -> None:
+        """Where no one repair can be blamed for a bad round, the next one is half as large."""
+        most = None
+        while choices := self._choices(find)[:most]:
+            trial = Trial(self.draft, choices, find)
+            for choice in trial.inapplicable:
+                self._refuse(choice, "its repair does not apply to this form of the operator")
+            if not trial.edits or (trial.new and self._objects_to(trial)):
+                continue
+            if (flaw := self._flaw_of(trial)) is None:
+                self._accept(trial)
+                most = most and 2 * most
+            elif trial.edits[1:]:
+                most = len(trial.edits) // 2
+            else:
+                self._refuse((trial.edits[0].problem, trial.edits[0].site), flaw)
+
+    def _choices(self, find: Finder) -> list[Choice]:
+        sited = [(problem, self._sites(problem)) for problem in find(self.draft)]
+        sited = [(problem, sites) for problem, sites in sited if sites]
+        best = best_sites(self.draft, sited)
+        return [(problem, site) for (problem, _), site in zip(sited, best, strict=True)]
+
+    def _sites(self, problem: Hazard) -> list[Origin]:
+        if self._attempts[key := self.draft.key(problem)] >= _MOST_ATTEMPTS:
+            self.reasons[key] = f"it is still there after {_MOST_ATTEMPTS} repairs"
+            return []
+        return [
+            site
+            for site in problem.sites or [problem.origin]
+            if problem.fault.repair_for(site.name)
+            if self._name((problem, site)) not in self._refused
+        ]
+
+    def _name(self, choice: Choice) -> tuple[_Key, str, int]:
+        problem, site = choice
+        return self.draft.key(problem), problem.engine, self.draft.stems[site.position]
+
+    def _refuse(self, choice: Choice, reason: str) -> None:
+        self._refused.add(self._name(choice))
+        self.reasons[self.draft.key(choice[0])] = reason
+
+    def _objects_to(self, trial: Trial) -> bool:
+        objections = [(edit, trial.objection_to(edit)) for edit in trial.edits]
+        for edit, objection in objections:
+            if objection:
+                self._refuse((edit.problem, edit.site), objection)
+        return any(objection for _, objection in objections)
+
+    def _flaw_of(self, trial: Trial) -> str | None:
+        if trial.new is None:
+            return "its repair does not fit the operator"
+        if trial.does_harm:
+            return "its repair would bring on a fault that has no repair"
+        if not is_equivalent(trial.new, self.draft):
+            return "its repair would change the model's results"
+        return None
+
+    def _accept(self, trial: Trial) -> None:
+        assert trial.new
+        for edit, cost in zip(trial.edits, trial.costs(), strict=True):
+            number = self.draft.numbers[edit.site.position]
+            change = Change(edit.problem.code, number, edit.site.name, edit.description, cost)
+            self.changes.append(change)
+        self._attempts.update({self.draft.key(edit.problem) for edit in trial.edits})
+        self.draft = trial.new
