@@ -4,7 +4,7 @@ Beside the steps of the tests' random graphs, these have batches, ranks 2 to 4, 
 reductions on any axis, SPLIT, comparisons, matrix products, and quantized weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -231,10 +231,10 @@ def softmax(draft: Draft, x: Ref) -> Ref:
     return draft.op("SOFTMAX", [x], kind="Softmax", beta=1.0)
 
 
-def drift_model(seed: int) -> Case:
+def drift_model(seed: int, choices: Mapping[Step, float] = STEPS) -> Case:
     """3 to about 14 operators, in which every tensor's largest value is of order 1."""
     generators = (np.random.default_rng([seed, attempt]) for attempt in count())
-    return next(filter(_is_usable, map(_candidate, generators)))
+    return next(filter(_is_usable, (_candidate(rng, choices) for rng in generators)))
 
 
 def _is_usable(case: Case) -> bool:
@@ -243,14 +243,14 @@ def _is_usable(case: Case) -> bool:
     return all(x.size <= _MOST_ELEMENTS and _SMALLEST < np.abs(x).max() < _LARGEST for x in floats)
 
 
-def _candidate(rng: np.random.Generator) -> Case:
-    draft, weights = Draft(rng), np.array(list(STEPS.values()), float)
+def _candidate(rng: np.random.Generator, choices: Mapping[Step, float]) -> Case:
+    draft, weights = Draft(rng), np.array(list(choices.values()), float)
     sides = rng.integers(1, 8, draft.pick([0, 1, 2, 2, 2])).tolist()
     draft.maps.append(draft.new_input((draft.pick([1, 1, 1, 2, 3]), *sides, draft.channels())))
     operators, length = draft.builder.graph.operators, rng.integers(3, 12)
     while len(operators) < length:
         x = draft.maps[-1] if draft.chance(0.75) else draft.pick(draft.maps)
-        chosen = list(STEPS)[rng.choice(len(weights), p=weights / weights.sum())]
+        chosen = list(choices)[rng.choice(len(weights), p=weights / weights.sum())]
         if (result := chosen(draft, x)) is not None:
             draft.maps.append(result)
     read = {index for operator in operators for index in operator.inputs}
