@@ -4,7 +4,8 @@ import numpy as np
 
 from benchmarks import drift_graphs
 from benchmarks.drift_graphs import Step, drift_model
-from tests.support.builder import Ref, options
+from glfuse.editing import flatbuffer
+from tests.support.builder import ModelBuilder, Ref, options
 from tests.support.case import Case
 from tests.support.random_steps import Draft
 
@@ -69,7 +70,7 @@ def missing_function(draft: Draft, x: Ref) -> Ref:
     if name == "SOFTMAX":
         return draft.op(name, [x], kind="Softmax", beta=0.5)
     if name == "ATAN2":
-        return draft.op(name, [x, draft.new_input(x.shape)])
+        return draft.op(name, [draft.new_input(x.shape), x])
     return draft.op(name, [x], kind="L2Norm" if name == "L2_NORMALIZATION" else None)
 
 
@@ -134,4 +135,34 @@ def resize(draft: Draft, x: Ref) -> Ref | None:
 
 
 def lowering_model(seed: int) -> Case:
-    return drift_model(seed, drift_graphs.STEPS | dict.fromkeys(_STEPS, _WEIGHT))
+    """Three in four have only inputs and outputs that the delegate can take from the caller."""
+    case = drift_model(seed, drift_graphs.STEPS | dict.fromkeys(_STEPS, _WEIGHT))
+    return _with_one_batch_item(case) if seed % 4 else case
+
+
+def _with_one_batch_item(case: Case) -> Case:
+    builder = ModelBuilder()
+    builder.model = flatbuffer.unpack(case.content)
+    graph = builder.graph = builder.model.subgraphs[0]
+
+    def known(index: int) -> Ref:
+        return Ref(index, tuple(graph.tensors[index].shape), np.dtype(np.float32))
+
+    def at_the_edge(x: Ref) -> Ref:
+        return builder.tensor((1, int(np.prod(x.shape[:-2])), *x.shape[-2:]))
+
+    def reshape(x: Ref, result: Ref) -> Ref:
+        builder.operator("RESHAPE", [x, builder.constant(result.shape, "int32")], [result])
+        return result
+
+    body, graph.operators = graph.operators, []
+    inputs = [at_the_edge(x) if x.shape[0] > 1 else x for x in map(known, graph.inputs)]
+    for new, old in zip(inputs, map(known, graph.inputs), strict=True):
+        if new != old:
+            reshape(new, old)
+    graph.inputs = [x.index for x in inputs]
+    graph.operators += body
+    results = map(known, graph.outputs)
+    outputs = [reshape(x, at_the_edge(x)) if x.shape[0] > 1 else x for x in results]
+    arrays = [array.reshape(x.shape) for array, x in zip(case.inputs, inputs, strict=True)]
+    return Case(builder.build(*outputs), arrays)

@@ -88,8 +88,8 @@ def _reason_in_kind(operator: FileOperator) -> str | None:
         for tensor in (*part.inputs, *part.outputs):
             if tensor.data is None and tensor.value_dtype not in (FLOAT32, BOOL):
                 return f"it works on {tensor.dtype} values, and the delegate has only floats"
-        if not part.output.size:
-            return "its result is empty"
+        if not part.output.size or (isinstance(part.op, ops.Reduce) and not part.inputs[0].size):
+            return "it works on an empty tensor"
         if isinstance(part.op, ops.Pad) and part.inputs[1:]:
             return "it pads with a value that is known only at run time"
         if not isinstance(part.op, _REWRITABLE) or len(part.outputs) > 1:
@@ -155,6 +155,10 @@ def _in_floats(operator: FileOperator, reals: dict[Tensor, Tensor]) -> list[Oper
                 nodes.append(_conversion(twin, tensor, operator.origin))
             if tensor.dtype == BOOL or _keeps_steps(operator, tensor):
                 reals[tensor] = twin
+            elif tensor.dtype.itemsize > 1:  # the delegate cannot round to 16 bits, only clamp
+                reals[tensor], (low, high) = _twin(tensor), tensor.real_range
+                clamp = ops.Elementwise("clamp", {"low": low, "high": high})
+                nodes.append(Operator.of(clamp, [twin], reals[tensor], part))
     return nodes
 
 

@@ -64,15 +64,19 @@ def is_for_cpu(node: Operator) -> bool:
     if isinstance(node.op, Original):
         return node.op.on_cpu
     tensors = [tensor for tensor in (*node.inputs, *node.outputs) if tensor.data is None]
-    return any(
-        needs_border(t) or t.rank >= _DECLINED_RANK or not is_float(t.value_dtype) for t in tensors
-    )
+    return any(needs_border(t) or t.rank >= _DECLINED_RANK or not _is_real(t) for t in tensors)
+
+
+def _is_real(x: Tensor) -> bool:
+    return x.dtype.itemsize == 1 if x.quantization else is_float(x.dtype)
 
 
 def reason_for_cpu(node: Operator) -> str:
     """Of an operator that lowering itself puts there."""
     if any(tensor.dtype in (BOOL, INT64) for tensor in node.inputs):
         return "the delegate has no booleans, so the CPU turns its condition into a mask"
+    if any(t.quantization and not _is_real(t) for t in (*node.inputs, *node.outputs)):
+        return "the delegate has no 16-bit integers, so the CPU converts what comes in or goes out"
     return "the delegate needs a first axis of 1, so the CPU reshapes what comes in or goes out"
 
 
