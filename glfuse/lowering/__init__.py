@@ -17,7 +17,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.lowering import rules
 from glfuse.lowering.export.declining import declined, is_for_cpu, reason_for_cpu
 from glfuse.lowering.export.ordering import heads_first
-from glfuse.lowering.export.outputs import without_final_copies
+from glfuse.lowering.export.outputs import with_outputs_apart
 from glfuse.lowering.export.selection import Selector
 from glfuse.lowering.export.source import Source
 from glfuse.lowering.export.writing import Writer
@@ -25,9 +25,9 @@ from glfuse.lowering.file_ops import Original
 from glfuse.lowering.placement import place
 from glfuse.lowering.rewriting import Rewriter
 
-_UNROLLED = {
+_INLINED = {
     "WHILE": "unrolled the loop",
-    "IF": "put the branch that is always taken in its place",
+    "IF": "computed each branch that can be taken, and selected (finite values only)",
     "STABLEHLO_COMPOSITE": "put its decomposition in its place",
 }
 
@@ -47,16 +47,21 @@ class Lowered:
 
 
 def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered | None:
-    """None if nothing blocks the model, or if nothing can be done about what does."""
+    """None if nothing blocks the model. With no rewrites, its content is the file's own."""
     hazards = plan_delegate(model, PlanOptions("delegate")).trace.hazards
     blockers = [hazard for hazard in hazards if hazard.fault in (UNSUPPORTED, BATCH_IGNORED)]
     if not blockers:
         return None
     blocked = {hazard.origin for hazard in blockers}
-    fatal = {hazard.origin for hazard in blockers if hazard.effect is not Effect.LEFT_TO_CPU}
+    fatal = {
+        own.origin for own in blockers if own.would_stop or own.effect is not Effect.LEFT_TO_CPU
+    }
+    if dynamic := [origin for origin, op in model.foreign if op.values.is_dynamic]:
+        reason = f"the size of what {dynamic[0].name} gives depends on the data; --cut-at before it"
+        return _unchanged(file, model, {origin.position: reason for origin in blocked})
     source, rewriter = Source(file, model), Rewriter(set(model.graph.outputs))
     placement = place(source, blocked, progress)
-    nodes = without_final_copies(rules.lowered(placement.nodes, rewriter), model.graph)
+    nodes = with_outputs_apart(rules.lowered(placement.nodes, rewriter), model.graph)
     nodes = Selector(declined(nodes, fatal), rewriter.outputs, _weight_scales(model)).selected()
     nodes = heads_first(rewriter.alive(nodes))
     rewrites = _rewrites(model, nodes, blocked, rewriter.applied)
@@ -66,8 +71,12 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
         if is_for_cpu(node)
     }
     if not rewrites:
-        return None
+        return _unchanged(file, model, left)
     return Lowered(*Writer(source).write(nodes), rewrites, left)
+
+
+def _unchanged(file: ModelFile, model: Model, left: dict[int, str]) -> Lowered:
+    return Lowered(file.content, tuple(range(len(model.file_operators))), (), left)
 
 
 def _weight_scales(model: Model) -> dict[Origin, Array]:
@@ -101,6 +110,6 @@ def _rewrites(
             description = "gave it a form that the delegate leaves to the CPU"
         else:
             plain = "wrote it with operators that the delegate runs"
-            description = _UNROLLED.get(origin.name) or applied.get(origin, plain)
+            description = _INLINED.get(origin.name) or applied.get(origin, plain)
         rewrites.append(Rewrite(*origin, description))
     return tuple(rewrites)

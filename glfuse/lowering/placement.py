@@ -8,7 +8,7 @@ import networkx as nx
 
 from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress
-from glfuse.ir import ops
+from glfuse.ir import ops, xla
 from glfuse.ir.builder import substituted
 from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Origin
@@ -16,6 +16,7 @@ from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import BOOL, FLOAT32, Tensor
 from glfuse.lowering import rules
+from glfuse.lowering.branches import with_both_branches
 from glfuse.lowering.costs import Costs, costs_of
 from glfuse.lowering.export.declining import CAN_BE_DECLINED
 from glfuse.lowering.export.source import Source
@@ -41,21 +42,26 @@ def place(source: Source, blocked: Collection[Origin], progress: Progress) -> Pl
     nodes: list[Operator] = []
     left: dict[Origin, str] = {}
     reals: dict[Tensor, Tensor] = {}  # what rewritten operators read in the place of a tensor
-    for operator in progress(source.model.file_operators, "placing"):
+    operators = source.model.file_operators
+    # MediaPipe's own operators run only among the very neighbours that they came with.
+    has_patterns = any(source.is_custom(own) and own.origin not in blocked for own in operators)
+    for operator in progress(operators, "lowering"):
         has_effect = source.has_effect(operator)
         if not operator.parts and not has_effect:
             continue
-        if operator.origin not in blocked and not has_effect and _runs_as_it_is(operator, source):
+        is_taken = operator.origin not in blocked and not has_effect and _has_no_batch(operator)
+        if is_taken and (has_patterns or _has_own_kernel(operator)):
             nodes.append(Original(operator, on_cpu=False).node())
             continue
-        reason = source.reason_to_keep(operator) or _reason_in_kind(operator)
+        opened = with_both_branches(operator)
+        reason = source.reason_to_keep(operator) or _reason_in_kind(opened)
         if not reason and operator.origin in blocked:
-            reason = _reason_in_cost(operator, source.model)
+            reason = _reason_in_cost(opened, source.model)
         if reason:
             left[operator.origin] = reason
             nodes.append(Original(operator, on_cpu=True, has_effect=has_effect).node())
             continue
-        nodes += _in_floats(operator, reals)
+        nodes += _in_floats(opened, reals)
         if _writes_booleans(operator):  # dropped later, unless the CPU or the caller needs them
             left[operator.origin] = "its booleans are needed as such, and the delegate has none"
             nodes.append(Original(operator, on_cpu=True).node())
@@ -70,25 +76,29 @@ def _writes_booleans(operator: FileOperator) -> bool:
     return any(tensor.dtype == BOOL and tensor.data is None for tensor in operator.outputs)
 
 
-def _runs_as_it_is(operator: FileOperator, source: Source) -> bool:
-    """Only float operators are opened up: any other keeps its own kernel and its own rounding."""
-    is_quantized = any(
-        t.quantization or t.scales is not None for t in filter(None, operator.inputs)
-    )
-    is_quantized |= any(tensor.quantization for tensor in operator.outputs)
-    is_special = source.is_custom(operator) or operator.origin.name == "LSTM"
-    has_no_batch = all(tensor.shape[:1] == (1,) for tensor in _computed(operator))
-    return (is_quantized or is_special) and has_no_batch
+def _has_no_batch(operator: FileOperator) -> bool:
+    return all(tensor.shape[:1] == (1,) for tensor in _computed(operator))
+
+
+def _has_own_kernel(operator: FileOperator) -> bool:
+    """A quantized operator that runs is not opened up, so it rounds on the CPU as it did."""
+    tensors = filter(None, (*operator.inputs, *operator.outputs))
+    is_quantized = any(tensor.quantization or tensor.scales is not None for tensor in tensors)
+    return is_quantized or operator.origin.name == "LSTM"
 
 
 def _reason_in_kind(operator: FileOperator) -> str | None:
     for part in operator.parts:
+        if isinstance(part.op, xla.While):
+            return "its number of rounds depends on the inputs, or is too great to write out"
+        if isinstance(part.op, ops.Foreign):
+            return f"glfuse cannot compute it: {part.op.reason}"
         if isinstance(part.op, Gather) and part.inputs[1].data is None:
             return "it looks values up by indices that are known only at run time"
         for tensor in (*part.inputs, *part.outputs):
             if tensor.data is None and tensor.value_dtype not in (FLOAT32, BOOL):
                 return f"it works on {tensor.dtype} values, and the delegate has only floats"
-        if not part.output.size or (isinstance(part.op, ops.Reduce) and not part.inputs[0].size):
+        if not part.output.size or (part.label != "concat" and not part.inputs[0].size):
             return "it works on an empty tensor"
         if isinstance(part.op, ops.Pad) and part.inputs[1:]:
             return "it pads with a value that is known only at run time"

@@ -12,7 +12,7 @@ from glfuse.ir.graph import BrokenGraph
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import INT32, Tensor
 from glfuse.lowering.file_ops import Builtin
-from glfuse.lowering.rewriting import floats, is_plain_copy
+from glfuse.lowering.rewriting import floats
 from glfuse.lowering.rules.functions import RELUS
 
 Call = tuple[Builtin, list[Tensor]]  # an operator, and its operands
@@ -68,8 +68,6 @@ def call_of(node: Operator) -> Call:
 def _elementwise(op: ops.Elementwise, node: Operator) -> Call:
     x = node.inputs[0]
     match op.function:
-        case "copy" if is_plain_copy(node):
-            return Builtin("SUB", options("Sub")), [x, floats([0])]
         case "copy" if node.output.quantization:
             return Builtin("QUANTIZE"), [x]
         case "copy":

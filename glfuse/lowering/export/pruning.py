@@ -1,6 +1,6 @@
 """Takes out of a file what its operators no longer use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
@@ -15,8 +15,18 @@ def prune(root: Any, graph: Any) -> None:
     _prune_buffers(root)
 
 
-def _called_by(graph: Any) -> Iterator[int]:
-    for operator in graph.operators or ():
+def called_subgraphs(root: Any, operators: Iterable[Any]) -> set[int]:
+    """Those that these operators call, directly or not."""
+    pending, called = list(_called_by(operators)), set()
+    while pending:
+        if (index := pending.pop()) not in called:
+            called.add(index)
+            pending += _called_by(root.subgraphs[index].operators or ())
+    return called
+
+
+def _called_by(operators: Iterable[Any]) -> Iterator[int]:
+    for operator in operators:
         for table in (operator.builtinOptions, operator.builtinOptions2):
             for field, value in vars(table).items() if table else ():
                 if field.endswith("SubgraphIndex") or field == "subgraph":
@@ -27,12 +37,9 @@ def _called_by(graph: Any) -> Iterator[int]:
 
 def _prune_subgraphs(root: Any) -> None:
     """The delegate would also be applied to the body of a loop that was unrolled."""
-    pending = [0, *(signature.subgraphIndex for signature in root.signatureDefs or ())]
-    used: set[int] = set()
-    while pending:
-        if (index := pending.pop()) not in used:
-            used.add(index)
-            pending += _called_by(root.subgraphs[index])
+    used = {0, *(signature.subgraphIndex for signature in root.signatureDefs or ())}
+    operators = [table for index in used for table in root.subgraphs[index].operators or ()]
+    used |= called_subgraphs(root, operators)
     root.subgraphs = [  # those before the last that is used keep the numbering
         graph if index in used else schema.SubGraphT([], [], [], [], graph.name)
         for index, graph in enumerate(root.subgraphs[: max(used) + 1])

@@ -9,6 +9,7 @@ from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
+from glfuse.lowering.export.pruning import called_subgraphs
 
 _TYPES = schema.TensorType
 _HANDLES = (_TYPES.RESOURCE, _TYPES.VARIANT, _TYPES.STRING)
@@ -47,9 +48,11 @@ class Source:
 
     def has_effect(self, operator: FileOperator) -> bool:
         """Whether it reads or writes something that outlasts a call."""
-        if not len(integers(self.table(operator).outputs)):
-            return True
-        return any(t.isVariable or t.type == _TYPES.RESOURCE for t in self._tensors_of(operator))
+        table, tensors = self.table(operator), self._tensors_of(operator)
+        for index in called_subgraphs(self.root, [table]):
+            tensors += self.root.subgraphs[index].tensors or ()
+        has_state = any(tensor.isVariable or tensor.type == _TYPES.RESOURCE for tensor in tensors)
+        return has_state or not integers(table.outputs)
 
     def reason_to_keep(self, operator: FileOperator) -> str | None:
         """What the file shows of it that rules out a rewrite, whatever it computes."""

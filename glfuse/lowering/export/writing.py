@@ -73,11 +73,11 @@ class Writer:
         self._append(table)
 
     def _original(self, op: Original, node: Operator) -> None:
+        """The importer gives an operator with a state more operands than the file lists."""
         table, operands = copy.copy(self._source.table(op.operator)), iter(node.inputs)
-        slots = zip(op.operator.inputs, integers(table.inputs), strict=True)
+        slots = zip(op.operator.inputs, integers(table.inputs), strict=False)
         table.inputs = [self._operand(next(operands)) if old else index for old, index in slots]
-        if node.outputs:
-            table.outputs = list(map(self._computed, node.outputs))
+        table.outputs = list(map(self._computed, node.outputs[: len(integers(table.outputs))]))
         self._append(table)
 
     def _computed(self, tensor: Tensor) -> int:
