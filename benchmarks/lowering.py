@@ -31,12 +31,8 @@ def on_real_delegate(fixed: Case, original: Case) -> str:
     answer = ask_real_delegate(fixed, _OPTIONS)
     if answer.error:
         return f"fails: {answer.error}"
-    # It hands out an output that has a reader last, wherever that is listed.
-    errors = (
-        min(error_of(got, wanted) for got in answer.outputs if got.shape == wanted.shape)
-        for wanted in original.reference_outputs()
-    )
-    return "right" if max(errors) <= TOLERANCES["fp32"] else "wrong"
+    error = max(map(error_of, answer.outputs, original.reference_outputs()))
+    return "right" if error <= TOLERANCES["fp32"] else "wrong"
 
 
 def main() -> int:

@@ -8,7 +8,7 @@ from glfuse.delegate.passes import plan_delegate
 from glfuse.faults.operators import BATCH_IGNORED
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import ModelFile
-from glfuse.ir.fault import Effect
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
@@ -53,13 +53,11 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
     if not blockers:
         return None
     blocked = {hazard.origin for hazard in blockers}
-    fatal = {
-        own.origin for own in blockers if own.would_stop or own.effect is not Effect.LEFT_TO_CPU
-    }
-    if dynamic := [origin for origin, op in model.foreign if op.values.is_dynamic]:
-        reason = f"the size of what {dynamic[0].name} gives depends on the data; --cut-at before it"
-        return _unchanged(file, model, {origin.position: reason for origin in blocked})
+    fatal = {hazard.origin for hazard in blockers if _would_stop(hazard)}
     source, rewriter = Source(file, model), Rewriter(set(model.graph.outputs))
+    if unsized := source.first_of_unknown_size():
+        reason = f"the size of what {unsized} gives is not known in advance; try --cut-at before it"
+        return _unchanged(file, model, {origin.position: reason for origin in blocked})
     placement = place(source, blocked, progress)
     nodes = with_outputs_apart(rules.lowered(placement.nodes, rewriter), model.graph)
     nodes = Selector(declined(nodes, fatal), rewriter.outputs, _weight_scales(model)).selected()
@@ -73,6 +71,10 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
     if not rewrites:
         return _unchanged(file, model, left)
     return Lowered(*Writer(source).write(nodes), rewrites, left)
+
+
+def _would_stop(hazard: Hazard) -> bool:
+    return hazard.would_stop or hazard.effect is not Effect.LEFT_TO_CPU
 
 
 def _unchanged(file: ModelFile, model: Model, left: dict[int, str]) -> Lowered:

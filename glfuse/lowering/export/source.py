@@ -4,6 +4,7 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
+from glfuse.ir.graph import Origin
 from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
@@ -65,6 +66,15 @@ class Source:
             return "it works on complex numbers, and the delegate has only real ones"
         if not types.isdisjoint(_HANDLES):
             return "it works on strings or lists, and the delegate has only floats"
+        return None
+
+    def first_of_unknown_size(self) -> Origin | None:
+        """Lowering writes sizes down, so it needs them all to hold for every input."""
+        for origin, op in self.model.foreign:
+            outputs = [self.graph.tensors[i] for i in integers(self._tables[origin.position].outputs)]
+            is_open = any(-1 in integers(tensor.shapeSignature) for tensor in outputs)
+            if op.values.is_dynamic or (op.values.why_stand_ins and is_open):
+                return origin
         return None
 
     @property
