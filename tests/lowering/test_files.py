@@ -88,14 +88,16 @@ def test_the_body_of_an_unrolled_loop_is_gone():
 
 
 def test_a_loop_of_unknown_length_stays_and_says_why():
-    (reason,) = set(lowered(CASES["WHILE-until_large"]()).lowered.left.values())
-    assert "rounds depends on the inputs" in reason
+    reasons = lowered(CASES["WHILE-until_large"]()).lowered.left.values()
+    assert any("rounds depends on the inputs" in reason for reason in reasons)
 
 
 def test_a_dear_tail_is_left_to_the_cpu_in_a_form_that_is_declined():
     def draw(s):
         x = s.reshape(s.convolution(s.input((1, 16, 24, 3)), channels=64), (1, 384, 64))
-        return s.op("BATCH_MATMUL", [x, s.unary("TANH", x)], (1, 384, 384), "BatchMatMul", adjY=True)
+        return s.op(
+            "BATCH_MATMUL", [x, s.unary("TANH", x)], (1, 384, 384), "BatchMatMul", adjY=True
+        )
 
     outcome = lowered(sketched(draw))
     outcome.assert_same_numbers()

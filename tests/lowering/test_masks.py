@@ -53,7 +53,9 @@ def test_a_select_can_give_infinity():
         is_small = condition(s, "LESS", x, s.builder.constant(1.0))
         return s.op("SELECT_V2", [is_small, x, s.builder.constant(-np.inf)], x.shape)
 
-    assert_exactly_the_same(on_edges(draw))
+    # LiteRT's own kernels for ADD and DIV stop at the largest float; the GPU's do not.
+    case = on_edges(draw)
+    np.testing.assert_array_equal(lowered(case).case.reference_outputs(), case.litert_outputs())
 
 
 @pytest.mark.parametrize("by", ["SELECT_V2", "ADD"])

@@ -34,7 +34,7 @@ class Outcome:
     def assert_starts(self):
         """Nothing stops the delegate, and what stays on the CPU has its reason."""
         for hazard in self.blockers():
-            assert hazard.effect is Effect.LEFT_TO_CPU and not hazard.would_stop, hazard.message
+            assert (hazard.effect, hazard.would_stop) == (Effect.LEFT_TO_CPU, False), hazard.message
             assert self.lowered.left[self.lowered.positions[hazard.origin.position]]
 
     def assert_whole(self):

@@ -4,10 +4,10 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.ir.graph import Origin
 from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
+from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
 from glfuse.lowering.export.pruning import called_subgraphs
@@ -71,7 +71,9 @@ class Source:
     def first_of_unknown_size(self) -> Origin | None:
         """Lowering writes sizes down, so it needs them all to hold for every input."""
         for origin, op in self.model.foreign:
-            outputs = [self.graph.tensors[i] for i in integers(self._tables[origin.position].outputs)]
+            outputs = [
+                self.graph.tensors[i] for i in integers(self._tables[origin.position].outputs)
+            ]
             is_open = any(-1 in integers(tensor.shapeSignature) for tensor in outputs)
             if op.values.is_dynamic or (op.values.why_stand_ins and is_open):
                 return origin
