@@ -9,11 +9,12 @@ import numpy as np
 
 from glfuse.base.minimize import minimize
 from glfuse.checking.findings import Excuses, Findings
+from glfuse.checking.half_range import first_out_of_range, has_subnormals
 from glfuse.checking.isolation import Isolated
 from glfuse.checking.report import KeepFp32
 from glfuse.checking.run import Run
 from glfuse.checking.ties import excuse_as_ties
-from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING
+from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, FP16_UNDERFLOW
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Hazard
 from glfuse.ir.kernel import Shader
@@ -27,6 +28,7 @@ from glfuse.reference.compare import error_of, largest_magnitude
 _SEARCH_SECONDS = 15
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
 _ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
+_PARTIAL_SUMS = 1000  # and the most by which its products and partial sums exceed its values
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,10 @@ def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, E
     if not spoilt:
         return None, excuses
     rest, lossy = runs, runs.lossy()
+    if underflow := _underflow(runs):
+        findings.add(underflow, strikes=True)
+        faded = [shader for shader, _, _, single in runs.stored() if has_subnormals(single)]
+        rest = runs.keeping(_with_readers(runs, faded))
     # Each suspect is kept in fp32, and is named if that takes nine tenths off an error.
     for hazard, shaders in (_overflow(runs, lossy), _bug(runs, lossy)):
         if hazard and (before := rest.errors()):
@@ -121,6 +127,16 @@ def _keeping_overflows(runs: Precisions) -> Precisions:
         runs = runs.keeping(shaders)
 
 
+def _underflow(runs: Precisions) -> Hazard | None:
+    """It comes first, since a division by what is left of such a value looks like an overflow."""
+    expectation, plan = runs.half.expectation, runs.half.plan
+    if not isinstance(expectation.model, Model):
+        return None
+    halves = set(map(runs.half.stepper.counterpart, plan.halves))
+    hazard = first_out_of_range(expectation, list(runs.errors()), halves)
+    return hazard if hazard and hazard.fault is FP16_UNDERFLOW else None
+
+
 def _overflow(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[Shader]]:
     """It shows in a stored tensor; or it is squashed again, and shows only in the right values."""
     stored = runs.overflows()
@@ -129,13 +145,17 @@ def _overflow(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, l
     if not shaders:
         return None, []
     first = min(shaders, key=list(runs.half.plan.graph).index)
+    if _largest_within(runs, first) * _PARTIAL_SUMS < LARGEST_HALF:
+        return None, []  # it divides by what rounding made zero, or takes the root of less
     tensor, cause = first.output, f"a weight or a value within {first} grows too large"
     for shader, own, values in stored:
         largest = largest_magnitude(values)
         if shader is first and own in runs.half.plan.halves and largest > LARGEST_HALF:
             tensor, cause = own, f"{own.name!r} reaches {largest:.3g}"
     message = f"{cause}, and a half float ends at {LARGEST_HALF:g}"
-    return Hazard(FP16_OVERFLOW, first.last_origin, tensor, message), _with_readers(runs, shaders)
+    inputs = runs.half.expectation.inputs
+    hazard = Hazard(FP16_OVERFLOW, first.last_origin, tensor, message, inputs=inputs)
+    return hazard, _with_readers(runs, shaders)
 
 
 def _within(runs: Precisions, shader: Shader) -> dict[Tensor, Array]:

@@ -16,6 +16,7 @@ from glfuse.checking.examination import Examination, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
+from glfuse.checking.half_range import first_out_of_range
 from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of
 from glfuse.checking.recomputed import elements_of, right_values
@@ -210,8 +211,8 @@ class Judge:
         if session.inspector and self._is_large:
             seen = replace(self._examine(engine, expectation, own, False), excuses=in_fp32.excuses)
             if lost := [t for t in seen.unexcused(expectation) if not single.fails(results[t], t)]:
-                overflow = half_loss.overflow_in_reference(expectation, lost)
-                own.add(overflow or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
+                beyond = first_out_of_range(expectation, lost)
+                own.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
         elif session.inspector:
             delivered = delivered_by(session, expectation)
             failing = set(expectation.failing(delivered))

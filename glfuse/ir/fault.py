@@ -1,11 +1,12 @@
 """A fault is a way in which an engine fails or errs; a hazard is a place where it could."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any
 
 from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor, Values
 
@@ -64,6 +65,7 @@ class Hazard:
     pattern: tuple[Origin, ...] = ()  # the operators that show it on their own, where known
     reason: str = ""  # why it keeps an operator off the GPU, in words that fit others like it
     would_stop: bool = False  # it is left to the CPU, and would stop the engine if it were not
+    inputs: Sequence[Array] = field(default=(), repr=False, compare=False)  # that set it off
 
     @property
     def code(self) -> str:

@@ -25,6 +25,7 @@ UINT64: DType = np.dtype(np.uint64)
 MAX_ELEMENTS = 1 << 28
 MAX_RANK = 24
 LARGEST_HALF = 65504.0
+LEAST_NORMAL_HALF = 2.0**-14
 
 
 def bfloat16() -> DType:

@@ -55,7 +55,12 @@ def saved(folder, draw):
 
 def test_every_fault_of_its_own_has_a_pattern():
     known = {code for code, fault in FAULTS.items() if "drift" in fault.engines}
-    assert known - PATTERNS.keys() == {"unsupported", "fp16_overflow", "fp16_rounding"}
+    assert known - PATTERNS.keys() == {
+        "unsupported",
+        "fp16_overflow",
+        "fp16_rounding",
+        "fp16_underflow",
+    }
 
 
 @pytest.mark.parametrize(("code", "draw"), each(0))

@@ -15,6 +15,7 @@ from glfuse.checking.cutting.search import Search
 from glfuse.checking.examination import Examination, delivered_by
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.half_range import first_out_of_range
 from glfuse.checking.instability import excuse_as_unstable
 from glfuse.checking.quantization import allowances
 from glfuse.editing.flatbuffer import trivial_model
@@ -152,8 +153,8 @@ class Examiner:
     def _loss(
         self, expectation: Expectation, seen: Examination, lost: list[Tensor], searches: bool
     ) -> Hazard:
-        if overflow := half_loss.overflow_in_reference(expectation, lost):
-            return overflow
+        if beyond := first_out_of_range(expectation, lost):
+            return beyond
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])
         probe = self._probe(expectation, lost)

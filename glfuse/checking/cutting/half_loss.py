@@ -1,8 +1,5 @@
 """Where an engine that is right in fp32 loses an output in fp16."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-
 import numpy as np
 
 from glfuse.checking.cutting.narrowing import shortest_prefix
@@ -12,37 +9,9 @@ from glfuse.checking.findings import hazard_at
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING
 from glfuse.ir import ops
 from glfuse.ir.fault import Hazard
-from glfuse.ir.layout import Array
 from glfuse.ir.tensor import LARGEST_HALF, Tensor
-from glfuse.reference import evaluate
-from glfuse.reference.compare import largest_magnitude
 
 _SUMS = ops.Weighted, ops.MatMul, ops.Reduce, ops.Pool, ops.CumulativeSum
-
-
-def overflow_in_reference(expectation: Expectation, lost: Sequence[Tensor]) -> Hazard | None:
-    """The first tensor that a half float cannot hold, and whose overflow spoils these outputs."""
-    graph, sources = expectation.graph, expectation.graph.upstream_of(lost)
-    right = expectation.values
-    floats = ((t, x) for t, x in right.items() if t in sources and x.dtype.kind == "f")
-    large = [t for t, values in floats if largest_magnitude(values) > LARGEST_HALF]
-
-    def spoils(count: int) -> bool:
-        def overflowed(tensor: Tensor, values: Array) -> Array:
-            if tensor not in large[:count]:
-                return values
-            return np.where(np.abs(values) > LARGEST_HALF, np.copysign(np.inf, values), values)
-
-        values = evaluate(graph, expectation.inputs, adjust=overflowed, keeps=lost)
-        return bool(expectation.failing({tensor: values[tensor] for tensor in lost}))
-
-    count = bisect_left(range(len(large) + 1), True, lo=1, key=spoils)
-    if count > len(large):
-        return None
-    first = large[count - 1]
-    reach = f"{first.name!r} reaches {largest_magnitude(right[first]):.3g}"
-    message = f"{reach}, and a half float ends at {LARGEST_HALF:g}"
-    return hazard_at(graph, first, FP16_OVERFLOW, message)
 
 
 def unplaced_loss(expectation: Expectation, lost: Tensor) -> Hazard:
@@ -58,6 +27,6 @@ def first_loss(probe: Probe) -> Hazard:
     is_sum = any(isinstance(part.op, _SUMS) for part in last.parts)
     if is_sum and result in results and np.isinf(results[result]).any():
         message = f"a sum within {last.origin} passes {LARGEST_HALF:g}, where a half float ends"
-        return Hazard(FP16_OVERFLOW, last.origin, result, message)
+        return Hazard(FP16_OVERFLOW, last.origin, result, message, inputs=probe.expectation.inputs)
     message = f"by {last.origin}, half floats have lost enough to spoil an output; fp32 is right"
     return Hazard(FP16_ROUNDING, last.origin, result, message)
