@@ -17,7 +17,7 @@ from glfuse.base.errors import (
 
 if TYPE_CHECKING:
     from glfuse import random
-    from glfuse.api import check, compile
+    from glfuse.api import check, compile, fix
     from glfuse.checking.report import Finding, Report
     from glfuse.program import Program
 
@@ -33,6 +33,7 @@ __all__ = [
     "ShaderError",
     "check",
     "compile",
+    "fix",
     "random",
 ]
 
@@ -43,6 +44,7 @@ _HOMES = {
     "Report": "checking.report",
     "check": "api",
     "compile": "api",
+    "fix": "api",
 }
 
 

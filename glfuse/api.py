@@ -1,9 +1,9 @@
-"""The functions behind `glfuse.compile` and `glfuse.check`."""
+"""The functions behind `glfuse.compile`, `glfuse.check` and `glfuse.fix`."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glfuse.checking.report import Report
 from glfuse.engines.shaders import ShaderEngine
@@ -13,6 +13,9 @@ from glfuse.program import Program
 from glfuse.reference.compare import Tolerance
 from glfuse.request import Request
 from glfuse.views.notebook import display_of_check
+
+if TYPE_CHECKING:
+    from glfuse.repair.result import Repair
 
 
 def compile(
@@ -81,3 +84,40 @@ def check(
     )
     checked = request.check(file := request.open(model))
     return checked.report._displayed_as(display_of_check(file, checked))
+
+
+def fix(
+    model: ModelSource,
+    *,
+    inputs: InputSource = None,
+    cut_at: Iterable[str] = (),
+    nhwc: bool = False,
+    engine: str | None = None,
+    precision: str | None = None,
+    device: str = "generic",
+    pixel_range: str = "0,1",
+    seed: int = 0,
+    signature: str | None = None,
+    shapes: Sequence[Sequence[int]] | None = None,
+    backend: str | None = None,
+    timeout: float = 600,
+) -> "Repair":
+    """Rewrite a .tflite model so that the GPU runs it, and computes it correctly.
+
+    It writes no file: the result's `content` is the new model, and `unrepaired` what is left.
+    The keywords are the options of `glfuse fix`; docs/commands.md describes them.
+    """
+    request = Request(
+        device=device,
+        precision=precision,
+        signature=signature,
+        shapes=shapes,
+        backend=backend,
+        inputs=inputs,
+        pixel_range=pixel_range,
+        seed=seed,
+        engine=engine,
+        timeout=timeout,
+    )
+    names = [cut_at] if isinstance(cut_at, str) else list(cut_at)
+    return request.fix(request.open_tflite(model), names, nhwc)

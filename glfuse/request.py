@@ -5,7 +5,7 @@ It imports what it needs when it needs it, which keeps `--help` quick.
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample
     from glfuse.reference.compare import Tolerance
+    from glfuse.repair.result import Repair
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,12 @@ class Request:
 
         return open_model(model, self.signature, self.announce)
 
+    def open_tflite(self, model: "ModelSource") -> "ModelFile":
+        file = self.open(model)
+        complaint = f"{file.name} is not a .tflite model, and only those can be rewritten"
+        require(file.is_tflite, complaint)
+        return file
+
     def samples(self, file: "ModelFile") -> list["Sample"]:
         from glfuse.importers.samples import load_samples
 
@@ -134,3 +141,15 @@ class Request:
         if self.engine == ALL_ENGINES:
             return check_on_each(engines, check, chosen.tries_fp16)
         return check(engines[0])
+
+    def fix(
+        self, file: "ModelFile", cut_at: Sequence[str], nhwc: bool, progress: Progress = silent
+    ) -> "Repair":
+        from glfuse.repair.evidence import telling_samples
+        from glfuse.repair.fix import fix_model
+
+        samples = telling_samples(file, self.samples(file), are_random=self.inputs is None)
+        with ExitStack() as stack:
+            chosen = replace(self, engine=self.engine or ALL_ENGINES).engines()
+            engines = [stack.enter_context(closing(engine)) for engine in chosen]
+            return fix_model(engines, file, samples, progress, self.precision is None, cut_at, nhwc)

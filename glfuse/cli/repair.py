@@ -1,24 +1,12 @@
 """`glfuse fix` and `glfuse reduce`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from glfuse.base.choices import ALL_ENGINES
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
-
-if TYPE_CHECKING:
-    from glfuse.importers import ModelFile
-
-
-def _open_tflite(request: Request, model: str) -> "ModelFile":
-    file = request.open(model)
-    if not file.is_tflite:
-        raise InputError(f"{model} is not a .tflite model, and only those can be rewritten")
-    return file
 
 
 @click.command()
@@ -29,31 +17,30 @@ def _open_tflite(request: Request, model: str) -> "ModelFile":
 @common.with_request(
     common.engine_option("all"), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
 )
+@click.option(
+    "--cut-at", multiple=True, metavar="TENSOR", help="Make it an output, and drop the tail."
+)
+@click.option("--nhwc", is_flag=True, help="Make a PyTorch export take and return images as NHWC.")
 @common.json_option
-def fix(model: str, output: Path, request: Request, as_json: bool) -> None:
-    """Write an equivalent model that the engines compute correctly."""
-    from dataclasses import asdict, replace
-
+def fix(
+    model: str, output: Path, request: Request, cut_at: tuple[str, ...], nhwc: bool, as_json: bool
+) -> None:
+    """Write an equivalent model that the GPU runs, and computes correctly."""
     from glfuse.base.files import replacing, require_other_file
-    from glfuse.repair.evidence import telling_samples
-    from glfuse.repair.fix import fix_model
-    from glfuse.views.console import progress_bar
-    from glfuse.views.repair_text import show_repair
+    from glfuse.views.repair_text import progress_of_fix, show_repair
 
-    file = _open_tflite(request, model)
+    file = request.open_tflite(model)
     require_other_file(output, file.path, request.inputs)
-    samples = telling_samples(file, request.samples(file), are_random=request.inputs is None)
-    engines = replace(request, engine=request.engine or ALL_ENGINES).engines()
-    repair = fix_model(engines, file, samples, progress_bar, request.precision is None)
-    is_written = bool(repair.changes or not repair.unrepaired)
-    if is_written:
+    repair = request.fix(file, cut_at, nhwc, progress_of_fix())
+    if repair.is_usable:
         with replacing(output) as stream:
             stream.write(repair.content)
     if as_json:
-        fields = {name: value for name, value in asdict(repair).items() if name != "content"}
-        common.print_json({**fields, "written": str(output) if is_written else None})
+        common.print_json(
+            {**repair.to_dict(), "written": str(output) if repair.is_usable else None}
+        )
     else:
-        show_repair(repair, output if is_written else None, any(file.reader.dynamic_axes))
+        show_repair(repair, output if repair.is_usable else None, any(file.reader.dynamic_axes))
     raise SystemExit(1 if repair.unrepaired else 0)
 
 
@@ -79,7 +66,7 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     from glfuse.repair.reduce import reduce_model
     from glfuse.views.console import progress_bar, say
 
-    file = _open_tflite(request, model)
+    file = request.open_tflite(model)
     whole = request.check(file, progress_bar, Scope(asks_litert=True))
     wanted = [found for found in whole.report.findings if code in (None, found.code)]
     # The findings of a search come with a pattern, and matter more than an operator on the CPU.

@@ -44,13 +44,10 @@ class _Forecast(NamedTuple):
 class Draft:
     job: Job
     file: ModelFile
+    model: Model
     numbers: Sequence[int]  # for each operator, the one in the user's file that it stems from
     stems: Sequence[int]  # and the one in the draft that the repairs started from
     _checks: dict[Engine, Checked] = field(default_factory=dict, init=False)
-
-    @cached_property
-    def model(self) -> Model:
-        return self.file.operators(self.job.samples[0].shapes)
 
     @cached_property
     def _forecast(self) -> _Forecast:
@@ -104,7 +101,7 @@ class Draft:
         """`parents` has, for each operator of the new file, the one here that it stems from."""
         file = replace(open_model(content, self.file.signature), name=self.file.name)
         numbers, stems = ([own[n] for n in parents] for own in (self.numbers, self.stems))
-        return Draft(self.job, file, numbers, stems)
+        return Draft(self.job, file, file.operators(self.job.samples[0].shapes), numbers, stems)
 
     def in_users_file(self, finding: Finding) -> Finding:
         numbers = self.numbers or [0]

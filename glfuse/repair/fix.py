@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from glfuse.base.errors import EngineUnavailable, NotForEngine
-from glfuse.base.progress import Progress, silent
+from glfuse.base.errors import EngineUnavailable, NotForEngine, RepairError
+from glfuse.base.progress import Progress, during, silent
 from glfuse.checking.findings import finding_of
-from glfuse.checking.report import Report
-from glfuse.checking.several import check_on_each
+from glfuse.checking.report import Finding
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.model import Model
+from glfuse.lowering import lower
+from glfuse.lowering.costs import costs_of
+from glfuse.repair.attempt import Attempt, after_lowering, repaired, without_offer
 from glfuse.repair.draft import Draft, Job
-from glfuse.repair.result import Repair, Unrepaired
-from glfuse.repair.rounds import Repairer
-from glfuse.repair.verification import verified
+from glfuse.repair.original import Original
+from glfuse.repair.result import Change, Repair
+from glfuse.repair.verification import compare_on_cpu
+
+
+class _Outcome(NamedTuple):
+    best: Attempt
+    left: dict[int, str]  # why lowering leaves an operator to the CPU, by the user's number
+    notes: tuple[str, ...] = ()
 
 
 def fix_model(
@@ -24,46 +33,97 @@ def fix_model(
     samples: Sequence[Sample],
     progress: Progress = silent,
     tries_fp16: bool = False,
+    cut_at: Sequence[str] = (),
+    nhwc: bool = False,
 ) -> Repair:
-    model = file.operators(samples[0].shapes)
-    running, not_run = _split_by_readiness(engines, file, model)
-    job, positions = (
-        Job(engines, running, samples, tries_fp16, progress),
-        range(len(model.file_operators)),
-    )
-    original = Draft(job, file, positions, positions)
-    repairer = Repairer(original)
-    repairer.repair_all()
-    was_runnable = not any(hazard.is_certain for hazard in original.predicted)
-    if was_runnable and not _report(repairer.draft).ok and _report(original).ok:
-        repairer = Repairer(original)  # a precaution must not break a model that worked
-    draft = repairer.draft
-    verified_on, cpu_error = verified(original, draft)
-    report = _report(draft)
-    foreseen = tuple(
-        replace(finding_of(hazard), engine=hazard.engine, predicted=True)
-        for hazard in draft.predicted
-        if hazard.engine in not_run
-    )
+    with during(progress, "reading the model"):
+        given = Original.of(file, samples)
+        wanted = given.cut_at(cut_at) if cut_at else given
+        cut = wanted.file
+        wanted = wanted.in_nhwc() if nhwc else wanted
+        running, not_run = _split_by_readiness(engines, wanted.file, wanted.model)
+    job = Job(engines, running, wanted.samples, tries_fp16, progress)
+    original = Draft(job, wanted.file, wanted.model, wanted.numbers, range(len(wanted.numbers)))
+    best, left, notes = _best_attempt(original, has_transposes=wanted.file is not cut)
+    draft, report = best.draft, best.report
+    try:
+        comparison = compare_on_cpu(original, draft, best.is_lowered)
+    except RepairError as failure:
+        raise RepairError(f"{failure}, so nothing is written") from None
+    if comparison.excuse:
+        notes += (f"it differs from the original by {comparison.excuse}",)
+    before, after = costs_of(given.model.graph), costs_of(draft.model.graph)
+    names = {own.origin.position: own.origin.name for own in given.model.file_operators}
+    leaves_only_ends = not best.faults and bool(report.partition.on_gpu)
     return Repair(
         content=draft.file.content,
-        changes=tuple(repairer.changes),
-        unrepaired=tuple(Unrepaired(**vars(draft.in_users_file(own))) for own in report.findings),
-        warnings=tuple(map(draft.in_users_file, report.warnings + foreseen)),
+        changes=tuple(_in_users_terms(change, names[change.operator]) for change in best.changes),
+        unrepaired=best.unrepaired(left),
+        warnings=_warnings(best, not_run),
         dispatches=(len(original.dispatches), len(draft.dispatches)),
-        verified_on=verified_on,
-        cpu_error=cpu_error,
+        verified_on=comparison.where,
+        cpu_error=comparison.error,
         run_on=tuple(engine.name for engine in running),
         not_run=not_run,
         fp16_ok=report.fp16_ok,
+        multiply_adds=(before.multiply_adds, after.multiply_adds),
+        bytes_moved=(before.bytes_moved, after.bytes_moved),
+        file_bytes=(len(file.content), len(draft.file.content)),
+        partition=report.partition,
+        notes=(*wanted.notes, *notes),
+        is_usable=draft.file is not file or report.ok or leaves_only_ends,
     )
 
 
-def _report(draft: Draft) -> Report:
-    job = draft.job
-    if job.engines[1:]:
-        return check_on_each(job.running, draft.checked, job.tries_fp16).report
-    return draft.checked(job.running[0]).report
+def _best_attempt(original: Draft, has_transposes: bool) -> _Outcome:
+    """Repairs change less than lowering, so they get the first try if they have a chance."""
+    plain = None
+    blockers = [hazard for hazard in original.predicted if hazard.is_certain]
+    if not has_transposes and all(own.fault.repair_for(own.origin.name) for own in blockers):
+        plain = _plainly_repaired(original)
+        if plain.report.ok:
+            return _Outcome(plain, {})
+    is_for_phones = any(engine.is_on_phones for engine in original.job.engines)
+    lowering = (
+        lower(original.file, original.model, original.job.progress) if is_for_phones else None
+    )
+    left = {original.numbers[n]: why for n, why in lowering.left.items()} if lowering else {}
+    if lowering is None or not lowering.rewrites:
+        return _Outcome(plain or _plainly_repaired(original), left)
+    try:
+        lowered = repaired(after_lowering(original, lowering))
+    except RepairError as failure:
+        note = f"lowering failed its verification, a fault of glfuse, and was not used: {failure}"
+        return _Outcome(plain or _plainly_repaired(original), {}, (note,))
+    if plain is None and lowered.faults:
+        plain = _plainly_repaired(original)
+    if plain and plain.badness <= lowered.badness:
+        return _Outcome(plain, left, ("lowering the model did not help, so it was not used",))
+    return _Outcome(lowered, left)
+
+
+def _plainly_repaired(original: Draft) -> Attempt:
+    attempt, untouched = repaired(Attempt(original)), Attempt(original)
+    was_blocked = any(hazard.is_certain for hazard in original.predicted)
+    # A precaution must not break a model that worked.
+    is_spoilt = not (was_blocked or attempt.report.ok) and untouched.report.ok
+    return untouched if is_spoilt else attempt
+
+
+def _in_users_terms(change: Change, name: str) -> Change:
+    if change.name == name:
+        return change
+    return replace(change, name=name, description=f"at a {change.name} in it, {change.description}")
+
+
+def _warnings(attempt: Attempt, not_run: dict[str, str]) -> tuple[Finding, ...]:
+    foreseen = (
+        replace(finding_of(hazard), engine=hazard.engine, predicted=True)
+        for hazard in attempt.draft.predicted
+        if hazard.engine in not_run
+    )
+    warnings = map(attempt.draft.in_users_file, (*attempt.report.warnings, *foreseen))
+    return tuple(map(without_offer, warnings))
 
 
 def _split_by_readiness(

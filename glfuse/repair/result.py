@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from glfuse.checking.report import Finding
+from glfuse.engines.partition import Partition
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Unrepaired(Finding):
-    why_left: str = ""
+    why_left: str = ""  # why `fix` did not repair it
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Repair:
     run_on: tuple[str, ...]  # the engines that checked the result
     not_run: dict[str, str]  # those that it was only repaired for, and why
     fp16_ok: bool | None
+    multiply_adds: tuple[int, int]
+    bytes_moved: tuple[int, int]  # in fp32, with nothing fused
+    file_bytes: tuple[int, int]
+    partition: Partition  # of the new model, on the first engine that has a finding
+    notes: tuple[str, ...]
+    is_usable: bool  # false if all that `content` holds is the same failing model
 
     def to_dict(self) -> dict[str, Any]:
         """All but the content, ready for `json.dumps`."""

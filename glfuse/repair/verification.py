@@ -1,56 +1,130 @@
 """Whether a rewritten model still computes what the user's does."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from glfuse.base.errors import DelegateError, NotForEngine, RepairError
 from glfuse.base.progress import during
+from glfuse.checking.instability import unstable_results
+from glfuse.checking.quantization import allowances
 from glfuse.engines.cpu import CpuEngine
 from glfuse.ir.layout import Array
-from glfuse.reference.compare import error_of
+from glfuse.ir.tensor import Tensor
+from glfuse.reference.compare import TOLERANCES, error_of
+from glfuse.reference.pieces import pieces_of
 from glfuse.repair.draft import Draft
 
 _EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
 
+Errors = dict[Tensor, float]  # by the original's outputs
 
-def _gap(
-    draft: Draft, actual: Iterable[Array], expected: Iterable[Array], tolerance: float
-) -> float:
-    """The largest error between two sets of outputs that are to be held to `tolerance`."""
-    triples = zip(actual, expected, draft.model.graph.outputs, strict=True)
-    return max(
-        error_of(a, b, t, floor=draft.expectation.floor(t, tolerance)) for a, b, t in triples
-    )
+
+class Comparison(NamedTuple):
+    where: str
+    error: float
+    excuse: str | None = None  # for an error beyond the tolerance of floats
+
+
+def _errors(
+    old: Draft, actual: Sequence[Array], expected: Sequence[Array], tolerance: float
+) -> Errors:
+    outputs = zip(actual, expected, old.model.graph.outputs, strict=True)
+    return {tensor: _error(old, ours, right, tensor, tolerance) for ours, right, tensor in outputs}
+
+
+def _error(old: Draft, ours: Array, right: Array, tensor: Tensor, tolerance: float) -> float:
+    if ours.shape != right.shape:
+        return np.inf
+    if right.dtype.kind != "f":  # such as classes: the share that differs
+        return float(np.mean(ours != right)) if right.size else 0
+    expectation, parts = old.expectation, [(ours, right, tensor)]
+    if right.shape == tensor.shape and not expectation.is_quantized:
+        pieces = pieces_of(expectation.graph, tensor)
+        parts += ((ours[mask], right[mask], piece) for piece, mask in pieces.items())
+    return max(error_of(a, b, own, floor=expectation.floor(own, tolerance)) for a, b, own in parts)
 
 
 def is_equivalent(new: Draft, old: Draft) -> bool:
-    return _gap(old, new.outputs, old.outputs, _EQUIVALENT) <= _EQUIVALENT
+    errors = _errors(old, new.outputs, old.outputs, _EQUIVALENT)
+    return all(error <= _allowed(tensor, _EQUIVALENT) for tensor, error in errors.items())
 
 
-def verified(original: Draft, draft: Draft) -> tuple[str, float]:
-    """Where the two models were compared on the CPU, and how far apart they are there."""
-    cpu, job = CpuEngine(), original.job
+def _allowed(tensor: Tensor, tolerance: float) -> float:
+    return 0 if tensor.value_dtype.kind in "iub" else tolerance
 
-    def interpreted(version: Draft) -> list[Array]:
-        with (
-            during(job.progress, f"running {cpu.title}"),
-            cpu.load(version.file, version.model) as session,
-        ):
-            pairs = zip(
-                original.model.graph.outputs, session.run(job.samples[0].arrays), strict=True
-            )
-        return [tensor.to_values(array) for tensor, array in pairs]
 
+def compare_lowered(original: Draft, lowered: Draft) -> Comparison:
+    """In the reference. A `RepairError` if they differ."""
+    return _compare(original, lowered.outputs, original.outputs, "the reference", _EQUIVALENT, True)
+
+
+def compare_on_cpu(original: Draft, draft: Draft, is_lowered: bool) -> Comparison:
+    """On LiteRT's interpreter, if that runs the original. A `RepairError` if they differ."""
+    before = None
+    with suppress(DelegateError, NotForEngine):
+        before = _interpreted(original)
+    if before is None:
+        outputs = draft.outputs, original.outputs
+        return _compare(original, *outputs, "the reference", _EQUIVALENT, is_lowered)
     try:
-        before = interpreted(original)
-    except (DelegateError, NotForEngine):
-        return "the reference", _gap(original, draft.outputs, original.outputs, _EQUIVALENT)
-    try:
-        after = before if draft.file is original.file else interpreted(draft)
+        after = before if draft.file is original.file else _interpreted(draft)
     except DelegateError as failure:
-        message = f"LiteRT refuses the repaired model, so nothing is written: {failure}"
-        raise RepairError(message) from None
-    if (error := _gap(original, after, before, _CPU_TOLERANCE)) > _CPU_TOLERANCE:
-        message = f"the repaired model is off by {error:.2g} on the CPU, so nothing is written"
-        raise RepairError(message)
-    return cpu.title, error
+        raise RepairError(f"LiteRT refuses the new model ({failure})") from None
+    return _compare(original, after, before, CpuEngine.title, _CPU_TOLERANCE, is_lowered)
+
+
+def _interpreted(draft: Draft) -> list[Array]:
+    cpu, job = CpuEngine(), draft.job
+    with during(job.progress, f"running {cpu.title}"), cpu.load(draft.file, draft.model) as session:
+        pairs = zip(draft.model.graph.outputs, session.run(job.samples[0].arrays), strict=True)
+    return [tensor.to_values(array) for tensor, array in pairs]
+
+
+def _compare(
+    original: Draft,
+    after: Sequence[Array],
+    before: Sequence[Array],
+    where: str,
+    tolerance: float,
+    is_lowered: bool,
+) -> Comparison:
+    """Only lowering changes the arithmetic, so only it gets more room than the tolerance."""
+    errors = _errors(original, after, before, tolerance)
+    comparison = Comparison(where, max(errors.values()))
+    beyond = [tensor for tensor, error in errors.items() if error > _allowed(tensor, tolerance)]
+    if not beyond:
+        return comparison
+    if is_lowered and (excuse := _excuse(original, after, before, beyond, tolerance)):
+        return comparison._replace(excuse=excuse)
+    worst = max(beyond, key=errors.__getitem__)
+    raise RepairError(f"on {where}, the new model is off by {errors[worst]:.2g} in {worst.name!r}")
+
+
+def _excuse(
+    original: Draft,
+    after: Sequence[Array],
+    before: Sequence[Array],
+    beyond: Sequence[Tensor],
+    tolerance: float,
+) -> str | None:
+    outputs = original.model.graph.outputs
+    expectation = replace(original.expectation, tolerances=dict.fromkeys(outputs, tolerance))
+    own, new = (_errors(original, x, original.outputs, tolerance) for x in (before, after))
+    errors = _errors(original, after, before, tolerance)
+    if rounding := allowances(expectation):
+        # Integer kernels round in their own way, so the reference may be the nearer of the two.
+        if all(min(errors[t], new[t]) <= _allowed(t, tolerance) + rounding[t] for t in beyond):
+            return "no more than quantization itself moves it, as some operators now use floats"
+        return None
+    # The original's own distance from the exact result shows what the order of a sum is worth.
+    if all(new[t] <= _allowed(t, min(tolerance + 2 * own[t], TOLERANCES["fp32"])) for t in beyond):
+        return "about what float32 costs the original, as some sums have another order"
+    results = {t: values for t, values in zip(outputs, after, strict=True) if t in beyond}
+    if len(unstable_results(expectation, results)) == len(results):
+        return "only where the model magnifies the last bits of float32"
+    return None

@@ -117,7 +117,11 @@ def test_the_split_is_the_true_one_with_each_declined_operators_reason(drift):
     assert "leaves PAD #3 to the CPU: " in finding.message
 
 
-def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift):
+def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift, monkeypatch):
+    monkeypatch.setattr(
+        "glfuse.repair.fix.lower", lambda *arguments: None
+    )  # it would end the border
+
     def draw(s):
         y = drift_patterns.dense(s, s.input((1, 4)), 4)
         on_cpu = drift_patterns.pad(s, y, [(0, 0), (1, 1)])

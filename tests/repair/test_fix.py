@@ -204,9 +204,13 @@ def test_the_input_is_never_overwritten(glfuse_cli, tmp_path):
 
 
 def test_what_cannot_be_repaired_is_said_and_nothing_is_written(glfuse_cli, tmp_path):
-    done = glfuse_cli("fix", model_of("batch_of_two"), "-o", tmp_path / "fixed.tflite")
-    assert (done.returncode, "not repaired: batch_ignored" in done.stdout) == (1, True)
-    assert list(tmp_path.iterdir()) == []
+    builder = ModelBuilder()
+    x = builder.input((1, 4), "int32")
+    (model := tmp_path / "model").write_bytes(builder.build(builder.op("ADD", [x, x])))
+    done = glfuse_cli("fix", model, "--engine=gl", "-o", tmp_path / "fixed.tflite")
+    assert (done.returncode, "not repaired: unsupported" in done.stdout) == (1, True)
+    assert "Why it is left" in done.stdout
+    assert list(tmp_path.iterdir()) == [model]
 
 
 def convolved(builder, x, bias=0.0):

@@ -1,0 +1,106 @@
+"""Runs `glfuse fix` on three networks of real size, and asks the real delegate about each result.
+
+python -m benchmarks.real_sizes [yolo_v8n vit_ti bert]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchmarks.differential import ask_real_delegate
+from benchmarks.real_models import MODELS
+from glfuse.editing.extraction import Extractor
+from glfuse.engines.modes import make_plan
+from glfuse.importers import open_model
+from glfuse.importers.samples import load_samples
+from glfuse.ir.options import PlanOptions
+from glfuse.reference import evaluate
+from glfuse.reference.compare import TOLERANCES, error_of
+from tests.support.case import Case
+
+COLUMNS = (
+    *("model", "seconds", "peak MB", "million multiply-adds", "MB moved", "file MB"),
+    "the real GL delegate, in fp32",
+)
+_POLL_SECONDS = 0.1
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and all its descendants. Shared libraries count once for each."""
+    with suppress(OSError):
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for path in lists for child in path.read_text().split()]
+        return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
+    return 0
+
+
+def run_fix(model: Path, fixed: Path) -> tuple[dict[str, Any], float, int]:
+    """Its JSON, its seconds with no shader cached, and its peak memory."""
+    command = [sys.executable, "-m", "glfuse", "fix", str(model), "-o", str(fixed), "--json"]
+    cold = os.environ | {"MESA_SHADER_CACHE_DISABLE": "true"}
+    with tempfile.TemporaryFile() as output:
+        start, peak = time.perf_counter(), 0
+        process = subprocess.Popen(command, stdout=output, env=cold)
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(_POLL_SECONDS)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        return json.load(output), seconds, peak
+
+
+def verdict(original: bytes, fixed: bytes) -> str:
+    """Against LiteRT's run of the original. The runner has no CPU, so it gets the GPU's part."""
+    file, options = open_model(fixed), PlanOptions("delegate")
+    model, inputs = file.operators(), load_samples(file, seed=1)[0].arrays
+    wanted, part = Case(original, inputs).litert_outputs(), ""
+    if on_cpu := make_plan(model, options).on_cpu:
+        operators = [own for own in model.file_operators if own.origin not in on_cpu]
+        cut = Extractor(file, model).extract(operators)
+        if cut.outputs != list(model.graph.outputs):
+            return "not run: a tail is on the CPU"
+        values = evaluate(model.graph, inputs, keeps=cut.inputs)
+        fixed, inputs = cut.content, [tensor.from_values(values[tensor]) for tensor in cut.inputs]
+        part = f", after {len(on_cpu)} operators on the CPU"
+    answer = ask_real_delegate(Case(fixed, inputs), options)
+    if answer.error:
+        return f"fails: {answer.error}"
+    error = max(map(error_of, answer.outputs, wanted))
+    word = "right" if error <= TOLERANCES["fp32"] else "wrong"
+    return f"{word} (error {error:.1e}) in {len(answer.dispatches)} dispatches{part}"
+
+
+def row_of(name: str) -> list[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model, fixed = Path(scratch, f"{name}.tflite"), Path(scratch, "fixed.tflite")
+        model.write_bytes(MODELS[name]())
+        answer, seconds, peak = run_fix(model, fixed)
+        cells = [name, f"{seconds:.0f}", f"{peak / 1e6:,.0f}"]
+        if not answer.get("written"):
+            return [*cells, "-", "-", "-", f"not run: {answer.get('error', 'nothing was written')}"]
+        for key, digits in (("multiply_adds", 0), ("bytes_moved", 0), ("file_bytes", 1)):
+            cells.append(" → ".join(f"{count / 1e6:,.{digits}f}" for count in answer[key]))
+        return [*cells, verdict(model.read_bytes(), fixed.read_bytes())]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)}; by default all")
+    names = parser.parse_args().models or list(MODELS)
+    if unknown := set(names) - set(MODELS):
+        parser.error(f"there is no model {min(unknown)!r}")
+    print(f"| {' | '.join(COLUMNS)} |\n|---|{'--:|' * (len(COLUMNS) - 2)}---|")
+    for name in names:
+        print(f"| {' | '.join(row_of(name))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

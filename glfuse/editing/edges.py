@@ -1,0 +1,143 @@
+"""Edits that change what a model takes or returns, and so make a new original."""
+
+import copy
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from glfuse.base.errors import InputError, require
+from glfuse.base.text import counted
+from glfuse.editing import flatbuffer
+from glfuse.editing.metadata import blank_outputs
+from glfuse.importers import ModelFile
+from glfuse.importers.tflite.container import integers
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import Tensor
+
+TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+
+_MOST_SUGGESTIONS = 5
+
+
+class Edited(NamedTuple):
+    content: bytes
+    positions: list[int]  # for each operator, the old one that it stems from
+    note: str
+
+
+def cut_at(file: ModelFile, model: Model, names: Sequence[str]) -> Edited:
+    """These tensors become the outputs, and what they do not need is dropped. The inputs stay."""
+    ends = {name: _index_of(model, name) for name in names}
+    root = flatbuffer.unpack(file.content)
+    graph = flatbuffer.subgraph_of(root, file.signature)
+    tables, kept = graph.operators, _needed(model, set(ends.values()))
+    graph.operators, graph.outputs = [tables[position] for position in kept], list(ends.values())
+    read = (index for table in tables for index in integers(table.inputs))
+    flatbuffer.drop_unread_constants(root, graph, read)
+    for signature in _signatures_of(root, graph):
+        keys = {entry.tensorIndex: entry.name for entry in signature.outputs or ()}
+        signature.outputs = [schema.TensorMapT(keys.get(i, name), i) for name, i in ends.items()]
+    dropped = counted(len(tables) - len(kept), "operator")
+    note = f"the outputs are now {', '.join(map(repr, ends))}, which drops {dropped}"
+    if blank_outputs(root, graph):
+        note += "; the metadata keeps its description of the inputs, and has none of these"
+    return Edited(flatbuffer.pack(root, flatbuffer.appended_files(file.content)), kept, note)
+
+
+def _index_of(model: Model, name: str) -> int:
+    written = [t for own in model.file_operators for t in own.outputs if t.index is not None]
+    computed = [tensor for tensor in written if tensor.data is None]
+    found = [tensor.index for tensor in computed if tensor.name == name]
+    require(not found[1:], f"cannot cut at {name!r}: {len(found)} tensors have that name")
+    if found and found[0] is not None:
+        return found[0]
+    read = (tensor for operator in model.file_operators for tensor in operator.inputs if tensor)
+    if other := next((t for t in (*model.graph.inputs, *written, *read) if t.name == name), None):
+        kind = "an input" if other.data is None else "a constant"
+        raise InputError(f"cannot cut at {name!r}: it is {kind}, which no operator computes")
+    names = [tensor.name for tensor in computed]
+    near = [own for own in names if name.lower() in own.lower()]
+    near = (near or get_close_matches(name, names, _MOST_SUGGESTIONS, 0.5))[:_MOST_SUGGESTIONS]
+    hint = f"the nearest are {', '.join(map(repr, near))}" if near else "`glfuse explain` has them"
+    raise InputError(f"cannot cut at {name!r}: no tensor has that name; {hint}")
+
+
+def _needed(model: Model, ends: set[int]) -> list[int]:
+    """With those that only write state, if any state is read."""
+    operators = model.file_operators
+
+    def upstream(roots: set[int]) -> set[int]:
+        kept, needed = set(roots), set[int | None](ends)
+        for operator in reversed(operators):
+            writes = any(t.index in needed for t in operator.outputs if t.index is not None)
+            if writes or operator.origin.position in kept:
+                kept.add(operator.origin.position)
+                needed.update(tensor.index for tensor in operator.inputs if tensor)
+        return kept
+
+    kept = upstream(set())
+    if any(own.origin.name == "VAR_HANDLE" and own.origin.position in kept for own in operators):
+        silent = (own for own in operators if all(t.index is None for t in own.outputs))
+        kept = upstream({operator.origin.position for operator in silent})
+    return sorted(kept)
+
+
+def _signatures_of(root: Any, graph: Any) -> list[Any]:
+    return [own for own in root.signatureDefs or () if root.subgraphs[own.subgraphIndex] is graph]
+
+
+def with_channels_last(
+    file: ModelFile, model: Model, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> Edited:
+    """Each of these NCHW edges hands its name and its place to an NHWC twin, with a TRANSPOSE."""
+    root = flatbuffer.unpack(file.content)
+    graph = flatbuffer.subgraph_of(root, file.signature)
+    signatures, head, tail = _signatures_of(root, graph), [], []
+    for tensor in inputs:
+        twin = _twin(graph, tensor)
+        graph.inputs = _replaced(graph.inputs, [own.inputs for own in signatures], tensor, twin)
+        first = min(own.origin.position for own in model.file_operators if tensor in own.inputs)
+        head.append((_transpose(root, graph, twin, tensor.index, TO_NCHW), first))
+    for tensor in outputs:
+        twin = _twin(graph, tensor)
+        graph.outputs = _replaced(graph.outputs, [own.outputs for own in signatures], tensor, twin)
+        last = next(own.origin.position for own in model.file_operators if tensor in own.outputs)
+        tail.append((_transpose(root, graph, tensor.index, twin, TO_NHWC), last))
+    placed = [*head, *((table, n) for n, table in enumerate(graph.operators)), *tail]
+    graph.operators = [table for table, _ in placed]
+    changes = (
+        f"the {side} {t.name!r} is now {[t.shape[axis] for axis in TO_NHWC]}, not {list(t.shape)}"
+        for side, tensors in (("input", inputs), ("output", outputs))
+        for t in tensors
+    )
+    content = flatbuffer.pack(root, flatbuffer.appended_files(file.content))
+    return Edited(content, [position for _, position in placed], "; ".join(changes))
+
+
+def _twin(graph: Any, tensor: Tensor) -> int:
+    old = graph.tensors[tensor.index]
+    new = copy.copy(old)
+    new.shape = [old.shape[axis] for axis in TO_NHWC]
+    if integers(old.shapeSignature):
+        new.shapeSignature = [old.shapeSignature[axis] for axis in TO_NHWC]
+    new.name, old.name = tensor.name, f"{tensor.name}/nchw"
+    graph.tensors.append(new)
+    return len(graph.tensors) - 1
+
+
+def _replaced(edges: Sequence[int], maps: Sequence[Any], old: Tensor, new: int) -> list[int]:
+    for entry in (entry for entries in maps for entry in entries or ()):
+        if entry.tensorIndex == old.index:
+            entry.tensorIndex = new
+    return [new if index == old.index else index for index in integers(edges)]
+
+
+def _transpose(root: Any, graph: Any, x: int | None, y: int | None, axes: Sequence[int]) -> Any:
+    index = len(graph.tensors)
+    table = schema.TensorT([4], schema.TensorType.INT32, len(root.buffers), f"glfuse_{index}")
+    graph.tensors.append(table)
+    root.buffers.append(schema.BufferT(np.array(axes, np.int32).view(np.uint8)))
+    return schema.OperatorT(flatbuffer.code_of(root, "TRANSPOSE"), [x, index], [y])
