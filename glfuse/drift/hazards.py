@@ -3,7 +3,7 @@
 Each boundary was mapped by experiment on its WebGPU back end; `benchmarks/drift.py` tests them.
 """
 
-from glfuse.drift import kernels, lanes, linking, rewrites
+from glfuse.drift import kernels, lanes, linking, rewrites, slopes, subgraphs
 from glfuse.drift.wiring import Wiring
 from glfuse.ir.fault import Hazard
 from glfuse.ir.model import Model
@@ -17,6 +17,9 @@ _FINDERS = (
     rewrites.reordered_pieces,
     rewrites.doubled_operands,
     rewrites.lost_outputs,
+    subgraphs.lost_within_groups,
+    subgraphs.merged_extrema,
+    slopes.clashing_slopes,
     linking.linked_into_split,
     linking.crowded_kernels,
     lanes.poisoned_sums,

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.delegate.parsing.weighted import same_padding
-from glfuse.drift.wiring import Wiring, has_activation, hazard, main_op, runtime_inputs
+from glfuse.drift.wiring import (
+    Wiring,
+    has_activation,
+    hazard,
+    keeps_integers,
+    main_op,
+    runtime_inputs,
+)
 from glfuse.faults import axes, operators, padding, weighted
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
@@ -17,8 +24,9 @@ _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 def wrong_kernels(wiring: Wiring) -> Iterator[Hazard]:
+    finders = _transposed_convolution, _pointwise, _layer, _padding, _axes, _function, _broadcast
     for operator in wiring.operators:
-        for find in (_transposed_convolution, _layer, _padding, _axes, _function, _broadcast):
+        for find in finders:
             yield from find(operator)
         if operator.origin.name == "BATCH_MATMUL" and len(runtime_inputs(operator)) == 2:
             (left, before), (right, after) = map(wiring.way_back, runtime_inputs(operator))
@@ -52,6 +60,17 @@ def _transposed_convolution(operator: FileOperator) -> Iterator[Hazard]:
             yield hazard(padding.TRANSPOSE_CONV_PADDING, operator, message)
     if has_activation(operator):
         yield hazard(weighted.ACTIVATION_IGNORED, operator, f"{origin} drops its activation")
+
+
+def _pointwise(operator: FileOperator) -> Iterator[Hazard]:
+    op, part = main_op(operator), operator.parts[0]
+    if not isinstance(op, ops.Convolution) or not keeps_integers(operator):
+        return
+    start = f"{operator.origin} has int8 weights of 1x1, so it runs as a dense layer"
+    if any(step > 1 < n for step, n in zip(op.window.stride, part.output.shape[1:3], strict=True)):
+        yield hazard(weighted.STRIDE_IGNORED, operator, f"{start}, without its stride")
+    if part.inputs[0].shape[3] != op.weights.shape[3]:
+        yield hazard(weighted.GROUPS_IGNORED, operator, f"{start}, without its groups")
 
 
 def _layer(operator: FileOperator) -> Iterator[Hazard]:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from glfuse.drift.folding import folded_backwards, folds_forwards
 from glfuse.drift.wiring import (
     Wiring,
     changes_nothing,
     has_activation,
     hazard,
+    keeps_integers,
     main_op,
     runtime_inputs,
 )
@@ -26,7 +28,7 @@ SPLITS = ("SPLIT", "SPLIT_V")
 
 def merged_padding(wiring: Wiring) -> Iterator[Hazard]:
     for pad in filter(_pads_sides, wiring.operators):
-        if not (way := wiring.way_on(pad.outputs[0])):
+        if not (way := wiring.way_on(pad.outputs[0])) or not _takes_borders(way[-1]):
             continue
         op, reader = main_op(pad), way[-1]
         is_never_largest = isinstance(op, ops.Pad) and op.value <= _LOWEST
@@ -35,7 +37,7 @@ def merged_padding(wiring: Wiring) -> Iterator[Hazard]:
         if reader.origin.name in _POOLS:
             message = f"{reader.origin} takes over the border of {pad.origin}, and skips it"
             yield hazard(PAD_MERGED_INTO_POOL, reader, message, [pad, *way])
-        elif reader.origin.name in _CONVOLUTIONS and isinstance(op, ops.Pad) and op.value:
+        elif isinstance(op, ops.Pad) and op.value:
             message = f"{reader.origin} takes over the border of {pad.origin}, and makes it 0"
             yield hazard(PAD_VALUE_IGNORED, pad, message, way)
 
@@ -51,6 +53,10 @@ def _pads_sides(operator: FileOperator) -> bool:
     return isinstance(op, ops.Pad) and op.mode == "constant"
 
 
+def _takes_borders(operator: FileOperator) -> bool:
+    return operator.origin.name in (*_CONVOLUTIONS, *_POOLS) and not keeps_integers(operator)
+
+
 def lost_outputs(wiring: Wiring) -> Iterator[Hazard]:
     for output in dict.fromkeys(wiring.model.graph.outputs):
         producer, way = wiring.producers.get(output), wiring.way_on(output)
@@ -63,45 +69,16 @@ def lost_outputs(wiring: Wiring) -> Iterator[Hazard]:
 
 def _merging(wiring: Wiring, first: FileOperator, second: FileOperator) -> list[FileOperator]:
     """The operators up to `first` that become one with `second`; none, if they stay apart."""
-    name, then = first.origin.name, second.origin.name
     if changes_nothing(second) and not isinstance(main_op(second), ops.Reshape):
         return [first]
-    if _is_foldable(second) and (layer := _layer_behind(wiring, first)):
+    if layer := folded_backwards(wiring, second):
         return layer
-    if _is_foldable(first) and not has_activation(first) and then in _CONVOLUTIONS:
-        op = main_op(second)
-        is_padded = isinstance(op, ops.Weighted) and op.window.is_padded
-        return [first] if name == "MUL" or (then == "CONV_2D" and not is_padded) else []
+    if folds_forwards(first, second):
+        return [first]
     if _pads_sides(first):
-        return [first] if then in (*_CONVOLUTIONS, *_POOLS) else []
-    is_sum = then == "ADD" and len(runtime_inputs(second)) == 2
+        return [first] if _takes_borders(second) else []
+    is_sum = second.origin.name == "ADD" and len(set(runtime_inputs(second))) == 2
     return [first] if is_sum and _appends_channels(first) else []
-
-
-def _layer_behind(wiring: Wiring, operator: FileOperator) -> list[FileOperator]:
-    """A layer whose weights take a constant that follows, with those that it has taken already."""
-    if has_activation(operator) or operator.outputs[0].quantization:
-        return []
-    if isinstance(op := main_op(operator), ops.Weighted):
-        weights = operator.inputs[1]
-        keeps_integers = (
-            isinstance(op, ops.FullyConnected) and weights and weights.scales is not None
-        )
-        return [] if keeps_integers else [operator]
-    if _is_foldable(operator):
-        (x,) = runtime_inputs(operator)
-        if (producer := wiring.producers.get(x)) and wiring.only_reader(x):
-            layer = _layer_behind(wiring, producer)
-            return layer and [*layer, operator]
-    return []
-
-
-def _is_foldable(operator: FileOperator) -> bool:
-    """An ADD or a MUL of one number, or of one for each channel."""
-    if operator.origin.name not in ("ADD", "MUL") or len(runtime_inputs(operator)) != 1:
-        return False
-    constant = next(t for t in operator.inputs if t and t.data is not None)
-    return constant.size == constant.layout.channels
 
 
 def _appends_channels(operator: FileOperator) -> bool:
@@ -153,6 +130,6 @@ def infinite_borders(wiring: Wiring) -> Iterator[Hazard]:
     for pad in wiring.operators:
         if isinstance(op := main_op(pad), ops.Pad) and math.isinf(op.value):
             way = wiring.way_on(pad.outputs[0]) if _pads_sides(pad) else []
-            if not way or way[-1].origin.name not in (*_POOLS, *_CONVOLUTIONS):
+            if not way or not _takes_borders(way[-1]):
                 message = f"the shader of {pad.origin} has no way to spell {op.value}"
                 yield hazard(INFINITE_PAD_VALUE, pad, message, effect=Effect.FAILED)

@@ -53,6 +53,16 @@ def has_activation(operator: FileOperator) -> bool:
     return bool(getattr(operator.options, "fusedActivationFunction", 0))
 
 
+def keeps_integers(operator: FileOperator) -> bool:
+    """Whether it runs as a dense layer on int8 weights; other weights become floats on loading."""
+    if operator.origin.name not in ("CONV_2D", "FULLY_CONNECTED"):
+        return False
+    x, weights = operator.inputs[:2]
+    if not x or not weights or weights.scales is None:
+        return False
+    return weights.rank == 2 or (x.dtype != "uint8" and weights.shape[1:3] == (1, 1))
+
+
 def changes_nothing(operator: FileOperator) -> bool:
     op, inputs = main_op(operator), runtime_inputs(operator)
     if len(operator.parts) > 1 or len(inputs) != 1 or inputs[0].shape != operator.outputs[0].shape:

@@ -3,7 +3,7 @@
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
-from glfuse.ir.fault import ON_BOTH, Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 from glfuse.ir.layout import with_size
 from glfuse.ir.tensor import Tensor
 
@@ -47,6 +47,15 @@ INPLACE_REDECLARATION = Fault(
     summary="SQRT, RSQRT or LOG after a pointwise convolution does not compile",
     remedy="Put a SUB of 0 between the two operators",
     repair=copy_before,
+)
+
+
+ADD_MERGED_INTO_EXTREMUM = Fault(
+    "add_merged_into_extremum",
+    summary="REDUCE_MAX or REDUCE_MIN of an ADD also counts an element of one operand",
+    remedy="Put a SUB of 0 between the two operators",
+    repair=copy_before,
+    engines=ON_DRIFT,
 )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from glfuse.editing import idioms
 from glfuse.editing.editor import Editor
-from glfuse.ir.fault import ON_BOTH, Fault, Hazard
+from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Values
 
@@ -55,6 +55,15 @@ LEAKY_RELU_SLOPE = Fault(
     remedy="Use PRELU with that slope",
     repair=_leaky_as_prelu,
     engines=ON_BOTH,
+)
+
+
+SLOPE_NAMES_CLASH = Fault(
+    "slope_names_clash",
+    summary="a kernel into which a PRELU and a LEAKY_RELU are linked does not compile",
+    remedy="Use PRELU in place of the LEAKY_RELU",
+    repair=_leaky_as_prelu,
+    engines=ON_DRIFT,
 )
 
 

@@ -9,6 +9,7 @@ from glfuse.editing.editor import Editor, options
 from glfuse.ir import ops
 from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault, Hazard
 from glfuse.ir.layout import Array
+from glfuse.ir.tensor import Tensor
 
 
 def _separate_activation(editor: Editor, hazard: Hazard) -> str | None:
@@ -39,10 +40,31 @@ def ungrouped(weights: Array, channels: int) -> Array:
 
 def ungroup(editor: Editor, hazard: Hazard) -> str | None:
     op, x = editor.operator.parts[0].op, editor.operator.parts[0].inputs[0]
-    if not isinstance(op, ops.Convolution) or x.quantization:
+    if not isinstance(op, ops.Convolution):
+        return None
+    is_grouped_pointwise = op.window.size == (1, 1) and x.shape[3] != op.weights.shape[3]
+    if is_grouped_pointwise and editor.input(1).scales is not None:
+        return _groups_as_pixels(editor) if op.window.stride == (1, 1) else None
+    if x.quantization:
         return None
     editor.set_input(1, editor.constant(ungrouped(op.weights, x.shape[3]), like=x))
     return "wrote its groups out as one convolution"
+
+
+def _groups_as_pixels(editor: Editor) -> str:
+    """Keeps quantized weights as they are stored: all of them are applied to every group."""
+    x, output, (channels, _, _, depth) = editor.input(), editor.output, editor.input(1).shape
+    (batch, height, width, _), groups = x.shape, x.shape[3] // depth
+    editor.set_input(0, idioms.reshape(editor, x, (batch, height, width * groups, depth)))
+    products = editor.divert_output((batch, height, width * groups, channels))
+    products = idioms.reshape(editor, products, (batch, height, width, groups * channels))
+    size = channels // groups
+    pieces = [
+        idioms.crop(editor, products, (0, 0, 0, n * (channels + size)), (*x.shape[:3], size))
+        for n in range(groups)
+    ]
+    editor.emit("CONCATENATION", pieces, output, options("Concatenation", axis=3))
+    return "ran it on each group as a pixel, and picked the group's own channels"
 
 
 GROUPS_IGNORED = Fault(
@@ -50,6 +72,33 @@ GROUPS_IGNORED = Fault(
     summary="a grouped pointwise convolution runs as if it had one group",
     remedy="Write the groups out as one convolution with zeros between them",
     repair=ungroup,
+    engines=ON_BOTH,
+)
+
+
+def _stride_as_slice(editor: Editor, hazard: Hazard) -> str:
+    x, output, table = editor.input(), editor.output, editor.operator.options
+    steps = 1, table.strideH, table.strideW, 1
+
+    def subsampled(whole: Tensor, result: idioms.Target) -> Tensor:
+        bounds = map(editor.constant, ((0,) * 4, whole.shape, steps))
+        return editor.emit("STRIDED_SLICE", [whole, *bounds], result, options("StridedSlice"))
+
+    editor.set_options(strideH=1, strideW=1)
+    if x.quantization:
+        editor.set_input(0, subsampled(x, (*output.shape[:3], x.shape[3])))
+        return "moved its stride into a STRIDED_SLICE before it"
+    # The CPU quantizes a float input by its range, which leaving out pixels would change.
+    subsampled(editor.divert_output((*x.shape[:3], output.shape[3])), output)
+    return "moved its stride into a STRIDED_SLICE after it"
+
+
+STRIDE_IGNORED = Fault(
+    "stride_ignored",
+    summary="a pointwise convolution with int8 weights ignores its stride",
+    remedy="Give it a stride of 1, and take the pixels with a STRIDED_SLICE",
+    repair=_stride_as_slice,
+    engines=ON_DRIFT,
 )
 
 

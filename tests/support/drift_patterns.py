@@ -7,6 +7,7 @@ from tests.support.operator_cases.table import Sparse
 
 MAP = (1, 4, 4, 4)
 WINDOW = {"filterHeight": 3, "filterWidth": 3, "strideH": 1, "strideW": 1, "padding": 1}
+STEP = 1 / 64
 BORDER = [(0, 0), (1, 1), (1, 1), (0, 0)]
 
 
@@ -90,9 +91,82 @@ def average(s, x):
     return s.pool(x, "AVERAGE_POOL_2D")
 
 
+def reduced(s, name, x):
+    return s.op(name, [x, s.integers([1])], (1, 1, *x.shape[2:]), "Reducer", keepDims=True)
+
+
+def added(s, other=MAP, name="ADD"):
+    return s.binary(name, s.input(MAP), s.input(other))
+
+
+def prelu(s, x):
+    return s.op("PRELU", [x, s.constant((1, 1, 4))])
+
+
+def leaking(s, x):
+    return s.op("LEAKY_RELU", [x], kind="LeakyRelu", alpha=0.1)
+
+
+def mish(s):
+    x = s.input()
+    softplus = s.unary("LOG", s.binary("ADD", s.unary("EXP", x), 1.0))
+    return [s.binary("MUL", x, s.unary("TANH", softplus)), softplus]
+
+
+def normalized(s):
+    def mean(x):
+        return s.op("MEAN", [x, s.integers([3])], (1, 4, 4, 1), "Reducer", keepDims=True)
+
+    centred = s.binary("SUB", x := s.input(MAP), mean(x))
+    variance = mean(s.unary("SQUARE", centred))
+    return [s.binary("MUL", centred, s.unary("RSQRT", s.binary("ADD", variance, 0.01))), variance]
+
+
+def product(s, x):
+    return s.op("BATCH_MATMUL", [x, s.constant((4, 4))], kind="BatchMatMul")
+
+
+def int8_convolution(s, x, size=1, stride=1, groups=1):
+    """Its bias and result are quantized if `x` is."""
+    builder, scales, zeros = s.builder, s.rng.uniform(0.002, 0.004, 4), np.zeros(4, int)
+    steps = s.rng.integers(-127, 128, (4, size, size, x.shape[3] // groups))
+    weights = builder.constant(steps, "int8", quantization=(scales, zeros, 0))
+    bias, grid = s.constant((4,)), None
+    if x.dtype == "int8":
+        bias = builder.constant(steps[:, 0, 0, 0], "int32", quantization=(scales * STEP, zeros, 0))
+        grid = [STEP], [0], 0
+    shape = 1, *(-(-side // stride) for side in x.shape[1:3]), 4
+    table = options("Conv2D", strideH=stride, strideW=stride)
+    return builder.op("CONV_2D", [x, weights, bias], shape, table, quantization=grid)
+
+
+def on_steps(s, shape):
+    """A float input that loses nothing when the CPU rounds it to 8 bits."""
+    x, steps = s.input(shape), s.rng.integers(-128, 128, shape)
+    steps.flat[:2] = -128, 127
+    s.inputs[-1] = np.float32(steps * STEP)
+    return x
+
+
+def in_int8(s, shape=(1, 5, 4, 4), **fields):
+    x = s.builder.op("QUANTIZE", [s.input(shape)], dtype="int8", quantization=([STEP], [0], 0))
+    return s.builder.op("DEQUANTIZE", [int8_convolution(s, x, **fields)], dtype="float32")
+
+
 # For each code: the models that have the fault, and their neighbours that do not.
 PATTERNS = {
     "activation_ignored": ([lambda s: transposed(s, 4, activation=1)], []),
+    "add_merged_into_extremum": (
+        [
+            lambda s: reduced(s, "REDUCE_MAX", added(s)),
+            lambda s: reduced(s, "REDUCE_MIN", s.reshape(added(s), MAP)),
+        ],
+        [
+            lambda s: reduced(s, "SUM", added(s)),
+            lambda s: reduced(s, "REDUCE_MAX", added(s, name="SUB")),
+            lambda s: reduced(s, "REDUCE_MAX", added(s, (1, 1, 4, 4))),
+        ],
+    ),
     "cumsum_flags_ignored": (
         [
             lambda s: cumulative(s, MAP, 2, exclusive=True),
@@ -127,6 +201,13 @@ PATTERNS = {
             lambda s: halves(s, lambda a, b: s.binary("MUL", a, b)),
         ],
     ),
+    "groups_ignored": (
+        [
+            lambda s: int8_convolution(s, on_steps(s, (1, 4, 4, 8)), groups=2),
+            lambda s: in_int8(s, (1, 4, 4, 8), groups=2),
+        ],
+        [lambda s: s.convolution(s.input((1, 4, 4, 8)), channels=8, groups=2)],
+    ),
     "implicit_flatten": (
         [lambda s: dense(s, s.input(MAP), 64)],
         [lambda s: dense(s, s.reshape(s.input(MAP), (1, 64)), 64)],
@@ -142,8 +223,20 @@ PATTERNS = {
         [lambda s: permuted(s, [0, 3, 1, 2])],
     ),
     "output_fused_away": (
-        [lambda s: also_output(s, lambda y: s.binary("MUL", y, 2.0))],
-        [lambda s: also_output(s, lambda y: s.binary("SUB", y, 2.0))],
+        [
+            lambda s: also_output(s, lambda y: s.binary("MUL", y, 2.0)),
+            lambda s: [y := product(s, s.input(MAP)), s.binary("ADD", y, y)],
+            lambda s: [y := s.binary("MUL", s.input((3, 4)), 2.0), dense(s, y, 4)],
+            lambda s: [y := added(s), reduced(s, "MEAN", y)],
+            mish,
+            normalized,
+        ],
+        [
+            lambda s: also_output(s, lambda y: s.binary("SUB", y, 2.0)),
+            lambda s: also_output(s, lambda y: s.binary("MUL", y, y)),
+            lambda s: [y := s.binary("ADD", s.input((3, 4)), 2.0), dense(s, y, 4)],
+            lambda s: [y := int8_convolution(s, s.input(MAP)), s.binary("MUL", y, 2.0)],
+        ],
     ),
     "pad_axes_shifted": (
         [
@@ -172,6 +265,18 @@ PATTERNS = {
         ],
         [],
     ),
+    "slope_names_clash": (
+        [
+            lambda s: leaking(s, prelu(s, s.binary("MUL", s.convolution(s.input(MAP)), 2.0))),
+            lambda s: s.binary("SUB", leaking(s, x := s.unary("SIN", s.input(MAP))), prelu(s, x)),
+        ],
+        [
+            lambda s: prelu(s, leaking(s, s.convolution(s.input(MAP)))),
+            lambda s: leaking(s, prelu(s, s.unary("SIN", s.convolution(s.input(MAP))))),
+            lambda s: leaking(s, prelu(s, s.input(MAP))),
+            lambda s: s.binary("SUB", prelu(s, x := s.unary("SIN", s.input(MAP))), leaking(s, x)),
+        ],
+    ),
     "spare_lanes": (
         [
             lambda s: s.convolution(logarithm(s, 3), 3),
@@ -196,6 +301,10 @@ PATTERNS = {
             lambda s: halves(s, lambda a, b: [s.unary("SIN", s.resize(a, (3, 3))), b]),
         ],
         [lambda s: halves(s, lambda a, b: [a, whole_slice(s, b)])],
+    ),
+    "stride_ignored": (
+        [lambda s: int8_convolution(s, on_steps(s, MAP), stride=2), lambda s: in_int8(s, stride=2)],
+        [lambda s: int8_convolution(s, s.input(MAP), size=3, stride=2), in_int8],
     ),
     "too_many_buffers": (
         [lambda s: constants(s, 17), lambda s: constants(s, 36)],
