@@ -15,6 +15,7 @@ from glfuse.base.errors import DelegateError, GlfuseError
 from glfuse.base.files import write_folder
 from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
+from glfuse.checking.report import Finding
 from glfuse.engines.engine import Engine
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
 from glfuse.faults.unexplained import MISMATCH
@@ -40,6 +41,11 @@ def outcome(engine: Engine, content: bytes, case: Case) -> str:
     return "right" if error <= TOLERANCES["fp32"] else "wrong"
 
 
+def _is_rounded(warnings: Sequence[Finding]) -> bool:
+    """The CPU rounds the input of a layer with int8 weights, where such a layer is left to it."""
+    return any(warning.code == QUANTIZATION_ROUNDING.code for warning in warnings)
+
+
 class Campaign:
     def __init__(self, engines: Sequence[Engine], keep: Path | None) -> None:
         self._engines, self._drift, self._keep = engines, engines[-1], keep
@@ -56,7 +62,7 @@ class Campaign:
         report = checked.report
         findings = [found for found in report.findings if found.code != UNSUPPORTED.code]
         self.tally.update(["graphs", real])
-        if any(warning.code == QUANTIZATION_ROUNDING.code for warning in report.warnings):
+        if _is_rounded(report.warnings):
             self.tally["put down to quantization"] += 1
         elif bool(findings) != (real != "right"):
             self._miss(seed, "wrong verdict", f"it is {real}")
@@ -86,8 +92,12 @@ class Campaign:
             return
         if (after := outcome(self._drift, repair.content, case)) == "right":
             self.tally["repaired"] += 1
+            return
+        left = [finding.code for finding in repair.unrepaired]
+        if after == "wrong" and set(left) <= {UNSUPPORTED.code} and _is_rounded(repair.warnings):
+            self.tally["repaired, but for quantization"] += 1
         else:
-            self._miss(seed, "not repaired", f"{after}, {[own.code for own in repair.unrepaired]}")
+            self._miss(seed, "not repaired", f"{after}, {left}")
 
     def _miss(self, seed: int, kind: str, words: str) -> None:
         self.tally.update([kind, "misses"])
