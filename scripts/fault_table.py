@@ -22,8 +22,8 @@ _SEEN_BY = {
 
 
 def _row(fault: Fault) -> str:
-    repairs = "yes" if fault.repair else "no"
-    if isinstance(fault.repair, Mapping):
+    repairs = "yes" if fault.repair or fault.is_lowered else "no"
+    if isinstance(fault.repair, Mapping) and not fault.is_lowered:
         repairs = f"for {', '.join(sorted(fault.repair))}"
     link = f"[`{fault.code}`](#{fault.code})"
     engines = ", ".join(fault.engines) or "any"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from glfuse.checking.blockers import blocking_of
 from glfuse.checking.report import Finding
 from glfuse.ir.fault import Fault, Hazard
 from glfuse.ir.graph import Graph, N, Origin
@@ -52,8 +53,10 @@ class Findings:
 
 
 def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
-    fault = hazard.fault
+    fault, blocks = hazard.fault, blocking_of(hazard)
     offer = "; `glfuse fix` tries that" if fault.repair_for(hazard.origin.name) else ""
+    if fault.is_lowered:
+        offer = "; `glfuse fix` rewrites the model, or says why it cannot"
     return Finding(
         code=fault.code,
         operator=hazard.origin.position,
@@ -64,6 +67,9 @@ def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
         decision=hazard.switch,
         lines=lines,
         pattern=tuple(origin.position for origin in hazard.pattern),
+        operator_name=hazard.origin.name,
+        blocks=blocks,
+        reason=(hazard.reason or fault.summary) if blocks else "",
     )
 
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from glfuse.checking.blockers import Blocker, Blocking, blockers_of
 from glfuse.engines.partition import Partition
+from glfuse.faults import ON_CPU
 
 # "differs" is beyond the tolerance for a reason that is only a warning.
 Status = Literal["ok", "wrong", "differs", "inconclusive", "not run"]
@@ -23,6 +25,19 @@ class Finding:
     lines: tuple[str, ...] = ()  # of the shader
     pattern: tuple[int, ...] = ()  # the operators that show it on their own, where known
     engine: str | None = None  # only where a report covers several
+    operator_name: str = ""
+    blocks: Blocking | None = None  # how it keeps the operator, or the model, off the GPU
+    reason: str = ""  # why it does, in words that fit others like it
+
+    def is_among(self, accepted: Collection[str]) -> bool:
+        """Each is a code, or that and an operator's name or number, or `unsupported:cpu`."""
+        parts = {str(self.operator), self.operator_name.lower()}
+        if self.blocks in ("on_cpu", "would_stop"):
+            parts.add(ON_CPU)
+        return any(
+            code == self.code and (not colon or part.lower() in parts)
+            for code, colon, part in (word.partition(":") for word in accepted)
+        )
 
 
 @dataclass(frozen=True)
@@ -104,18 +119,26 @@ class Report:
     def ok(self) -> bool:
         return not self.findings
 
+    @property
+    def blockers(self) -> tuple[Blocker, ...]:
+        """Accepted ones too, since they keep the model off the GPU no less."""
+        return blockers_of(self.findings + self.warnings[: self.accepted])
+
     def accepting(self, codes: Collection[str]) -> "Report":
-        """This report, with the findings of these codes as warnings."""
-        findings = tuple(finding for finding in self.findings if finding.code not in codes)
-        accepted = tuple(finding for finding in self.findings if finding.code in codes)
+        """This report, with these findings as warnings. Each is named as for `--accept`."""
+        findings = tuple(finding for finding in self.findings if not finding.is_among(codes))
+        accepted = tuple(finding for finding in self.findings if finding.is_among(codes))
+        named = (own for own in self.findings + self.warnings if own.is_among(codes))
+        excused = {(own.code, own.operator) for own in named}
+
+        def judged(row: EngineRow) -> EngineRow:
+            is_excused = row.cause in codes or (row.cause, row.operator) in excused
+            is_clear = all(own.engine != row.engine for own in findings)
+            return replace(row, verdict="accepted") if is_excused and is_clear else row
+
         return replace(
             self,
-            engines=tuple(
-                replace(row, verdict="accepted")
-                if row.cause in codes and all(own.engine != row.engine for own in findings)
-                else row
-                for row in self.engines
-            ),
+            engines=tuple(map(judged, self.engines)),
             findings=findings,
             warnings=accepted + self.warnings,
             accepted=self.accepted + len(accepted),
@@ -123,7 +146,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`. JSON has no such numbers, so two become "inf" and "nan"."""
-        return {"ok": self.ok, **_finite(asdict(self))}
+        blockers = [asdict(blocker) for blocker in self.blockers]
+        return {"ok": self.ok, **_finite(asdict(self) | {"blockers": blockers})}
 
     def _displayed_as(self, html: Callable[[], str]) -> "Report":
         """The display is no field: it is not compared, copied, pickled or written as JSON."""

@@ -31,7 +31,13 @@ _OPTIONS = (
     "models", metavar="MODEL...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @common.with_request(*_OPTIONS, common.CAPTURED)
-@click.option("--accept", multiple=True, metavar="CODE", help="Count this finding as a warning.")
+@click.option(
+    "--accept",
+    multiple=True,
+    metavar="CODE[:WHICH]",
+    help="Count this finding as a warning. WHICH is an operator's name or number; "
+    "unsupported:cpu takes only what stays on the CPU, and not what stops the delegate.",
+)
 @click.option("--tensors", is_flag=True, help="List every stored tensor's error and fp16 headroom.")
 @click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML here.")
 @click.option("--markdown", type=click.Path(path_type=Path), help="Write a summary here.")

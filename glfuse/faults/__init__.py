@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from glfuse.base.errors import InputError
+from glfuse.base.errors import require
 from glfuse.faults import (
     axes,
     broadcasting,
@@ -39,8 +39,16 @@ FAULTS = {
 }
 
 
+ON_CPU = "cpu"  # `unsupported:cpu` stands for the operators that do not stop the engine
+
+
 def require_codes(codes: Iterable[str]) -> set[str]:
-    if unknown := (given := set(codes)) - FAULTS.keys():
+    """Each is a code, and may go on with a colon and what narrows it down."""
+    for word in sorted(given := set(codes)):
+        code, colon, part = word.partition(":")
         known = ", ".join(sorted(FAULTS))
-        raise InputError(f"there is no finding {min(unknown)!r}; the codes are {known}")
+        require(code in FAULTS, f"there is no finding {code!r}; the codes are {known}")
+        require(part or not colon, f"{word!r} lacks an operator's name or number after the colon")
+        fits = part.lower() != ON_CPU or FAULTS[code] is unsupported.UNSUPPORTED
+        require(fits, f"{word!r} names nothing: only `unsupported` leaves operators to the CPU")
     return given

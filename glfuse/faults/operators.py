@@ -97,6 +97,7 @@ BATCH_IGNORED = Fault(
     "batch_ignored",
     summary="only the first item of a batch is computed",
     remedy="Convert the model with a batch of 1, and run it once for each item",
+    is_lowered=True,
 )
 
 

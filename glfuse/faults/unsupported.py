@@ -57,6 +57,7 @@ UNSUPPORTED = Fault(
         "STRIDED_SLICE": _shrink_as_reshape,
     },
     engines=ON_BOTH,
+    is_lowered=True,
 )
 
 

@@ -34,6 +34,7 @@ class Fault:
     detection: Detection = Detection.PLAN
     repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
     engines: tuple[str, ...] = ("gl",)  # that are known to have it; none, if it is no engine's own
+    is_lowered: bool = False  # `fix` also rewrites whole models to be rid of it
     # Whether the right values could set it off. If not, a repair that helps cures something else.
     can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
 

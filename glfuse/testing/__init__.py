@@ -15,7 +15,8 @@ def assert_equivalent(
 ) -> "Report":
     """Assert that an engine computes what the reference does.
 
-    It takes the keywords of `glfuse.check`. Findings with a code in `accept` do not count.
+    It takes the keywords of `glfuse.check`. The findings in `accept` do not count: a code, that
+    and an operator as in "unsupported:GATHER" or "unsupported:12", or "unsupported:cpu".
     """
     from glfuse.testing.assertions import Guarded  # pytest imports this package at every start
 

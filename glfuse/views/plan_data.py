@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from glfuse.checking.blockers import blockers_of
 from glfuse.checking.findings import finding_of
 from glfuse.ir.graph import Node
 from glfuse.ir.plan import Dispatch, Plan
@@ -17,6 +18,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
             {**vars(finding_of(hazard)), "certain": hazard.is_certain}
             for hazard in plan.trace.hazards
         ],
+        "blockers": [vars(own) for own in blockers_of(map(finding_of, plan.trace.hazards))],
         "on_cpu": [
             {"operator": origin.position, "name": origin.name, **refusal._asdict()}
             for origin, refusal in plan.on_cpu.items()

@@ -6,9 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 from glfuse.base.text import counted
+from glfuse.checking.blockers import blockers_of
+from glfuse.checking.findings import finding_of
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import format_size
+from glfuse.views.blocker_text import show_blockers
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import reason_letters
@@ -118,17 +122,17 @@ def _positions(card: Card) -> str:
 
 def _show_partition(diagram: Diagram) -> None:
     plan = diagram.plan
-    if plan.on_cpu:
+    starts = not any(hazard.is_fatal for hazard in plan.trace.hazards)
+    if plan.on_cpu and starts:
         on_gpu = counted(len({o for shader in plan.graph for o in shader.origins}), "operator")
-        say(f"An application runs {on_gpu} on the GPU, and these on the CPU:", "bold")
-        rows = ((one_line(origin, 36), why.message) for origin, why in plan.on_cpu.items())
-        show_table(("operator", "why"), rows, wide=1)
-        say()
-    hazards = [hazard for hazard in plan.trace.hazards if hazard.origin not in plan.on_cpu]
+        say(f"An application runs {on_gpu} on the GPU, and {len(plan.on_cpu)} on the CPU:", "bold")
+    if blockers := blockers_of(map(finding_of, plan.trace.hazards)):
+        show_blockers(blockers, len(plan.on_cpu) if starts else None)
+    hazards = [hazard for hazard in plan.trace.hazards if hazard.fault is not UNSUPPORTED]
     for hazard in hazards:
         kind, colour = ("fails", "red") if hazard.is_fatal else ("hazard", "yellow")
         say_wrapped(f"{kind}: {hazard.code}: {hazard.message}", style=colour)
-    if any(hazard.is_fatal for hazard in plan.trace.hazards):
+    if not starts:
         say("So the delegate does not start, and an application runs everything on the CPU.", "red")
-    if hazards:
+    if hazards or not starts:
         say()

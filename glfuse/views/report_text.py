@@ -6,7 +6,9 @@ from collections import Counter
 
 from glfuse.base.text import counted, elided
 from glfuse.checking.report import EngineRow, Finding, OutputErrors, Report
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.reference.compare import TOLERANCES
+from glfuse.views.blocker_text import show_blockers
 from glfuse.views.console import say, show_table
 from glfuse.views.verdict import coverage, headline, not_run, opening
 
@@ -28,6 +30,9 @@ def show_report(report: Report, every_tensor: bool = False) -> None:
         _show_tensors(report)
     elif every_tensor:
         say("There are no tensors to list, since the engine showed none.")
+    if blockers := report.blockers:
+        split = report.partition
+        show_blockers(blockers, split.on_cpu if split.starts and not report.engines else None)
     for line in details(report):
         say(line)
     _show_findings("warning", "yellow", report.warnings[report.accepted :])
@@ -124,14 +129,24 @@ def describe(finding: Finding) -> list[str]:
     return lines + [f"    | {line}" for line in finding.lines]
 
 
+def is_plain_blocker(finding: Finding) -> bool:
+    """Whether the table of blockers says all of it that matters."""
+    return bool(finding.blocks) and finding.code == UNSUPPORTED.code and not finding.pattern
+
+
 def _show_findings(kind: str, colour: str, findings: tuple[Finding, ...]) -> None:
     for code, engine in dict.fromkeys((finding.code, finding.engine) for finding in findings):
         alike = [found for found in findings if (found.code, found.engine) == (code, engine)]
-        for finding in alike[:_MOST_OF_ONE_CODE]:
+        is_in_table = kind != "warning" and all(map(is_plain_blocker, alike))
+        most = 1 if is_in_table else _MOST_OF_ONE_CODE
+        for finding in alike[:most]:
             heading, *lines = describe(finding)
             say(f"\n{kind}: {heading}", f"bold {colour}")
             say("\n".join(lines))
-        if rest := alike[_MOST_OF_ONE_CODE:]:
+        if is_in_table and alike[1:]:
+            others = counted(len(alike) - 1, "other")
+            say(f"\n{kind}: {code} also at the {others} in the table above")
+        elif rest := alike[most:]:
             say(f"\n{kind}: {code} also at operators {', '.join(str(f.operator) for f in rest)}")
     if findings:
         say()

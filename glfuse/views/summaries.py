@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from glfuse.base.text import counted, elided, printable
+from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
-from glfuse.views.report_text import describe, details
+from glfuse.views.blocker_text import line_of
+from glfuse.views.report_text import describe, details, is_plain_blocker
 
 
 def headline(result: Result) -> str:
@@ -26,7 +28,15 @@ def _codes(findings: Sequence[Finding]) -> str:
 
 
 def explanation(report: Report) -> str:
-    return "\n".join([*(line for f in report.findings for line in describe(f)), *details(report)])
+    blockers = blockers_of(filter(is_plain_blocker, report.findings))
+    described = (line for finding in _in_full(report) for line in describe(finding))
+    return "\n".join([*described, *map(line_of, blockers), *details(report)])
+
+
+def _in_full(report: Report) -> list[Finding]:
+    """One blocker stands for all that a list of them covers."""
+    first = next(filter(is_plain_blocker, report.findings), None)
+    return [own for own in report.findings if own is first or not is_plain_blocker(own)]
 
 
 def junit_xml(results: Sequence[Result]) -> bytes:
@@ -74,8 +84,10 @@ def markdown(results: Sequence[Result]) -> bytes:
             lines += (
                 f"- **{_plain(f.code)}** at operator {f.operator} ({_plain(elided(f.tensor))}): "
                 f"{_plain(f.message)}. {f.remedy}"
-                for f in result.report.findings
+                for f in _in_full(result.report)
             )
+            blockers = blockers_of(filter(is_plain_blocker, result.report.findings))
+            lines += (f"- {_plain(line_of(blocker))}" for blocker in blockers)
     return "\n".join([*lines, ""]).encode()
 
 

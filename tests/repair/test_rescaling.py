@@ -88,8 +88,6 @@ def test_rescaling_keeps_the_numbers_of_random_graphs(fault, size):
         case = replace(case, inputs=[np.asarray(x * size, x.dtype) for x in case.inputs])
         if better := rescaled(case, fault, case.model().file_operators[-1].origin.position):
             changed += 1
-            for ours, right in zip(
-                better.reference_outputs(), case.reference_outputs(), strict=True
-            ):
-                assert error_of(ours, right) < 1e-6, seed
+            errors = map(error_of, better.reference_outputs(), case.reference_outputs())
+            assert max(errors) < 1e-6, seed
     assert changed > 10

@@ -141,7 +141,7 @@ class Examiner:
             message += ", and so it does on a trivial model, so nothing was searched"
         first = self._model.graph.outputs[0]
         hazard = hazard_at(self._model.graph, first, MISMATCH, message)
-        findings.add(replace(hazard, effect=Effect.FAILED), strikes=True)
+        findings.add(replace(hazard, effect=Effect.FAILED, reason=failure), strikes=True)
 
     def _runs_anything(self) -> bool:
         try:

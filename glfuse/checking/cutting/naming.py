@@ -97,8 +97,9 @@ def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
 
 def _seen(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
     effect = Effect.FAILED if trial.verdict is Verdict.FAILS else Effect.WRONG_NUMBERS
+    reason = (trial.failure or "") if hazard.fault is MISMATCH else hazard.reason
     pattern = tuple(operator.origin for operator in window)
-    return replace(hazard, effect=effect, pattern=pattern, switch=None)
+    return replace(hazard, effect=effect, pattern=pattern, switch=None, reason=reason)
 
 
 def _evidence(window: Window, trial: Trial) -> str:

@@ -131,6 +131,7 @@ class _DriftSession(Session):
                 operator.outputs[0],
                 f"ML Drift leaves {operator.origin} to the CPU: {self._declined[operator.origin]}",
                 Effect.LEFT_TO_CPU,
+                reason=self._declined[operator.origin],
             )
             for operator in self._model.file_operators
             if operator.origin in self._declined

@@ -1,0 +1,45 @@
+"""What keeps a model off the GPU, grouped by operator and reason."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+from glfuse.ir.fault import Effect, Hazard
+
+if TYPE_CHECKING:
+    from glfuse.checking.report import Finding
+
+# "would_stop" is on the CPU only because it is cut off from the engine's part. The worst is first.
+Blocking = Literal["stops", "would_stop", "on_cpu"]
+
+
+@dataclass(frozen=True)
+class Blocker:
+    blocks: Blocking
+    name: str  # of the operators
+    reason: str
+    code: str
+    engine: str | None  # only where a report covers several
+    operators: tuple[int, ...]
+
+
+def blocking_of(hazard: Hazard) -> Blocking | None:
+    if hazard.effect is Effect.LEFT_TO_CPU:
+        return "would_stop" if hazard.would_stop else "on_cpu"
+    return "stops" if hazard.effect in (Effect.NO_START, Effect.FAILED) else None
+
+
+def blockers_of(findings: Iterable["Finding"]) -> tuple[Blocker, ...]:
+    """The worst kind comes first, and within a kind the most frequent."""
+    groups: dict[tuple[Blocking, str, str, str, str | None], set[int]] = defaultdict(set)
+    for own in findings:
+        if own.blocks:
+            key = own.blocks, own.operator_name, own.reason, own.code, own.engine
+            groups[key].add(own.operator)
+
+    def order(blocker: Blocker) -> tuple[int, ...]:
+        return get_args(Blocking).index(blocker.blocks), -len(blocker.operators), *blocker.operators
+
+    found = (Blocker(*key, tuple(sorted(operators))) for key, operators in groups.items())
+    return tuple(sorted(found, key=order))
