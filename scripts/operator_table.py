@@ -42,6 +42,11 @@ _CONDITIONS = {
     _LIKE_SUB: "as for SUB",
     "POW": "`pow_negative_base`",
     "ADD_N": "two operands",
+    "CAST EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL GATHER ONE_HOT SELECT SELECT_V2": (
+        "it [declines some forms](delegate.md#the-partition)"
+    ),
+    "DEQUANTIZE": "a constant only if it is float16",
+    "Convolution2DTransposeBias": "`transpose_conv_padding`",
     "AVERAGE_POOL_2D MAX_POOL_2D": "`pad_merged_into_pool`",
     "BATCH_MATMUL": "the second operand is a constant matrix; `matmul_transpose_ignored`",
     "CONCATENATION PACK": "not along the batch; a constant only as zeros beside one tensor",

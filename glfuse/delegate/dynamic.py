@@ -7,6 +7,7 @@ results of the few operators that it evaluates ahead of time.
 from collections.abc import Sequence, Set
 
 from glfuse.delegate.support import is_stored
+from glfuse.ir import ops
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 
@@ -44,6 +45,8 @@ def known_early(operators: Sequence[FileOperator], computed: Set[Tensor]) -> set
 
 
 def has_dynamic_size(operator: FileOperator, computed: Set[Tensor], early: Set[Tensor]) -> bool:
+    if any(isinstance(p.op, ops.Foreign) and p.op.values.is_dynamic for p in operator.parts):
+        return True
     name = operator.origin.name
     slots = _SIZED_BY.get(name, ())
     sizes = [tensor for slot, tensor in enumerate(operator.inputs) if tensor and slot in slots]

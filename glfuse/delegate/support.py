@@ -169,8 +169,10 @@ def is_real(tensor: Tensor) -> bool:
 
 def _declined_options(operator: FileOperator) -> str | None:
     name, first = operator.origin.name, operator.parts[0]
-    x = first.inputs[0]
+    x = next(iter(first.inputs), first.output)
     match first.op:
+        case ops.Foreign(reason=reason) if name not in ("LSTM", "SLICE", "STRIDED_SLICE"):
+            return reason  # the delegate knows no more options than glfuse does
         case ops.Pad(mode="symmetric"):
             return "its mode is SYMMETRIC"
         case ops.Pad() if x.rank < 3 or first.inputs[1:]:

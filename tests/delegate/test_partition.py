@@ -103,6 +103,7 @@ def test_the_split_is_the_real_one(name):
     [
         *("operand-computed_map", "operand-computed_piece", "operand-int8_weights"),
         *("constants-chain", "constants-depthwise", "shape_through-pack", "size_from_mul-slice"),
+        *("foreign-full_lstm", "foreign-where"),
     ],
 )
 def test_what_only_glfuse_folds_is_checked_as_computed(name, quick_check):

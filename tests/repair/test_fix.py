@@ -17,6 +17,7 @@ from glfuse.repair.fix import fix_model
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
 from tests.support.operator_cases import CASES
+from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 
 REPAIRABLE = [
@@ -317,3 +318,12 @@ def test_an_overflow_is_scaled_away_on_both_engines(name, glfuse_cli, tmp_path):
     assert glfuse_cli("check", model_of(name), "--engine=drift", *words).returncode == 1
     done = glfuse_cli("fix", model_of(name), "-o", tmp_path / "fixed", *words)
     assert "is right, on gl and drift" in done.stdout
+
+
+@pytest.mark.parametrize(("rows", "size"), [(3, 3), (3, 4), (2, 1)])
+def test_a_transposed_convolution_with_bias_gets_the_size_that_the_file_gives(rows, size, fix):
+    case = sketched(lambda s: s.pool(s.transposed_with_bias(s.input((1, rows, 2, 3)), size)))
+    repair = fix(case.content)
+    assert [change.code for change in repair.changes] == ["transpose_conv_padding"]
+    with glfuse.compile(repair.content, "delegate") as program:
+        assert_outputs_match(case, program(*case.inputs), case.reference_outputs())

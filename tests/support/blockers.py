@@ -274,6 +274,37 @@ add(
     ),
 )
 
+
+def _full_lstm(s):
+    def state():
+        ref = s.builder.tensor(ROW)
+        s.builder.graph.tensors[ref.index].isVariable = True
+        return ref
+
+    weights, biases = [s.constant((4, 4)) for _ in range(8)], [s.constant((4,)) for _ in range(4)]
+    operands = [s.input(ROW), *weights, *[None] * 3, *biases, None, None, state(), state()]
+    return op(s, "LSTM", operands, kind="LSTM", fusedActivationFunction=4)
+
+
+def _positives(s):
+    x = s.unary("TANH", s.input(ROW))
+    mask = op(s, "GREATER", [x, s.constant(())], dtype="bool")
+    return [x, op(s, "WHERE", [mask], (1, 2), "int64")]
+
+
+add(
+    "foreign",
+    {
+        "full_lstm": _full_lstm,
+        "where": _positives,
+        "padding_as_input": lambda s: op(s, "PAD", [s.input(), typed(s, "int32", (4, 2))]),
+        "sign_bit": lambda s: op(s, "MUL", [s.input()] * 2, kind="Mul", fusedActivationFunction=5),
+        "slice_from_an_input": lambda s: op(
+            s, "SLICE", [s.input(), typed(s, "int32", (4,)), s.integers(MAP)]
+        ),
+    },
+)
+
 # Each takes a map, and a function that turns integers into an operand.
 _SIZED = {
     "tile": lambda s, x, of: op(s, "TILE", [x, of([1, 1, 1, 1])]),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
+from ai_edge_litert.schema_py_generated import LSTMKernelType
+
 from glfuse.delegate.parsing import mediapipe, operands, weighted
 from glfuse.delegate.partition import Partition
 from glfuse.delegate.support import SPLITS, WITHOUT_KERNEL, is_real, is_stored
@@ -83,10 +85,14 @@ def _failure(operator: FileOperator, batch: int, computed: Set[Tensor]) -> str |
         return f"the OpenGL back end has no shader for {name}"
     if name == "CONCATENATION" and getattr(operator.options, "fusedActivationFunction", None):
         return "it has a fused activation"
+    if name == "LSTM" and getattr(operator.options, "kernelType", None) != LSTMKernelType.BASIC:
+        return "the OpenGL back end runs only its basic kernel"
     if len(tensors) == len(operator.outputs):
         if name == "DEQUANTIZE":
             return "it unpacks a constant of integers, and the delegate folds only half floats"
         return "it reads only constants, and there is no shader for a constant"
+    if foreign := [part.op for part in operator.parts if isinstance(part.op, ops.Foreign)]:
+        return foreign[0].reason
     if name in _WEIGHTED and operator.inputs[1] in tensors:
         return "its weights are not stored in the file as they are used"
     for tensor in tensors:
