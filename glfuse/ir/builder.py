@@ -52,6 +52,14 @@ class Builder:
     ) -> Tensor:
         return self.emit_several(op, inputs, [(shape, dtype or inputs[0].value_dtype)])[0]
 
+    def emit_like(
+        self, like: Tensor, op: ops.Op, inputs: Sequence[Tensor], shape: Sequence[int]
+    ) -> Tensor:
+        """The result has the type and the quantization of `like`."""
+        result = replace(self.emit(op, inputs, shape, like.dtype), quantization=like.quantization)
+        self.nodes[-1] = replace(self.nodes[-1], outputs=(result,))
+        return result
+
     def finish(self, results: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Operator]:
         """The nodes, with `outputs` written in the place of `results`."""
         written = {tensor for node in self.nodes for tensor in node.outputs}

@@ -76,3 +76,8 @@ class Layout:
         """The elements of a buffer's contents, as (pixels, channels)."""
         rows = stored.reshape(self.slices, self.pixels, LANES).swapaxes(0, 1)
         return rows.reshape(self.pixels, self.slices * LANES)[:, : self.channels]
+
+
+def divisors(number: int) -> list[int]:
+    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})

@@ -57,7 +57,7 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
     source, rewriter = Source(file, model), Rewriter(set(model.graph.outputs))
     if unsized := source.first_of_unknown_size():
         reason = f"the size of what {unsized} gives is not known in advance; try --cut-at before it"
-        return _unchanged(file, model, {origin.position: reason for origin in blocked})
+        return _unchanged(file, model, {origin.position: reason for origin in sorted(blocked)})
     placement = place(source, blocked, progress)
     nodes = with_outputs_apart(rules.lowered(placement.nodes, rewriter), model.graph)
     nodes = Selector(declined(nodes, fatal), rewriter.outputs, _weight_scales(model)).selected()

@@ -9,7 +9,7 @@ import networkx as nx
 from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress
 from glfuse.ir import ops, xla
-from glfuse.ir.builder import substituted
+from glfuse.ir.builder import Builder, substituted
 from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
@@ -98,12 +98,16 @@ def _reason_in_kind(operator: FileOperator) -> str | None:
         for tensor in (*part.inputs, *part.outputs):
             if tensor.data is None and tensor.value_dtype not in (FLOAT32, BOOL):
                 return f"it works on {tensor.dtype} values, and the delegate has only floats"
-        if not part.output.size or (part.label != "concat" and not part.inputs[0].size):
+        if part.output.size and part.label != "concat" and not part.inputs[0].size:
             return "it works on an empty tensor"
+        if part.label in ("equal", "not_equal") and part.inputs[0] is part.inputs[1]:
+            return "it tests for NaN, which a GPU need not keep"
         if isinstance(part.op, ops.Pad) and part.inputs[1:]:
             return "it pads with a value that is known only at run time"
         if not isinstance(part.op, _REWRITABLE) or len(part.outputs) > 1:
             return f"nothing that the delegate has can compute its {part.label.replace('_', ' ')}"
+    if not all(tensor.size for tensor in operator.outputs if tensor.data is None):
+        return "its result is empty"
     written = {tensor.dtype == BOOL for tensor in operator.outputs if tensor.data is None}
     return "it gives both numbers and booleans" if len(written) > 1 else None
 
@@ -114,10 +118,13 @@ def _work(costs: Costs) -> int:
 
 def _reason_in_cost(operator: FileOperator, model: Model) -> str | None:
     """Rewrites it by itself, to see whether that can be done, and what it takes."""
+    reals: dict[Tensor, Tensor] = {}
+    nodes, outputs = _in_floats(operator, reals), operator.outputs
     if _writes_booleans(operator):
-        return None
+        builder = Builder("trial", (operator.origin,), nodes)
+        outputs = tuple(builder.cast(reals[t], FLOAT32) for t in outputs if t in reals)
     try:
-        trial = rules.lowered(_in_floats(operator, {}), Rewriter(operator.outputs))
+        trial = rules.lowered(nodes, Rewriter(outputs))
     except (Unlowerable, InputError) as reason:
         return str(reason)
     work = _work(costs_of(trial))

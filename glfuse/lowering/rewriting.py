@@ -52,14 +52,6 @@ class Site(Builder):
             return Tensor.constant(x.data.reshape(shape), x.name)
         return self.emit_like(x, ops.Reshape(), [x], shape)
 
-    def emit_like(
-        self, like: Tensor, op: ops.Op, inputs: Sequence[Tensor], shape: Sequence[int]
-    ) -> Tensor:
-        """The result has the type and the quantization of `like`."""
-        result = replace(self.emit(op, inputs, shape, like.dtype), quantization=like.quantization)
-        self.nodes[-1] = replace(self.nodes[-1], outputs=(result,))
-        return result
-
     def again(self, inputs: Sequence[Tensor], shape: Sequence[int], **changes: Any) -> Tensor:
         """The same operation, on other operands."""
         op: Any = self.node.op

@@ -11,6 +11,7 @@ from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case
 from tests.support.lowering import lowered
 from tests.support.operator_cases import CASES
+from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import sketched
 
 _WIDTH = 64
@@ -124,3 +125,58 @@ def test_costs_are_counted_from_the_shapes():
     graph = sketched(lambda s: s.convolution(s.input((1, 5, 6, 3)), size=3)).model().graph
     weights = 4 * 3 * 3 * 3
     assert costs_of(graph) == (5 * 6 * weights, 4 * (5 * 6 * 3 + weights + 5 * 6 * 4))
+
+
+def test_a_constant_can_be_an_output_and_an_operand():
+    def draw(s):
+        constant = s.unary("TANH", s.constant((1, 4)))
+        return [constant, s.binary("ADD", s.input((1, 4)), constant)]
+
+    lowered(sketched(draw)).assert_same_numbers()
+
+
+def test_another_shape_is_written_down():
+    case = sketched(lambda s: summed(s, s.input((1, 4, 6))))
+    content = lowered(Case(case.content, [np.ones((1, 8, 6), np.float32)])).case.content
+    assert Interpreter(model_content=content).get_input_details()[0]["shape"].tolist() == [1, 8, 6]
+
+
+def test_weights_that_an_embedding_shares_are_stored_once():
+    def draw(s):
+        s.inputs.append(np.array([[2, 0, 1]], np.int32))
+        table, indices = s.constant((512, _WIDTH)), s.builder.input((1, 3), "int32")
+        rows = s.op("GATHER", [table, indices], (1, 3, _WIDTH), "Gather")
+        logits = s.op(
+            "FULLY_CONNECTED", [rows, table, None], (1, 3, 512), "FullyConnected", keepNumDims=True
+        )
+        return summed(s, logits)
+
+    case = sketched(draw)
+    assert len(lowered(case).case.content) < 1.1 * len(case.content)
+
+
+def test_a_quantized_mean_of_a_transpose_stays_valid():
+    builder, grid = ModelBuilder(), {"dtype": "int8", "quantization": (0.02, 3)}
+    x = builder.input((1, 5, 6, 8), **grid)
+    y = builder.op("TRANSPOSE", [x, builder.constant([0, 3, 1, 2], "int32")], (1, 8, 5, 6), **grid)
+    z = builder.op(
+        "MEAN", [y, builder.constant([2, 3], "int32")], (1, 8), options("Reducer"), **grid
+    )
+    values = np.random.default_rng(0).integers(-100, 100, x.shape, np.int8)
+    lowered(Case(builder.build(z), [values])).assert_same_numbers()
+
+
+def test_an_empty_slice_does_not_keep_a_loop_on_the_cpu():
+    def draw(s):
+        x = s.input((1, 3, 4))
+
+        def step(inner, i, y):
+            bounds = [inner.constant(own, "int32") for own in ([0, 3, 0], [1, 0, 4])]
+            pieces = [inner.op("TANH", [y]), inner.op("SLICE", [y, *bounds], (1, 0, 4))]
+            return [inner.op("CONCATENATION", pieces, y.shape, options("Concatenation", axis=1))]
+
+        return counted_loop(s.builder, 3, [x], step)
+
+    outcome = lowered(sketched(draw))
+    outcome.assert_whole()
+    outcome.assert_same_numbers()

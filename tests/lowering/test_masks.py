@@ -73,3 +73,69 @@ def test_the_mask_of_a_softmax_fits_a_half_float(by):
     outcome.assert_same_numbers()
     operands = (x for node in outcome.case.model().graph for x in node.inputs)
     assert max(np.abs(x.data).max() for x in operands if x.data is not None) < 65504 / 2
+
+
+def selected(s, mask, chosen, other):
+    other = s.builder.constant(other) if isinstance(other, float) else other
+    return s.op("SELECT_V2", [mask, chosen, other], np.broadcast_shapes(mask.shape, chosen.shape))
+
+
+def _behind_a_reshape(s, x):
+    roots = s.reshape(s.unary("RSQRT", s.reshape(x, (1, 3, 4))), x.shape)
+    return s.binary("MUL", x, roots)
+
+
+def _behind_selects(s, x):
+    y = s.unary("LOG", x)
+    for bound in (5.0, 4.0, 3.0):
+        y = selected(s, condition(s, "LESS", x, s.builder.constant(bound)), y, bound)
+    return y
+
+
+def _overflowing(s, x):
+    return s.binary(
+        "POW", s.builder.constant(10.0), s.binary("MUL", s.unary("RELU", s.unary("NEG", x)), 99.0)
+    )
+
+
+@pytest.mark.parametrize("side", [_behind_a_reshape, _behind_selects, _overflowing])
+def test_a_select_hides_what_is_not_finite_however_far_back(side):
+    def draw(s, x):
+        return selected(s, condition(s, "GREATER", x, s.builder.constant(0.0)), side(s, x), 0.0)
+
+    outcome = lowered(on_edges(draw))
+    outcome.assert_whole()
+    outcome.assert_same_numbers()
+
+
+@pytest.mark.parametrize(("causal", "padding"), [(-np.inf, -np.inf), (-3e38, -1e9)])
+def test_of_two_masks_the_same_one_wins(causal, padding):
+    def draw(s):
+        x, is_token = s.input((1, 1, 4, 4)), s.input((1, 1, 1, 4))
+        logits = s.binary("ADD", x, s.builder.constant(np.where(np.tri(4), 0, causal)))
+        mask = condition(s, "GREATER", is_token, s.builder.constant(0.0))
+        return s.op("SOFTMAX", [selected(s, mask, logits, padding)], kind="Softmax", beta=1.0)
+
+    case = sketched(draw)
+    case.inputs[1][:] = [-1, 1, 1, -1] if np.isfinite(padding) else [1, 1, -1, -1]
+    lowered(case).assert_same_numbers()
+
+
+def test_a_huge_fill_is_made_of_factors_that_fit_a_half_float():
+    case = on_edges(lambda s, x: selected(s, condition(s, "LESS", x, s.unary("SIN", x)), x, -1e9))
+    assert_exactly_the_same(case)
+    operands = (x for node in lowered(case).case.model().graph for x in node.inputs)
+    assert max(np.abs(x.data).max() for x in operands if x.data is not None) <= 65504
+
+
+def test_a_count_is_whole():
+    case = sketched(
+        lambda s: s.op("SUM", [s.input((1, 41, 42)), s.integers([1])], (1, 42), "Reducer")
+    )
+    case.inputs[0][:] = np.tri(42, 41, -1).T
+    assert_exactly_the_same(case)
+
+
+def test_a_test_for_nan_stays_on_the_cpu():
+    outcome = lowered(on_edges(lambda s, x: s.op("CAST", [condition(s, "NOT_EQUAL", x, x)])))
+    assert "NaN" in outcome.lowered.left[0]

@@ -30,25 +30,16 @@ CAN_BE_DECLINED = (*_LIFTED, *_INDEX_SLOTS)
 
 @dataclass
 class _CpuBuilder(Builder):
-    def call(self, op: Builtin, operands: Sequence[Tensor], shape: Shape, dtype: DType) -> Tensor:
-        return self.emit(op, operands, shape, dtype)
-
-    def moved(self, op: Builtin, operands: Sequence[Tensor], shape: Shape) -> Tensor:
-        x = operands[0]
-        result = replace(self.call(op, operands, shape, x.dtype), quantization=x.quantization)
-        self.nodes[-1] = replace(self.nodes[-1], outputs=(result,))
-        return result
-
     def reshaped(self, x: Tensor, shape: Shape) -> Tensor:
         if x.shape == shape:
             return x
         op = Builtin("RESHAPE", options("Reshape", newShape=list(shape)))
-        return self.moved(op, [x, whole_numbers(shape)], shape)
+        return self.emit_like(x, op, [x, whole_numbers(shape)], shape)
 
     def converted(self, x: Tensor, dtype: DType) -> Tensor:
         if x.data is not None:
             return Tensor.constant(x.data.astype(dtype), x.name)
-        return self.call(Builtin("CAST"), [x], x.shape, dtype)
+        return self.emit(Builtin("CAST"), [x], x.shape, dtype)
 
     def original(self, node: Operator, operands: Sequence[Tensor], shape: Shape) -> Tensor:
         result = replace(node.output, shape=shape, name=f"{node.output.name}/cpu")
@@ -117,11 +108,11 @@ def _reshape(builder: _CpuBuilder, x: Tensor, output: Tensor) -> Tensor | None:
     if not (needs_border(x) or needs_border(output)):
         return None
     if needs_border(x):
-        x = builder.moved(Builtin("EXPAND_DIMS"), [x, whole_numbers(0)], (1, *x.shape))
+        x = builder.emit_like(x, Builtin("EXPAND_DIMS"), [x, whole_numbers(0)], (1, *x.shape))
     if not needs_border(output):
         return builder.reshaped(x, output.shape)
     squeeze = Builtin("SQUEEZE", options("Squeeze", squeezeDims=[0]))
-    return builder.moved(squeeze, [builder.reshaped(x, (1, *output.shape))], output.shape)
+    return builder.emit_like(x, squeeze, [builder.reshaped(x, (1, *output.shape))], output.shape)
 
 
 def _cast(builder: _CpuBuilder, x: Tensor, output: Tensor) -> Tensor | None:
@@ -129,7 +120,7 @@ def _cast(builder: _CpuBuilder, x: Tensor, output: Tensor) -> Tensor | None:
         return None
     if is_float(x.dtype) and output.dtype == BOOL:
         zero = Tensor.constant(np.zeros(1 if x.rank else (), x.dtype))
-        return builder.call(Builtin("NOT_EQUAL"), [x, zero], x.shape, BOOL)
+        return builder.emit(Builtin("NOT_EQUAL"), [x, zero], x.shape, BOOL)
     others = {dtype for dtype in (x.dtype, output.dtype) if not is_float(dtype)}
     if len(others) == 1 and others <= {BOOL, integer_dtype("i", 4)}:
         return builder.converted(builder.converted(x, INT64), output.dtype)
@@ -140,10 +131,10 @@ def _conjunction(builder: _CpuBuilder, node: Operator) -> Tensor:
     def negated(x: Tensor) -> Tensor:
         if x.data is not None:
             return Tensor.constant(np.asarray(~x.data), x.name)
-        return builder.call(Builtin("LOGICAL_NOT"), [x], x.shape, BOOL)
+        return builder.emit(Builtin("LOGICAL_NOT"), [x], x.shape, BOOL)
 
     operands = list(map(negated, node.inputs))
-    return negated(builder.call(Builtin("LOGICAL_OR"), operands, node.output.shape, BOOL))
+    return negated(builder.emit(Builtin("LOGICAL_OR"), operands, node.output.shape, BOOL))
 
 
 def _at_rank_five(builder: _CpuBuilder, node: Operator, operator: FileOperator) -> Tensor | None:

@@ -9,12 +9,14 @@ from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
+from glfuse.ir.ops import Foreign
 from glfuse.ir.tensor import Tensor
 from glfuse.lowering.export.pruning import called_subgraphs
 
 _TYPES = schema.TensorType
 _HANDLES = (_TYPES.RESOURCE, _TYPES.VARIANT, _TYPES.STRING)
 _COMPLEX = (_TYPES.COMPLEX64, _TYPES.COMPLEX128)
+OPAQUE_TYPES = (*_HANDLES, *_COMPLEX)  # whose shapes in the graph are not those in the file
 
 
 class Source:
@@ -70,12 +72,16 @@ class Source:
 
     def first_of_unknown_size(self) -> Origin | None:
         """Lowering writes sizes down, so it needs them all to hold for every input."""
-        for origin, op in self.model.foreign:
+        for node in self.model.graph:
+            if not isinstance(op := node.op, Foreign):
+                continue
+            origin = node.origins[0]
             outputs = [
                 self.graph.tensors[i] for i in integers(self._tables[origin.position].outputs)
             ]
             is_open = any(-1 in integers(tensor.shapeSignature) for tensor in outputs)
-            if op.values.is_dynamic or (op.values.why_stand_ins and is_open):
+            may_read_sizes = any(t.data is None and t.dtype.kind == "i" for t in node.inputs)
+            if op.values.is_dynamic or (is_open and (op.values.why_stand_ins or may_read_sizes)):
                 return origin
         return None
 

@@ -14,11 +14,15 @@ from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.lowering.export.pruning import prune
-from glfuse.lowering.export.source import Source
+from glfuse.lowering.export.source import OPAQUE_TYPES, Source
 from glfuse.lowering.file_ops import Builtin, Original
 
 _SMALLEST_HALVED = 64  # values; the DEQUANTIZE would take more room than fewer save
 _DEQUANTIZE_HALVES = Builtin("DEQUANTIZE", version=3)
+
+
+def _digest(values: Array) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(values).data).digest()
 
 
 class Writer:
@@ -30,6 +34,8 @@ class Writer:
         self._halves = source.stores_halves
         self._positions: list[int] = []
         self._position = 0
+        buffers = enumerate(self._root.buffers or ())
+        self._buffers = {_digest(own.data): n for n, own in buffers if own.data is not None}
 
     def write(self, nodes: Sequence[Operator]) -> tuple[bytes, tuple[int, ...]]:
         """The file, and for each of its operators the one of the user's file that it stems from."""
@@ -38,6 +44,11 @@ class Writer:
         edges = self._source.model.graph
         for tensor in edges.inputs:
             self._computed(tensor)
+        written = {tensor for node in nodes for tensor in node.outputs}
+        for tensor in edges.outputs:
+            if tensor.data is not None and tensor not in written:
+                table = self._graph.tensors[self._computed(tensor)]
+                table.buffer = self._buffer(tensor.from_values(tensor.data))
         for node in nodes:
             self._position = node.origins[0].position
             if isinstance(node.op, Original):
@@ -46,10 +57,6 @@ class Writer:
                 assert isinstance(node.op, Builtin)
                 inputs = list(map(self._operand, node.inputs))
                 self._builtin(node.op, inputs, self._computed(node.output))
-        for tensor in edges.outputs:
-            if tensor.data is not None and tensor not in self._indices:
-                table = self._graph.tensors[self._computed(tensor)]
-                table.buffer = self._buffer(tensor.from_values(tensor.data))
         prune(self._root, self._graph)
         content = flatbuffer.pack(self._root, flatbuffer.appended_files(self._source.content))
         return content, tuple(self._positions)
@@ -81,11 +88,11 @@ class Writer:
         self._append(table)
 
     def _computed(self, tensor: Tensor) -> int:
-        """A tensor of the user's file keeps its entry, but for the axes that were dynamic."""
+        """A tensor of the user's file keeps its entry, with its shape fixed."""
         if (index := self._source.indices.get(tensor)) is None:
             index = self._new_tensor(tensor)
-        elif (table := self._graph.tensors[index]).shapeSignature is not None:
-            table.shape, table.shapeSignature = list(tensor.shape[: len(table.shape)]), None
+        elif (table := self._graph.tensors[index]).type not in OPAQUE_TYPES:
+            table.shape, table.shapeSignature = list(tensor.shape), None
         self._indices[tensor] = index
         return index
 
@@ -106,8 +113,7 @@ class Writer:
         assert tensor.data is not None, f"nothing writes {tensor.name!r}"
         values = np.ascontiguousarray(tensor.from_values(tensor.data))
         scales = None if tensor.scales is None else tensor.scales.tobytes()
-        digest = hashlib.sha256(values.tobytes()).digest()
-        key = digest, tensor.shape, tensor.dtype, tensor.quantization, scales
+        key = _digest(values), tensor.shape, tensor.dtype, tensor.quantization, scales
         if key not in self._constants:
             index = self._constants[key] = self._new_tensor(tensor)
             if (halves := self._as_halves(values)) is None:
@@ -126,9 +132,12 @@ class Writer:
         return halves if np.array_equal(halves, values) else None
 
     def _buffer(self, values: Array) -> int:
+        """Weights that an embedding or another signature shares are stored once."""
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-        self._root.buffers.append(schema.BufferT(data))
-        return len(self._root.buffers) - 1
+        index = self._buffers.setdefault(_digest(data), len(self._root.buffers))
+        if index == len(self._root.buffers):
+            self._root.buffers.append(schema.BufferT(data))
+        return index
 
     def _new_tensor(self, tensor: Tensor) -> int:
         index = len(self._graph.tensors)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from glfuse.ir import ops
 from glfuse.ir.ops import Operator
+from glfuse.lowering.guards import guarded
 from glfuse.lowering.rewriting import Rewriter
 from glfuse.lowering.rules import (
     cleanup,
@@ -35,7 +36,7 @@ LEGALIZING = (
 
 
 def lowered(nodes: Sequence[Operator], rewriter: Rewriter) -> list[Operator]:
-    nodes = rewriter.run(nodes, SIMPLIFYING)
+    nodes = rewriter.run(guarded(rewriter.alive(nodes), rewriter.outputs), SIMPLIFYING)
     if _transposed_values(nodes):
         # Moving transposes lets pairs meet, but can also leave one on each branch.
         sunk = rewriter.run(nodes, (*SIMPLIFYING, transposes.sink_transpose))

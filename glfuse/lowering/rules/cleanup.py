@@ -2,6 +2,8 @@
 
 from itertools import accumulate
 
+import numpy as np
+
 from glfuse.ir import ops
 from glfuse.ir.layout import with_size
 from glfuse.ir.tensor import Tensor
@@ -10,14 +12,19 @@ from glfuse.reference import evaluate_operator
 
 
 @rule(ops.Op)
+def fold_empty(site: Site, op: ops.Op) -> Tensor | None:
+    if site.output.size or site.node.label == "copy":
+        return None
+    return Tensor.constant(np.zeros(site.output.shape, site.output.value_dtype))
+
+
+@rule(ops.Op)
 def fold_constants(site: Site, op: ops.Op) -> Tensor | None:
     constants = [tensor.data for tensor in site.node.inputs if tensor.data is not None]
-    if len(constants) < len(site.node.inputs) or is_plain_copy(site.node):
+    if len(constants) < len(site.node.inputs) or site.node.label == "copy":
         return None
-    if site.output.quantization:
-        return None  # the writer stores it, rounded
     (values,) = evaluate_operator(site.node, constants)
-    return Tensor.constant(values.astype(site.output.dtype), site.output.name)
+    return Tensor.constant(values.astype(site.output.value_dtype), site.output.name)
 
 
 @rule(ops.Op)
@@ -66,9 +73,11 @@ def slice_of_concat(site: Site, op: ops.Slice) -> Tensor | None:
     for piece, end in zip(concat.inputs, ends, strict=True):
         begin = end - piece.shape[axis]
         low, high = max(first, begin), min(last, end)
-        if low < high:
-            start = with_size(op.start, axis, low - begin)
-            pieces.append(site.again([piece], with_size(shape, axis, high - low), start=start))
+        part = with_size(shape, axis, high - low)
+        if part == piece.shape and min(op.step) > 0:
+            pieces.append(piece)
+        elif low < high:
+            pieces.append(site.again([piece], part, start=with_size(op.start, axis, low - begin)))
     is_only_reader = len(site.readers[site.x]) == 1
     takes_whole_pieces = {first, last} <= {0, *ends}
     if len(pieces) == 1 or is_only_reader or takes_whole_pieces:
@@ -92,6 +101,13 @@ def drop_empty_pieces(site: Site, op: ops.Concat) -> Tensor | None:
     return site.concat(pieces, op.axis) if len(pieces) < len(site.node.inputs) else None
 
 
-RULES = (fold_constants, drop_no_op, merge_reshapes, cancel_requantization, drop_empty_pieces)
+RULES = (
+    fold_empty,
+    fold_constants,
+    drop_no_op,
+    merge_reshapes,
+    cancel_requantization,
+    drop_empty_pieces,
+)
 # These would undo the splitting of a wide concatenation, so they run before it.
 JOINING_RULES = (slice_of_concat, merge_concats)

@@ -6,7 +6,7 @@ from glfuse.ir import ops
 from glfuse.ir.layout import with_size
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.lowering.rewriting import Site, rule
-from glfuse.lowering.rules.masks import below
+from glfuse.lowering.rules.masks import below, opposite
 
 RELUS: dict[tuple[float, float], str] = {
     (0, math.inf): "RELU",
@@ -42,7 +42,7 @@ def rounding_as_floor(site: Site, op: ops.Elementwise) -> Tensor | None:
             fraction = apply("subtract", x, whole)
             half = apply("mul", whole, 0.5)
             is_odd = below(site, apply("floor", half), half)
-            reaches_half = apply("subtract", 1.0, below(site, fraction, 0.5))
+            reaches_half = opposite(site, below(site, fraction, 0.5))
             up = apply("maximum", below(site, 0.5, fraction), apply("mul", reaches_half, is_odd))
             return apply("add", whole, up)
     return None
@@ -60,7 +60,7 @@ def atan2_as_series(site: Site, op: ops.Elementwise) -> Tensor | None:
 
     rise, run = apply("abs", y), apply("abs", x)
     longer = apply("maximum", rise, run)
-    is_origin = apply("subtract", 1.0, below(site, 0.0, longer))
+    is_origin = opposite(site, below(site, 0.0, longer))
     slope = apply("div", apply("minimum", rise, run), apply("add", longer, is_origin))
     secant = apply("sqrt", apply("add", apply("square", slope), 1.0))
     halved = apply("div", slope, apply("add", secant, 1.0))  # the tangent of half the angle

@@ -20,8 +20,8 @@ _LARGEST_MATRIX = 1 << 17  # half a megabyte of weights
 
 
 def _sliced(site: Site, x: Tensor, axis: int, taken: range) -> Tensor:
-    start, step = with_size((0,) * x.rank, axis, taken.start), with_size((1,) * x.rank, axis, 1)
-    step = with_size(step, axis, taken.step) if len(taken) > 1 else step
+    start = with_size((0,) * x.rank, axis, taken.start)
+    step = with_size((1,) * x.rank, axis, taken.step if len(taken) > 1 else 1)
     return site.emit(ops.Slice(start, step), [x], with_size(x.shape, axis, len(taken)))
 
 

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 from glfuse.faults.weighted import ungrouped
 from glfuse.ir import ops
-from glfuse.ir.layout import divide_up, with_size
+from glfuse.ir.layout import divide_up, divisors, with_size
 from glfuse.ir.tensor import Tensor
-from glfuse.lowering.rewriting import Site, Unlowerable, rule
-from glfuse.lowering.rules.swaps import divisors
+from glfuse.lowering.rewriting import Site, rule
 from glfuse.lowering.rules.views import are_maps, rows_as_map
 
 _MOST_CONVOLUTIONS = 32  # for one grouped one; with more groups, some share one, zeros between
-_LARGEST_BATCH = 64  # whose items each get an operator of their own
 
 
 @rule(ops.FullyConnected, "reshaped its input to rows as wide as its weights")
@@ -76,14 +74,24 @@ def stack_batch(site: Site, op: ops.Op) -> Tensor | None:
     return site.take(site.reshape(result, (batch, pitch, *shape[2:])), 1, 0, shape[1])
 
 
-@rule(ops.Op, "gave each item of its batch an operator of its own")
-def split_batch(site: Site, op: ops.Op) -> Tensor | None:
-    if not isinstance(op, ops.Pool | ops.Resize | ops.TransposedConvolution) or are_maps(site):
+@rule(ops.Op, "moved its batch into the channels")
+def batch_as_channels(site: Site, op: ops.Op) -> Tensor | None:
+    if not isinstance(op, ops.Pool | ops.Resize) or are_maps(site):
+        return None
+    batch, *sides, channels = site.output.shape
+    x = site.reshape(
+        site.transpose(site.x, (1, 2, 0, 3)), (1, *site.x.shape[1:3], batch * channels)
+    )
+    result = site.again([x], (1, *sides, batch * channels))
+    return site.transpose(site.reshape(result, (*sides, batch, channels)), (2, 0, 1, 3))
+
+
+@rule(ops.TransposedConvolution, "gave each item of its batch an operator of its own")
+def split_batch(site: Site, op: ops.TransposedConvolution) -> Tensor | None:
+    if are_maps(site):
         return None
     batch, shape = site.x.shape[0], with_size(site.output.shape, 0, 1)
-    if batch > _LARGEST_BATCH:
-        raise Unlowerable(f"each of the {batch} items of its batch would need its own operator")
     return site.concat([site.again([site.take(site.x, 0, n, 1)], shape) for n in range(batch)])
 
 
-RULES = (rows_on_maps, split_groups, repeat_channels, stack_batch, split_batch)
+RULES = (rows_on_maps, split_groups, repeat_channels, stack_batch, batch_as_channels, split_batch)

@@ -1,20 +1,23 @@
 """The delegate has no booleans, so conditions become masks of 0.0 and 1.0."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from glfuse.ir import ops
 from glfuse.ir.builder import COMPARISONS
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
-from glfuse.ir.tensor import BOOL, FLOAT32, Tensor
+from glfuse.ir.tensor import BOOL, FLOAT32, LARGEST_HALF, Tensor
 from glfuse.lowering.rewriting import Site, floats, rule
 
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Tile, ops.Concat, ops.Pad)
 
 _MASKED_LOGIT = -30000.0  # gives a softmax of exactly 0, and a half float holds twice as much
-# The operand that can make each function infinite or NaN. A 1 is safe for all.
-_RISKY_OPERAND = {"div": 1, "exp": 0, "log": 0, "pow": 0, "rsqrt": 0, "sqrt": 0}
-_DEEPEST_GUARD = 4
+_LARGEST = float(np.finfo(FLOAT32).max)
+_STEP = 2.0**15  # the largest power of two that a half float holds
+_FURTHEST_CAUSE = 8  # operators upstream that are searched for an infinity
 
 
 def below(site: Site, a: Tensor | float, b: Tensor | float) -> Tensor:
@@ -46,8 +49,8 @@ def _equality(site: Site, function: str, a: Tensor, b: Tensor) -> Tensor:
     for x, constant in ((a, b), (b, a)):
         if constant.data is not None and constant.size == 1 and np.isinf(constant.data).all():
             # The difference of two infinities is NaN, but nothing else lies beyond these.
-            sign, largest = float(np.sign(constant.data).item()), float(np.finfo(FLOAT32).max)
-            is_equal = below(site, largest, site.elementwise("mul", x, sign))
+            sign = float(np.sign(constant.data).item())
+            is_equal = below(site, _LARGEST, site.elementwise("mul", x, sign))
             return is_equal if function == "equal" else opposite(site, is_equal)
     differs = below(site, 0.0, site.elementwise("abs", site.elementwise("subtract", a, b)))
     return opposite(site, differs) if function == "equal" else differs
@@ -89,12 +92,12 @@ def select_as_blend(site: Site, op: ops.Elementwise) -> Tensor | None:
     if op.function != "select" or site.output.dtype == BOOL:
         return None
     condition, *sides = site.node.inputs
-    if _feeds_softmax(site, site.output):
-        sides = [x if x.data is None else floats(np.maximum(x.data, _MASKED_LOGIT)) for x in sides]
-    mask = _mask(site, condition)
-    chosen = _guarded(site, sides[0], mask, _DEEPEST_GUARD)
-    other = _guarded(site, sides[1], opposite(site, mask), _DEEPEST_GUARD)
-    return site.expand(_blend(site, mask, chosen, other), site.output.shape)
+    if _is_only_mask_of_softmax(site, sides):
+        sides = list(map(_raised, sides))
+    for slot, x in enumerate(sides):
+        if x.data is None and _may_be_infinite(site, x):
+            sides[slot] = site.clamp(x, -_LARGEST, _LARGEST)
+    return site.expand(_blend(site, _mask(site, condition), *sides), site.output.shape)
 
 
 def _blend(site: Site, mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
@@ -103,38 +106,55 @@ def _blend(site: Site, mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
 
 
 def _masked(site: Site, x: Tensor, mask: Tensor) -> Tensor:
-    """`x` where the mask is 1, else 0."""
-    if x.data is None or not np.isinf(x.data).any():
+    """`x` where the mask is 1, else 0. No constant may be infinite, not even as a half float."""
+    if x.data is None:
         return site.elementwise("mul", x, mask)
-    # 0 times infinity is NaN, so the infinities are made by dividing by 0.
     is_infinite = np.isinf(x.data)
-    finite = site.elementwise("mul", floats(np.where(is_infinite, np.sign(x.data), x.data)), mask)
+    largest = np.abs(np.where(is_infinite, 0, x.data)).max()
+    steps = math.ceil(math.log(largest / LARGEST_HALF, _STEP)) if largest > LARGEST_HALF else 0
+    small = np.where(is_infinite, np.sign(x.data), x.data.astype(np.float64) / _STEP**steps)
+    result = site.elementwise("mul", floats(small), mask)
+    for _ in range(steps):
+        result = site.elementwise("mul", result, _STEP)
+    if not is_infinite.any():
+        return result
     divisor = opposite(site, site.elementwise("mul", floats(is_infinite), mask))
-    return site.elementwise("div", finite, divisor)
+    return site.elementwise("div", result, divisor)
 
 
-def _guarded(site: Site, x: Tensor, mask: Tensor, depth: int) -> Tensor:
-    """`x` again, but finite where it is not chosen: a select often hides a division by zero."""
-    source = site.produced_by(x, ops.Elementwise)
-    if not depth or not source or not isinstance(op := source.op, ops.Elementwise):
-        return x
-    if any(tensor.dtype != FLOAT32 for tensor in source.inputs):
-        return x
-    operands = [_guarded(site, operand, mask, depth - 1) for operand in source.inputs]
-    slot = _RISKY_OPERAND.get(op.function)
-    if slot is not None and operands[slot].data is None:
-        operands[slot] = _blend(site, mask, operands[slot], floats(1))
-    return x if tuple(operands) == source.inputs else site.elementwise(op, *operands)
+def _may_be_infinite(site: Site, x: Tensor) -> bool:
+    tensors = {x}
+    for _ in range(_FURTHEST_CAUSE):
+        sources = {site.producers[t] for t in tensors if t in site.producers}
+        sources = {own for own in sources if isinstance(own.op, (*MOVEMENTS, ops.Elementwise))}
+        tensors = {t for own in sources for t in own.inputs}
+        if any(own.label in ("div", "exp", "log", "pow", "rsqrt") for own in sources):
+            return True
+        if any(t.data is not None and np.isinf(t.data).any() for t in tensors):
+            return True
+    return False
 
 
-def _feeds_softmax(site: Site, x: Tensor) -> bool:
-    def passes_on(reader: Operator) -> bool:
-        if isinstance(reader.op, ops.Softmax):
-            return not reader.op.logarithm and reader.op.beta >= 1
-        return reader.label in ("add", "reshape") and _feeds_softmax(site, reader.output)
+def _raised(x: Tensor) -> Tensor:
+    return x if x.data is None else floats(np.maximum(x.data, _MASKED_LOGIT))
 
-    readers = site.readers[x]
-    return x not in site.outputs and len(readers) == 1 and passes_on(readers[0])
+
+def _is_only_mask_of_softmax(site: Site, operands: Sequence[Tensor]) -> bool:
+    """Of two masks the larger wins in a row that they hide whole, so then both stay as they are."""
+    x = site.output
+    while True:
+        if x in site.outputs or len(readers := site.readers[x]) != 1:
+            return False
+        if not isinstance(op := readers[0].op, ops.Reshape):
+            break
+        x = readers[0].output
+    logits = [x for x in operands if x.data is None]
+    if not isinstance(op, ops.Softmax) or op.logarithm or op.beta < 1 or len(logits) != 1:
+        return False
+    source = site.producers.get(logits[0])
+    while source and source.label in ("reshape", "transpose", "mul", "div"):
+        source = site.producers.get(source.inputs[0])
+    return not source or source.label not in ("add", "subtract")
 
 
 @rule(ops.Elementwise, "made its mask finite, so that it fits a half float")
@@ -145,14 +165,12 @@ def finite_logit_mask(site: Site, op: ops.Elementwise) -> Tensor | None:
         # In a row that is masked whole, the size of the mask would decide the result.
         return bool((np.atleast_1d(values).max(axis=-1) > _MASKED_LOGIT / 2).all())
 
-    if op.function != "add" or not any(is_mask(x.data) for x in site.node.inputs):
+    operands = site.node.inputs
+    if op.function != "add" or not any(is_mask(x.data) for x in operands):
         return None
-    if not _feeds_softmax(site, site.output):
+    if not _is_only_mask_of_softmax(site, operands):
         return None
-    operands = (
-        x if x.data is None else floats(np.maximum(x.data, _MASKED_LOGIT)) for x in site.node.inputs
-    )
-    return site.elementwise("add", *operands)
+    return site.elementwise("add", *map(_raised, operands))
 
 
 RULES = (mask_of_condition, select_as_blend, finite_logit_mask)

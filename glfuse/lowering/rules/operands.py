@@ -63,14 +63,17 @@ def broadcast_constant(site: Site, op: ops.Elementwise) -> Tensor | None:
     values = _without_repeats(constant.data)
     if _is_per_channel(values) or (op.function == "add" and values.size < constant.size):
         return with_operands(x, floats(values))
-    if op.function == "add" or (op.function == "mul" and constant.shape[:3] == shape[:3]):
+    is_compact = constant.size <= max(values.size, _LARGEST_REPEATED)
+    if op.function == "add" or (
+        op.function == "mul" and constant.shape[:3] == shape[:3] and is_compact
+    ):
         return None
     if op.function == "subtract" and comes_first:
         return site.elementwise("add", site.elementwise("neg", x), constant)
     if op.function == "subtract":
         return site.elementwise("add", x, floats(-values))
     whole = (*shape[:3], values.shape[3])
-    if op.function == "mul" and np.prod(whole) <= _LARGEST_REPEATED:
+    if op.function == "mul" and np.prod(whole) <= max(values.size, _LARGEST_REPEATED):
         return with_operands(x, floats(np.broadcast_to(values, whole)))
     return with_operands(x, _at_run_time(site, floats(values), x))
 

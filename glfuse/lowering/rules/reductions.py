@@ -1,17 +1,15 @@
 """Reductions become pools and convolutions; products and running sums go by halving."""
 
-import math
-
 import numpy as np
 
 from glfuse.ir import ops
-from glfuse.ir.layout import with_size
+from glfuse.ir.layout import divide_up, divisors, with_size
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.lowering.rewriting import Site, rule
-from glfuse.lowering.rules.swaps import divisors
 from glfuse.lowering.rules.views import View, are_maps
 
 _MOST_TAPS = 256  # of one pool: one thread adds them all, in half floats on a phone
+_MOST_TERMS = 32  # of one depthwise sum, each of which takes a weight for every channel
 
 
 @rule(ops.Reduce, "wrote it as MULs of slices")
@@ -42,17 +40,34 @@ def reduction_as_windows(site: Site, op: ops.Reduce) -> Tensor | None:
         return site.again([partial], site.output.shape, axes=tuple(others))
     axes = {view.axis(axis) for axis in op.axes if x.shape[axis] > 1}
     x = site.reshape(x, view.shape(x.shape))
-    pooled = math.prod(x.shape[axis] for axis in axes - {3})
     for axis in sorted(axes - {3}):
-        x = _pooled(site, x, function == "max", axis, x.shape[axis])
+        if function == "sum":
+            x = _summed(site, x, axis)
+        else:
+            x = _pooled(site, x, function == "max", axis, x.shape[axis])
     _, height, width, channels = x.shape
-    if 3 in axes and function == "max":
+    if 3 not in axes:
+        return x
+    if function == "max":
         return _pooled(site, site.reshape(x, (1, height, width * channels, 1)), True, 2, channels)
-    if 3 in axes:
-        weight = pooled if function == "sum" else 1 / channels
-        layer = ops.Convolution(np.full((1, 1, 1, channels), weight, FLOAT32), None)
-        return site.emit(layer, [x], (1, height, width, 1))
-    return site.elementwise("mul", x, float(pooled)) if function == "sum" else x
+    weights = np.full((1, 1, 1, channels), 1 if function == "sum" else 1 / channels, FLOAT32)
+    return site.emit(ops.Convolution(weights, None), [x], (1, height, width, 1))
+
+
+def _window(axis: int, taps: int) -> ops.Window:
+    size = (taps, 1) if axis == 1 else (1, taps)
+    return ops.Window(size, size)
+
+
+def _summed(site: Site, x: Tensor, axis: int) -> Tensor:
+    """By weights of 1 and not by a mean, so that a count comes out whole."""
+    while (count := x.shape[axis]) > 1:
+        left = divide_up(count, _MOST_TERMS)
+        window = _window(axis, divide_up(count, left))
+        x = site.pad_end(x, with_size(x.shape, axis, left * window.taps))
+        layer = ops.Depthwise(np.ones((x.shape[3], *window.size, 1), FLOAT32), None, window)
+        x = site.emit(layer, [x], with_size(x.shape, axis, left))
+    return x
 
 
 def _pooled(site: Site, x: Tensor, is_max: bool, axis: int, count: int) -> Tensor:
@@ -60,8 +75,7 @@ def _pooled(site: Site, x: Tensor, is_max: bool, axis: int, count: int) -> Tenso
     while count > 1:
         factors = divisors(count)[1:]
         taps = max((n for n in factors if n <= _MOST_TAPS), default=factors[0])
-        size = (taps, 1) if axis == 1 else (1, taps)
-        pool = ops.Pool("max" if is_max else "mean", ops.Window(size, size))
+        pool = ops.Pool("max" if is_max else "mean", _window(axis, taps))
         x = site.emit(pool, [x], with_size(x.shape, axis, x.shape[axis] // taps))
         count //= taps
     return x

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from glfuse.ir import ops
-from glfuse.ir.layout import Shape, divide_up, with_size
+from glfuse.ir.layout import Shape, divide_up, divisors, with_size
 from glfuse.ir.tensor import Tensor
 from glfuse.lowering.rewriting import Site, rule
 
@@ -24,11 +24,6 @@ class _Plan(NamedTuple):
     size: int  # of the axis that moves, with padding
     inner: int  # of what lies behind both axes, with padding
     blocks: tuple[int, ...]
-
-
-def divisors(number: int) -> list[int]:
-    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
-    return sorted({*small, *(number // n for n in small)})
 
 
 @cache

@@ -81,7 +81,7 @@ def transpose_into_weights(site: Site, op: ops.FullyConnected) -> Tensor | None:
 
 def _lets_through(node: Operator) -> bool:
     through = ops.Elementwise | ops.Slice | ops.Pad | ops.Concat | ops.Reduce | ops.Softmax
-    return isinstance(node.op, through | ops.Transpose)
+    return isinstance(node.op, through | ops.Transpose) and not node.output.quantization
 
 
 @rule(ops.Op)
