@@ -7,6 +7,7 @@ import glfuse
 from glfuse.delegate.fusion import auto_input
 from glfuse.delegate.kernels import elementwise
 from tests.support.builder import ModelBuilder, options
+from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 
 RNG = np.random.default_rng(0)
@@ -213,3 +214,13 @@ def test_two_dirty_inputs_of_one_dispatch_are_both_named(quick_check):
         ("spare_lanes", 2),
         ("spare_lanes", 3),
     ]
+
+
+def test_a_pad_value_is_named_when_it_belongs_in_the_spare_lanes(quick_check):
+    def draw(s):
+        amounts = s.integers([(0, 0), (0, 0), (0, 0), (0, 2)])
+        return s.op("PADV2", [s.input(), amounts, s.builder.constant([1.5])], (1, 2, 2, 5))
+
+    case = sketched(draw)
+    findings = quick_check(case.content, case.inputs).findings
+    assert [finding.code for finding in findings] == ["pad_value_ignored"]

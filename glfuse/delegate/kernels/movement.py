@@ -37,7 +37,7 @@ def copies_spare_lanes(node: Operator) -> bool:
     if not isinstance(op, ops.Pad):
         return False
     if op.mode == "constant":
-        return op.before[3] % LANES == 0
+        return op.before[3] % LANES == 0 and not op.value
     return node.inputs[0].shape[3] == node.output.shape[3]
 
 
