@@ -138,6 +138,15 @@ class Editor:
         self._root.buffers.append(schema.BufferT(data=stored))
         return tensor
 
+    def int8_weights(self, values: Array, scales: Array) -> Tensor:
+        """Real numbers, stored in steps of one scale, or of one for each output channel."""
+        steps = np.rint(values.T / np.where(scales, scales, 1)).T
+        tensor = self.constant(steps, like=Tensor("", (), np.dtype(np.int8)))
+        self._graph.tensors[-1].quantization = schema.QuantizationParametersT(
+            scale=scales.tolist(), zeroPoint=[0] * len(scales)
+        )
+        return tensor
+
     def emit(
         self,
         name: str,

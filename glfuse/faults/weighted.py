@@ -42,17 +42,22 @@ def ungroup(editor: Editor, hazard: Hazard) -> str | None:
     op, x = editor.operator.parts[0].op, editor.operator.parts[0].inputs[0]
     if not isinstance(op, ops.Convolution):
         return None
-    is_grouped_pointwise = op.window.size == (1, 1) and x.shape[3] != op.weights.shape[3]
-    if is_grouped_pointwise and editor.input(1).scales is not None:
-        return _groups_as_pixels(editor) if op.window.stride == (1, 1) else None
-    if x.quantization:
+    weights, scales = ungrouped(op.weights, x.shape[3]), editor.input(1).scales
+    if x.dtype == "uint8":
+        is_grouped = x.shape[3] != op.weights.shape[3]
+        is_pointwise = op.window.size == op.window.stride == (1, 1)
+        return _groups_as_pixels(editor) if is_grouped and is_pointwise else None
+    if scales is not None:  # with float weights, the CPU would no longer round a float input
+        editor.set_input(1, editor.int8_weights(weights, scales))
+    elif x.quantization:
         return None
-    editor.set_input(1, editor.constant(ungrouped(op.weights, x.shape[3]), like=x))
+    else:
+        editor.set_input(1, editor.constant(weights, like=x))
     return "wrote its groups out as one convolution"
 
 
 def _groups_as_pixels(editor: Editor) -> str:
-    """Keeps quantized weights as they are stored: all of them are applied to every group."""
+    """Keeps uint8 weights as they are stored: all of them are applied to every group."""
     x, output, (channels, _, _, depth) = editor.input(), editor.output, editor.input(1).shape
     (batch, height, width, _), groups = x.shape, x.shape[3] // depth
     editor.set_input(0, idioms.reshape(editor, x, (batch, height, width * groups, depth)))

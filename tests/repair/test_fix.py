@@ -16,6 +16,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.repair.fix import fix_model
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case, assert_outputs_match
+from tests.support.drift_patterns import int8_convolution, on_steps
 from tests.support.operator_cases import CASES
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
@@ -67,6 +68,17 @@ def test_a_repair_made_on_random_inputs_holds_on_the_reported_ones(name, fix):
 def test_quirks_of_single_operators_are_repaired(name, fix):
     case = CASES[name]()
     assert_right_on_the_delegate(fix(case.content, case.inputs), case)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (1, 2)])
+def test_a_grouped_convolution_keeps_its_int8_weights(size, stride, fix):
+    case = sketched(
+        lambda s: int8_convolution(s, on_steps(s, (1, 5, 5, 6)), size, stride, groups=2)
+    )
+    repair = fix(case.content, case.inputs)
+    assert_right_on_the_delegate(repair, case)
+    (layer,) = open_model(repair.content).operators().file_operators
+    assert (len(layer.inputs[1].scales), repair.notes) == (4, ())
 
 
 def padded_pools(count):
