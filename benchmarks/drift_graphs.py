@@ -1,7 +1,7 @@
 """Seeded random graphs of what ML Drift accepts and the GL delegate does not.
 
 Beside the steps of the tests' random graphs, these have batches, ranks 2 to 4, transposes,
-reductions on any axis, SPLIT, comparisons, matrix products, and quantized weights.
+reductions on any axis, SPLIT, comparisons, matrix products, normalizations, and quantized weights.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 
 from glfuse import reference
+from tests.support import normalizations
 from tests.support import random_steps as steps
 from tests.support.builder import Ref, options
 from tests.support.case import Case
@@ -153,7 +154,7 @@ def matrix_product(draft: Draft, x: Ref) -> Ref | None:
     return draft.op("BATCH_MATMUL", [x, other], result, "BatchMatMul", adjX=left, adjY=right)
 
 
-def _weights(draft: Draft, shape: tuple[int, ...], terms: int) -> Ref:
+def _weights(draft: Draft, shape: tuple[int, ...], terms: int, is_grouped: bool = False) -> Ref:
     """In float32, in float16, or in int8 with one scale or one for each channel."""
     kind, builder = draft.pick(["float", "half", "int8", "channels"]), draft.builder
     if kind == "float":
@@ -162,7 +163,8 @@ def _weights(draft: Draft, shape: tuple[int, ...], terms: int) -> Ref:
     if kind == "half":
         stored = builder.constant(values * np.sqrt(3 / terms), "float16")
         return builder.op("DEQUANTIZE", [stored], dtype="float32", version=3)
-    scales = draft.rng.uniform(0.7, 1.3, shape[0] if kind == "channels" else 1)
+    # LiteRT refuses a grouped convolution with a single scale.
+    scales = draft.rng.uniform(0.7, 1.3, shape[0] if kind == "channels" or is_grouped else 1)
     grid = scales * np.sqrt(3 / terms) / 127, np.zeros(len(scales), int), 0
     return builder.constant(np.rint(values * 127), "int8", quantization=grid)
 
@@ -182,14 +184,35 @@ def dense(draft: Draft, x: Ref) -> Ref:
     )
 
 
-@step(5)
+@step(8)
 def convolution(draft: Draft, x: Ref) -> Ref | None:
     if len(x.shape) != 4:
         return None
-    size, channels, depth = draft.pick([1, 3]), draft.channels(), x.shape[3]
-    weights = _weights(draft, (channels, size, size, depth), size * size * depth)
-    operands, shape = [x, weights, draft.constant((channels,))], (*x.shape[:3], channels)
-    return draft.op("CONV_2D", operands, shape, "Conv2D", strideH=1, strideW=1)
+    size, strides = draft.pick([1, 3]), [draft.pick([1, 1, 2]) for _ in range(2)]
+    groups = draft.pick([1, *(n for n in range(1, 5) if x.shape[3] % n == 0)])
+    channels, depth = groups * -(-draft.channels() // groups), x.shape[3] // groups
+    weights = _weights(draft, (channels, size, size, depth), size * size * depth, groups > 1)
+    sides = (-(-side // stride) for side, stride in zip(x.shape[1:3], strides, strict=True))
+    operands, shape = [x, weights, draft.constant((channels,))], (x.shape[0], *sides, channels)
+    return draft.op("CONV_2D", operands, shape, "Conv2D", strideH=strides[0], strideW=strides[1])
+
+
+@step(4)
+def normalization(draft: Draft, x: Ref) -> Ref | None:
+    """In any spelling, or something that only resembles one. Later steps may read its insides."""
+    axis = -1 if draft.chance(0.8) else _axis(draft, x)
+    if x.shape[axis] < 3:  # the spread of so few values is often too small to divide by
+        return None
+    other = draft.partner(x, x.shape) if draft.chance(0.2) else None
+    if draft.chance(0.5):
+        tensors = normalizations.centring(draft, x, other, axis, draft.pick(["SQUARE", "MUL"]))
+    elif draft.chance(0.5):
+        tensors = normalizations.folding(draft, x, other, axis)
+    else:
+        gain = draft.pick([1.0, 1.0, 1.5])
+        tensors = normalizations.from_moments(draft, x, axis, draft.chance(0.2), gain)
+    draft.maps += [tensors["mean"], tensors["variance"]]
+    return tensors["result"]
 
 
 @step(4)
@@ -232,7 +255,7 @@ def softmax(draft: Draft, x: Ref) -> Ref:
 
 
 def drift_model(seed: int, choices: Mapping[Step, float] = STEPS) -> Case:
-    """3 to about 14 operators, in which every tensor's largest value is of order 1."""
+    """3 to about 20 operators, in which every tensor's largest value is of order 1."""
     generators = (np.random.default_rng([seed, attempt]) for attempt in count())
     return next(filter(_is_usable, (_candidate(rng, choices) for rng in generators)))
 

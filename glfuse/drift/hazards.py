@@ -3,7 +3,7 @@
 Each boundary was mapped by experiment on its WebGPU back end; `benchmarks/drift.py` tests them.
 """
 
-from glfuse.drift import kernels, lanes, linking, rewrites, slopes, subgraphs
+from glfuse.drift import kernels, lanes, linking, normalizing, rewrites, slopes, subgraphs
 from glfuse.drift.wiring import Wiring
 from glfuse.ir.fault import Hazard
 from glfuse.ir.model import Model
@@ -19,6 +19,7 @@ _FINDERS = (
     rewrites.lost_outputs,
     subgraphs.lost_within_groups,
     subgraphs.merged_extrema,
+    normalizing.wrong_normalizations,
     slopes.clashing_slopes,
     linking.linked_into_split,
     linking.crowded_kernels,

@@ -1,7 +1,9 @@
 """Where ML Drift goes wrong when it runs a known group of operators as one kernel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from glfuse.drift.chains import chain, is_plain, scalar_of
+from glfuse.drift.normalizing import normalization
 from glfuse.drift.wiring import Wiring, hazard, main_op, runtime_inputs
 from glfuse.faults.fusion import ADD_MERGED_INTO_EXTREMUM, OUTPUT_FUSED_AWAY
 from glfuse.ir import ops
@@ -31,7 +33,7 @@ def lost_within_groups(wiring: Wiring) -> Iterator[Hazard]:
 
 def _reduced_sum(wiring: Wiring, add: FileOperator) -> list[FileOperator]:
     """An ADD of two tensors of one shape, and the way to the reduction that alone reads it."""
-    if add.origin.name != "ADD" or not _is_plain(add):
+    if add.origin.name != "ADD" or not is_plain(add):
         return []
     operands, result = set(runtime_inputs(add)), add.outputs[0]
     if len(operands) != 2 or any(x.size != result.size for x in operands):
@@ -50,46 +52,11 @@ def _reduces(operator: FileOperator) -> bool:
 
 
 def _mish(wiring: Wiring, first: FileOperator) -> list[FileOperator]:
-    group = _chain(wiring, first, ("EXP", "ADD", "LOG", "TANH", "MUL"))
-    is_mish = group and _scalar_of(group[1]) == 1 and first.inputs[0] in group[-1].inputs
+    group = chain(wiring, first, ("EXP", "ADD", "LOG", "TANH", "MUL"))
+    is_mish = group and scalar_of(group[1]) == 1 and first.inputs[0] in group[-1].inputs
     return group if is_mish else []
 
 
 def _normalization(wiring: Wiring, first: FileOperator) -> list[FileOperator]:
-    """d * rsqrt(mean(square(d)) + epsilon), where d is a tensor less the mean of its channels."""
-    head = _chain(wiring, first, ("MEAN", "SUB"))
-    if not head or head[1].inputs != (first.inputs[0], first.outputs[0]):
-        return []
-    if len(readers := wiring.readers[head[1].outputs[0]]) != 2:
-        return []
-    rest = _chain(wiring, readers[0], ("SQUARE", "MEAN", "ADD", "RSQRT", "MUL"))
-    if not rest or rest[-1] is not readers[1] or _scalar_of(rest[2]) is None:
-        return []
-    return head + rest if _is_over_channels(first) and _is_over_channels(rest[1]) else []
-
-
-def _chain(wiring: Wiring, first: FileOperator, names: Sequence[str]) -> list[FileOperator]:
-    """Operators of these names from `first` on, each the only reader of the one before."""
-    chain: list[FileOperator] = []
-    operator: FileOperator | None = first
-    for name in names:
-        if operator is None or operator.origin.name != name or (chain and not _is_plain(chain[-1])):
-            return []
-        chain.append(operator)
-        operator = wiring.only_reader(operator.outputs[0])
-    return chain
-
-
-def _is_plain(operator: FileOperator) -> bool:
-    """An activation, or a rounding to steps, would stand between it and its reader."""
-    return len(operator.parts) == 1 and not operator.outputs[0].quantization
-
-
-def _scalar_of(operator: FileOperator) -> float | None:
-    constants = (t.data for t in operator.inputs if t and t.data is not None and t.size == 1)
-    return next((float(values.item()) for values in constants), None)
-
-
-def _is_over_channels(operator: FileOperator) -> bool:
-    op = main_op(operator)
-    return isinstance(op, ops.Reduce) and op.axes == (operator.outputs[0].rank - 1,)
+    found = normalization(wiring, first)
+    return found.operators if found else []

@@ -8,6 +8,7 @@ from glfuse.faults import (
     broadcasting,
     fusion,
     lanes,
+    normalizing,
     operators,
     padding,
     precision,
@@ -20,6 +21,7 @@ from glfuse.ir.fault import Fault
 
 _MODULES = (
     fusion,
+    normalizing,
     splitting,
     broadcasting,
     padding,

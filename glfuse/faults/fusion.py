@@ -59,7 +59,7 @@ ADD_MERGED_INTO_EXTREMUM = Fault(
 )
 
 
-def _copy_after(editor: Editor, hazard: Hazard) -> str:
+def copy_after(editor: Editor, hazard: Hazard) -> str:
     idioms.copy(editor, editor.divert_output(), editor.output)
     return "put a copy after it"
 
@@ -68,7 +68,7 @@ DUPLICATE_INPUT = Fault(
     "duplicate_input",
     summary="dropping a reshape or a slice gives a node one tensor twice",
     remedy="Put a copy after the operator that changes nothing",
-    repair=_copy_after,
+    repair=copy_after,
     engines=ON_BOTH,
 )
 

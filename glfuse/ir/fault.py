@@ -37,6 +37,7 @@ class Fault:
     is_lowered: bool = False  # `fix` also rewrites whole models to be rid of it
     # Whether the right values could set it off. If not, a repair that helps cures something else.
     can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
+    is_rare: bool = False  # its pattern is an everyday one, so it counts only where it struck
 
     def repair_for(self, operator: str) -> Repair | None:
         return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair

@@ -55,7 +55,8 @@ class Draft:
         with during(self.job.progress, f"planning {counted(len(self.numbers), 'operator')}"):
             for engine in (own.at("fp32") for own in self.job.engines):
                 plan = engine.plan(self.model)
-                forecast.hazards.extend(plan.trace.hazards if plan else engine.predict(self.model))
+                hazards = plan.trace.hazards if plan else engine.predict(self.model)
+                forecast.hazards.extend(own for own in hazards if not own.fault.is_rare)
                 shaders = (dispatch.shader for dispatch in (plan.dispatches if plan else ()))
                 forecast.dispatches.extend(shader.origins[0].position for shader in shaders)
         return forecast

@@ -24,6 +24,7 @@ from glfuse.request import Request
 from tests.support import drift_patterns
 from tests.support.case import assert_outputs_match
 from tests.support.drift_patterns import PATTERNS
+from tests.support.normalizations import centring
 from tests.support.quirks import sketched
 
 
@@ -86,6 +87,12 @@ def test_its_neighbour_is_right_and_not_warned_of(code, draw, drift):
 def test_a_pattern_that_does_not_strike_is_a_warning(drift):
     report = checked(drift, sketched(lambda s: s.pool(s.pad(s.size(), (1, 0)))))
     assert (report.ok, [own.code for own in report.warnings]) == (True, ["pad_merged_into_pool"])
+
+
+def test_an_ordinary_normalization_stays_fused(drift):
+    case = sketched(lambda s: centring(s, s.input((1, 5, 8)))["result"])
+    repair = fix_model([drift], open_model(case.content), [Sample("drawn", case.inputs)])
+    assert (repair.changes, repair.warnings, repair.content) == ((), (), case.content)
 
 
 def test_a_fault_that_has_no_name_is_placed(drift):

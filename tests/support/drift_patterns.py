@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.builder import options
+from tests.support.normalizations import centring, folding, from_moments
 from tests.support.operator_cases.table import Sparse
 
 MAP = (1, 4, 4, 4)
@@ -113,13 +114,15 @@ def mish(s):
     return [s.binary("MUL", x, s.unary("TANH", softplus)), softplus]
 
 
-def normalized(s):
-    def mean(x):
-        return s.op("MEAN", [x, s.integers([3])], (1, 4, 4, 1), "Reducer", keepDims=True)
+def with_its_variance(s, spelling):
+    tensors = spelling(s, s.input(MAP))
+    return [tensors["result"], tensors["variance"]]
 
-    centred = s.binary("SUB", x := s.input(MAP), mean(x))
-    variance = mean(s.unary("SQUARE", centred))
-    return [s.binary("MUL", centred, s.unary("RSQRT", s.binary("ADD", variance, 0.01))), variance]
+
+def far_from_zero(s, shape=(1, 4, 4, 8)):
+    x = s.input(shape)
+    s.inputs[-1] += 300
+    return x
 
 
 def product(s, x):
@@ -222,6 +225,18 @@ PATTERNS = {
         [lambda s: permuted(s, [0, -1, 1, 2]), lambda s: cumulative(s, (2, 5), -1)],
         [lambda s: permuted(s, [0, 3, 1, 2])],
     ),
+    "norm_operands_confused": (
+        [
+            lambda s: centring(s, s.input(MAP), s.input(MAP))["result"],
+            lambda s: halves(s, lambda a, b: centring(s, a, b)["result"]),
+            lambda s: from_moments(s, s.input(MAP), is_swapped=True)["result"],
+        ],
+        [
+            lambda s: centring(s, s.unary("SIN", s.input(MAP)), s.input(MAP))["result"],
+            lambda s: from_moments(s, s.input(MAP), is_swapped=True, gain=2.0)["result"],
+            lambda s: folding(s, s.input(MAP), s.input(MAP))["result"],
+        ],
+    ),
     "output_fused_away": (
         [
             lambda s: also_output(s, lambda y: s.binary("MUL", y, 2.0)),
@@ -229,7 +244,8 @@ PATTERNS = {
             lambda s: [y := s.binary("MUL", s.input((3, 4)), 2.0), dense(s, y, 4)],
             lambda s: [y := added(s), reduced(s, "MEAN", y)],
             mish,
-            normalized,
+            lambda s: with_its_variance(s, centring),
+            lambda s: with_its_variance(s, from_moments),
         ],
         [
             lambda s: also_output(s, lambda y: s.binary("SUB", y, 2.0)),
@@ -311,4 +327,15 @@ PATTERNS = {
         [lambda s: constants(s, 16)],
     ),
     "transpose_conv_padding": ([lambda s: transposed(s, 3)], [lambda s: transposed(s, 4)]),
+    "variance_in_one_pass": (
+        [
+            lambda s: centring(s, far_from_zero(s))["result"],
+            lambda s: centring(s, far_from_zero(s, (1, 5, 6)), square="MUL")["result"],
+        ],
+        [
+            lambda s: centring(s, s.input(MAP))["result"],
+            lambda s: centring(s, far_from_zero(s), axis=1)["result"],
+            lambda s: folding(s, far_from_zero(s))["result"],
+        ],
+    ),
 }

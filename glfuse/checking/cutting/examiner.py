@@ -165,7 +165,7 @@ class Examiner:
         """Other inputs may set off a fault that this engine is known to have."""
         for hazard in self._engine.predict(self._model):
             is_on_gpu = not any(origin in self._session.on_cpu for origin in hazard.pattern)
-            if hazard.engine == self._engine.name and is_on_gpu:
+            if hazard.engine == self._engine.name and is_on_gpu and not hazard.fault.is_rare:
                 message = f"it was not seen to strike, but in this pattern {hazard.message}"
                 findings.add(replace(hazard, message=message), strikes=False)
 
