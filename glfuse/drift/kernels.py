@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from ai_edge_litert import schema_py_generated as schema
-
-from glfuse.delegate.parsing.weighted import same_padding
+from glfuse.delegate.parsing.weighted import has_same_padding, same_padding
 from glfuse.drift.wiring import (
     Wiring,
     has_activation,
@@ -50,9 +48,9 @@ def sparse_weights(wiring: Wiring) -> Iterator[Hazard]:
 
 def _transposed_convolution(operator: FileOperator) -> Iterator[Hazard]:
     origin, op = operator.origin, main_op(operator)
-    if origin.name != "TRANSPOSE_CONV" or not isinstance(op, ops.TransposedConvolution):
+    if not isinstance(op, ops.TransposedConvolution):
         return
-    if operator.options.padding == schema.Padding.SAME:
+    if has_same_padding(operator):
         sides = operator.parts[0].inputs[0].shape[1:3]
         top, left = (total // 2 for total in same_padding(op.window, sides))
         if (top, left) != op.window.before:

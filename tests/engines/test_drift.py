@@ -265,3 +265,8 @@ def test_a_failed_installation_does_not_count(tmp_path, monkeypatch, glfuse_cli)
     done = glfuse_cli("setup", "--again")
     assert (done.returncode, "could not install" in done.stderr) == (3, True)
     assert not (vulkan.driver_folder() / "complete").exists()
+
+
+def test_mediapipes_transposed_convolution_is_shifted_on_an_odd_map(drift):
+    case = sketched(lambda s: s.transposed_with_bias(s.input((1, 3, 2, 3)), 3))
+    assert [found.code for found in checked(drift, case).findings] == ["transpose_conv_padding"]

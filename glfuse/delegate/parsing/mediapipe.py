@@ -3,7 +3,7 @@
 from collections.abc import MutableMapping
 from dataclasses import replace
 
-from glfuse.delegate.parsing.weighted import same_padding
+from glfuse.delegate.parsing.weighted import has_same_padding, same_padding
 from glfuse.faults.operators import UNPOOLING_SIZE
 from glfuse.faults.padding import TRANSPOSE_CONV_PADDING
 from glfuse.ir import ops
@@ -15,18 +15,12 @@ from glfuse.ir.trace import Trace
 
 Maps = MutableMapping[Tensor, Tensor]  # the delegate's tensor for each of the model's
 
-_SAME = 1  # the padding that a custom operator's options start with
-
-
-def _has_same_padding(operator: FileOperator) -> bool:
-    return int.from_bytes(operator.options[:4], "little") == _SAME
-
 
 def transposed(
     op: ops.TransposedConvolution, part: Operator, operator: FileOperator, maps: Maps, trace: Trace
 ) -> Operator:
     """Quirk: it takes off the SAME padding that a forward convolution needs over its input."""
-    if not _has_same_padding(operator):
+    if not has_same_padding(operator):
         return part
     sides, window = part.inputs[0].shape[1:3], op.window
     rows, columns = totals = same_padding(window, sides)
@@ -46,7 +40,7 @@ def unpooling(
 ) -> Operator:
     """Quirk: it works out its own output size, and takes a pool's SAME padding off that."""
     sides, window = part.inputs[0].shape[1:3], op.window
-    rows, columns = same_padding(window, sides) if _has_same_padding(operator) else (0, 0)
+    rows, columns = same_padding(window, sides) if has_same_padding(operator) else (0, 0)
     before = rows // 2, columns // 2
     height, width = sides[0] * window.stride[0] - rows, sides[1] * window.stride[1] - columns
     if min(height, width) < 1:

@@ -15,6 +15,14 @@ from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
 
+_CUSTOM_SAME = 1  # the padding that a custom operator's options start with
+
+
+def has_same_padding(operator: FileOperator) -> bool:
+    if isinstance(operator.options, bytes):
+        return int.from_bytes(operator.options[:4], "little") == _CUSTOM_SAME
+    return bool(operator.options.padding == schema.Padding.SAME)
+
 
 def convert(node: Operator, operator: FileOperator, trace: Trace) -> Operator:
     op, x = node.op, node.inputs[0]
@@ -27,7 +35,7 @@ def convert(node: Operator, operator: FileOperator, trace: Trace) -> Operator:
         case ops.Convolution() if not op.was_sparse and op.weights.shape[::3] == (channels, 1):
             op = ops.Depthwise(op.weights, op.bias, op.window)
         case ops.TransposedConvolution() if operator.origin.name == "TRANSPOSE_CONV":
-            if operator.options.padding == schema.Padding.SAME:
+            if has_same_padding(operator):
                 op = _padded_from_input(op, node, trace)
     return replace(node, op=op)
 
