@@ -139,6 +139,8 @@ def _show_findings(kind: str, colour: str, findings: tuple[Finding, ...]) -> Non
         alike = [found for found in findings if (found.code, found.engine) == (code, engine)]
         is_in_table = kind != "warning" and all(map(is_plain_blocker, alike))
         most = 1 if is_in_table else _MOST_OF_ONE_CODE
+        if is_in_table:
+            alike.sort(key=lambda finding: finding.blocks != "stops")
         for finding in alike[:most]:
             heading, *lines = describe(finding)
             say(f"\n{kind}: {heading}", f"bold {colour}")

@@ -35,7 +35,8 @@ def explanation(report: Report) -> str:
 
 def _in_full(report: Report) -> list[Finding]:
     """One blocker stands for all that a list of them covers."""
-    first = next(filter(is_plain_blocker, report.findings), None)
+    plain = filter(is_plain_blocker, report.findings)
+    first = min(plain, key=lambda finding: finding.blocks != "stops", default=None)
     return [own for own in report.findings if own is first or not is_plain_blocker(own)]
 
 
