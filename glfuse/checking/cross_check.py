@@ -41,7 +41,7 @@ def cross_check(
     outputs = zip(expectation.graph.outputs, cpu.run(expectation.inputs), strict=True)
     errors = {
         tensor: expectation.error(tensor.to_values(array), tensor)
-        if array.shape == tensor.shape
+        if array.shape == tensor.file_shape
         else math.inf
         for tensor, array in outputs
     }

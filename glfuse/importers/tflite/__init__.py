@@ -14,7 +14,9 @@ from glfuse.importers.tflite import (  # noqa: F401
     detection,
     mediapipe,
     movement,
+    recurrent,
     selection,
+    spectral,
     variables,
     windows,
 )
@@ -35,6 +37,7 @@ class TfliteFile:
         self._main = Subgraph(file)
         self.inputs = self._main.inputs
         self.dynamic_axes = tuple(file.dynamic_axes(index) for index in file.inputs)
+        self.signature_names = tuple(map(file.signature_names().get, file.inputs))
         for tensor in self.inputs:
             complaint = f"input {tensor.name!r} has the unsupported type {tensor.file_type}"
             require(not tensor.is_complex, complaint)

@@ -17,7 +17,7 @@ from glfuse.importers.tflite.reader import (
     require_one_dtype,
 )
 from glfuse.ir import ops
-from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.ir.tensor import FLOAT32, Tensor, is_bfloat16
 
 _FLOAT_UNARY = (
     *("CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LOG"),
@@ -136,7 +136,25 @@ def _cast(reader: Reader) -> Tensor:
 
 @converts("QUANTIZE", "DEQUANTIZE")
 def _requantize(reader: Reader) -> Tensor:
-    return reader.elementwise("copy", *_floats(reader), dtype=FLOAT32)
+    x, apply = reader.input(), reader.elementwise
+    if x.value_dtype.kind in "iu" and (grid := _per_axis(reader, x, is_output=False)):
+        scales, zero_points = grid
+        x = apply("mul", apply("subtract", apply("cast", x, dtype=FLOAT32), zero_points), scales)
+    elif is_bfloat16(x.dtype):
+        x = apply("cast", x, dtype=FLOAT32)
+    require_floats(x)
+    if not (grid := _per_axis(reader, x, is_output=True)):
+        return apply("copy", x, dtype=FLOAT32)
+    (scales, zero_points), limits = grid, np.iinfo(reader.declared[0].dtype)
+    steps = apply("add", reader.apply("round_away", apply("div", x, scales)), zero_points)
+    clamped = apply(ops.Elementwise("clamp", {"low": limits.min, "high": limits.max}), steps)
+    return apply("cast", clamped, dtype=reader.declared[0].dtype)
+
+
+def _per_axis(reader: Reader, x: Tensor, is_output: bool) -> list[Tensor]:
+    """The scales and the zero points, if there are some for each place along an axis."""
+    grid = reader.per_axis_grid(is_output, x.rank) or ()
+    return [Tensor.constant(values.astype(FLOAT32)) for values in grid]
 
 
 @converts("DENSIFY")

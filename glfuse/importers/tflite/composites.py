@@ -1,20 +1,17 @@
 """Converters for layers that are written out as several simpler operations."""
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
+from glfuse.importers.tflite.reader import Reader, converts, require, require_floats
 from glfuse.importers.tflite.windows import bias_of, feature_map, weights_of
 from glfuse.ir import ops
 from glfuse.ir.tensor import FLOAT32, Tensor
 
 
-@converts("LSTM")
-def _basic_lstm(reader: Reader) -> list[Tensor]:
+def basic_lstm(reader: Reader) -> list[Tensor]:
     """One step. The last two outputs are the kernel's scratch tensors, which the file lists."""
-    is_basic = reader.option("kernelType", 0) == schema.LSTMKernelType.BASIC
-    supported(is_basic, "only its basic kernel is supported")
-    x, activation, state = (reader.input(position, rank=2) for position in (0, 1, 4))
+    x, *_ = [reader.input(position, rank=2) for position in (0, 1, 4)]
+    activation, state = reader.read_state(1), reader.read_state(4)
     require_floats(x, activation, state)
     weights, (batch, units) = weights_of(reader, 2, rank=2), state.shape
     depth = x.shape[1] + units
@@ -32,12 +29,10 @@ def _basic_lstm(reader: Reader) -> list[Tensor]:
     )
     admitted = reader.elementwise("mul", admit, candidate)
     state = reader.elementwise("add", admitted, reader.elementwise("mul", keep, state))
-    return [
-        reader.elementwise("mul", show, reader.elementwise("tanh", state)),
-        state,
-        joined,
-        gates,
-    ]
+    activation = reader.elementwise("mul", show, reader.elementwise("tanh", state))
+    reader.write_state(1, activation)
+    reader.write_state(4, state)
+    return [activation, state, joined, gates]
 
 
 @converts("LOCAL_RESPONSE_NORMALIZATION")

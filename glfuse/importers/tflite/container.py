@@ -1,9 +1,9 @@
 """Opens the flatbuffer and reads its tensors, constants included."""
 
-import math
 import struct
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from flatbuffers import flexbuffers
 
 from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
-from glfuse.ir.layout import Array, Shape
-from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, require_size
+from glfuse.importers.tflite import storage
+from glfuse.ir.layout import Array
+from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, bfloat16, require_size
 
 IDENTIFIER = b"TFL3"
 
@@ -103,6 +104,11 @@ class Container:
         except (*DAMAGE, KeyError, RecursionError):
             return raw
 
+    def signature_names(self) -> dict[int, str]:
+        """What this subgraph's signature calls its inputs, by their tensors."""
+        own = (s for s in self.root.signatureDefs or () if s.subgraphIndex == self.subgraph_index)
+        return {entry.tensorIndex: text(entry.name) for s in own for entry in s.inputs or ()}
+
     def name(self, index: int) -> str:
         return text(self.table(index).name) or f"tensor_{index}"
 
@@ -127,6 +133,8 @@ class Container:
         kind, shape = self._kind(index), integers(table.shape)
         if kind == "complex64":
             return Tensor(name, (2, *shape), index=index, file_type=kind)
+        if kind == "bfloat16":
+            return Tensor(name, shape, bfloat16(), index=index)
         if kind not in _DTYPES:
             return Tensor(name, (0,), np.dtype(np.uint8), index=index, file_type=kind)
         dtype = np.dtype(kind)
@@ -138,44 +146,54 @@ class Container:
 
     def constant(self, index: int) -> Tensor:
         """A constant: dense, and in float32 if it was quantized."""
-        table, declared = self.table(index), self.declared(index)
+        declared = self.declared(index)
         require_size(declared.shape, declared.name)
         try:
-            values = self._values(table, declared)
-            scales, zero_points = _quantization(table, declared.dtype)
-            if scales.any():
-                along = [1] * declared.rank
-                if len(scales) > 1:
-                    along[min(table.quantization.quantizedDimension, declared.rank - 1)] = -1
-                values = (values - zero_points.reshape(along)) * scales.reshape(along)
-                values = np.asarray(values, FLOAT32).reshape(declared.shape)
+            values, scales = self._real_values(index, self._stored_values(index))
         except DAMAGE:
             raise InputError(
                 f"the stored values of tensor {declared.name!r} do not fit {declared.describe()}"
             ) from None
-        return Tensor(
-            declared.name,
-            declared.shape,
-            values.dtype,
-            values,
-            index=index,
-            scales=scales if scales.any() else None,
-            file_type=declared.file_type,
-        )
+        return replace(declared, dtype=values.dtype, data=values, quantization=None, scales=scales)
 
-    def _values(self, table: Any, declared: Tensor) -> Array:
-        raw = self.buffer(table.buffer)
-        if not len(raw) or not declared.has_values:
-            return np.zeros(declared.shape, declared.dtype)  # a state starts as zeros
+    def _stored_values(self, index: int) -> Array:
+        table, declared = self.table(index), self.declared(index)
+        raw, kind = self.buffer(table.buffer), _TYPE_NAMES[table.type].lower()
+        if not len(raw) or not declared.has_values:  # a state starts as zeros
+            zero = declared.quantization.zero_point if declared.quantization else 0
+            return np.full(declared.shape, zero, declared.dtype)
         if declared.is_complex:
             return declared.to_values(raw.view(np.complex64).reshape(declared.file_shape))
-        if table.type == schema.TensorType.INT4:
-            nibbles = np.stack([raw << 4, raw], 1).view(np.int8).ravel() >> 4
-            return nibbles[: declared.size].reshape(declared.shape)
-        stored = raw.view(declared.dtype)
-        if table.sparsity is None:
-            return stored.reshape(declared.shape)
-        return _densified(stored, declared.shape, table.sparsity)
+        stored = storage.widened(raw, kind) if kind in storage.WIDENED else raw.view(declared.dtype)
+        if table.sparsity is not None:
+            return storage.densified(stored, declared.shape, table.sparsity)
+        is_packed = stored.size > raw.size  # its last byte may have room to spare
+        return (stored[: declared.size] if is_packed else stored).reshape(declared.shape)
+
+    def _real_values(self, index: int, stored: Array) -> tuple[Array, Array | None]:
+        """With the scales, if there are any."""
+        blocks = getattr(self.table(index).quantization, "details", None)
+        if isinstance(blocks, schema.BlockwiseQuantizationT):
+            scales = self._stored_values(blocks.scales)
+            offsets = self._stored_values(blocks.zeroPoints) if blocks.zeroPoints >= 0 else None
+            block = integers(blocks.blockShape) or (*[1] * (stored.ndim - 1), blocks.blockSize)
+            return storage.by_blocks(stored, block, scales, offsets), scales.ravel()
+        scales, zero_points = self.grid(index, stored.ndim)
+        if not scales.any():
+            return stored, None
+        real = np.asarray((stored - zero_points) * scales, FLOAT32)
+        return real.reshape(stored.shape), scales.ravel()
+
+    def grid(self, index: int, rank: int) -> tuple[Array, Array]:
+        """The scales and zero points, shaped to broadcast; both empty if there are none."""
+        table = self.table(index)
+        scales, zero_points = _quantization(table, self.declared(index).dtype)
+        along = [1] * rank
+        if len(scales) > 1 and rank:
+            along[min(max(table.quantization.quantizedDimension, 0), rank - 1)] = -1
+        elif len(scales) != 1:
+            along = [-1]
+        return scales.reshape(along), zero_points.reshape(along)
 
     def table(self, index: int) -> Any:
         return _item(self._tensors, index, "tensor")
@@ -185,7 +203,7 @@ class Container:
         if code not in _TYPE_NAMES:
             raise InputError(f"tensor {self.name(index)!r} has the unknown type {code}")
         kind = _TYPE_NAMES[code].lower()
-        return "int8" if kind == "int4" and self.is_constant(index) else kind
+        return storage.WIDENED.get(kind, kind) if self.is_constant(index) else kind
 
     def buffer(self, index: int) -> Array:
         buffer = _item(self.root.buffers, index, "buffer") if index else None
@@ -222,32 +240,3 @@ def _quantization(table: Any, dtype: DType) -> tuple[Array, Array]:
         return np.zeros(0), np.zeros(0)
     scales = np.asarray(parameters.scale, np.float64)
     return scales, np.resize(integers(parameters.zeroPoint) or (0,), len(scales))
-
-
-def _densified(stored: Array, shape: Shape, sparsity: Any) -> Array:
-    """Decode the schema's sparse format: nested dense or compressed levels, blocks innermost."""
-    order, blocked = integers(sparsity.traversalOrder), integers(sparsity.blockMap)
-    coordinates: list[Array] = []  # for each level so far, of every stored entry
-    entries = 1
-    for level in sparsity.dimMetadata:
-        if level.format == schema.DimensionType.DENSE:
-            if entries * level.denseSize > math.prod(shape):
-                raise ValueError("more entries than elements")
-            children = np.full(entries, level.denseSize)
-            own = np.tile(np.arange(level.denseSize), entries)
-        elif level.arraySegments is None or level.arrayIndices is None:
-            raise ValueError("a compressed level has no indices")
-        else:
-            children = np.diff(np.asarray(level.arraySegments.values, np.int64))
-            own = np.asarray(integers(level.arrayIndices.values), np.int64)
-            if children.sum() != len(own):
-                raise ValueError("segments and indices disagree")
-        coordinates = [*(outer.repeat(children) for outer in coordinates), own]
-        entries = len(own)
-    by_axis = [coordinates[order.index(axis)] for axis in range(len(order))]
-    for inner, axis in enumerate(blocked, len(shape)):
-        block = sparsity.dimMetadata[order.index(inner)].denseSize
-        by_axis[axis] = by_axis[axis] * block + by_axis[inner]
-    dense = np.zeros(shape, stored.dtype)
-    dense[tuple(by_axis[: len(shape)])] = stored
-    return dense

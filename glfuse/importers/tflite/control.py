@@ -5,11 +5,10 @@ branch, whose regions take the constants in, and pass the variables along as fur
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from glfuse.base.errors import Unsupported
-from glfuse.importers.tflite.reader import Reader, converts, require, require_bools
-from glfuse.ir import ops, xla
+from glfuse.importers.tflite.reader import Reader, converts, on_grid, require, require_bools
+from glfuse.ir import xla
 from glfuse.ir.builder import Builder, needed
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
@@ -158,11 +157,4 @@ def _like(inner: Builder, parameter: Tensor, operand: Tensor) -> Tensor:
     """A region takes real numbers, but its operators must see their operand's steps."""
     if operand.file_type:
         raise Unsupported(f"it carries {operand.name!r}, whose type is {operand.file_type}")
-    if not operand.quantization:
-        return parameter
-    stepped = replace(operand, data=None, index=None)
-    inner.nodes.append(Operator("copy", (parameter,), (stepped,), inner.origins, _COPY))
-    return stepped
-
-
-_COPY = ops.Elementwise("copy")
+    return on_grid(inner, parameter, operand)

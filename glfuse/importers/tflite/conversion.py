@@ -18,7 +18,9 @@ from glfuse.importers.tflite.reader import (
     Converter,
     Reader,
     require,
+    supported,
 )
+from glfuse.importers.tflite.spectral import complex_converter
 from glfuse.importers.tflite.state import State
 from glfuse.importers.tflite.subgraph import Subgraph
 from glfuse.ir.builder import Builder
@@ -167,7 +169,11 @@ class Conversion:
         if name not in self._converters:
             raise Unsupported(f"glfuse does not know {name}")
         require(reader.declared or name in WITHOUT_OUTPUTS, "it has no output")
-        for tensor in filter(None, (*reader.operands, *reader.declared)):
-            if tensor.file_type and not (tensor.file_type == "resource" and name in TAKE_HANDLES):
-                raise Unsupported(f"{tensor.name!r} has the unsupported type {tensor.file_type}")
+        tensors = list(filter(None, (*reader.operands, *reader.declared)))
+        for tensor in tensors:
+            is_handle = tensor.file_type == "resource" and name in TAKE_HANDLES
+            complaint = f"{tensor.name!r} has the unsupported type {tensor.file_type}"
+            supported(tensor.has_values or is_handle, complaint)
+        if any(tensor.is_complex for tensor in tensors) and name not in TAKE_HANDLES:
+            return complex_converter(name)
         return self._converters[name]

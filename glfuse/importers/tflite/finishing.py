@@ -9,7 +9,7 @@ from glfuse.importers.tflite.reader import Reader, require
 from glfuse.ir import ops
 from glfuse.ir.builder import substituted
 from glfuse.ir.ops import Operator
-from glfuse.ir.tensor import Tensor, require_size
+from glfuse.ir.tensor import Tensor, is_float, require_size
 from glfuse.reference import evaluate_operator
 
 
@@ -46,7 +46,8 @@ def _each_its_own(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
     written = {tensor for node in reader.nodes for tensor in node.outputs}
     own = []
     for result, declared in zip(results, reader.declared, strict=True):
-        needs_copy = result not in written or (declared.quantization and reader.scope.inlined)
+        has_own_grid = result.quantization or (declared.quantization and reader.scope.inlined)
+        needs_copy = result not in written or has_own_grid
         written.discard(result)
         is_copied = needs_copy and result.data is None
         own.append(reader.elementwise("copy", result) if is_copied else result)
@@ -55,12 +56,14 @@ def _each_its_own(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
 
 def _as_declared(result: Tensor, declared: Tensor) -> Tensor:
     if result.data is not None:
-        return replace(result, name=declared.name, index=declared.index)
+        return replace(
+            result, name=declared.name, index=declared.index, file_type=declared.file_type
+        )
     if declared.quantization and result.dtype.kind != "f":
         declared = replace(declared, quantization=None)  # its integers are computed as such
-    kinds = result.dtype.kind, declared.value_dtype.kind
+    are_floats = is_float(result.dtype) and is_float(declared.value_dtype)
     require(
-        result.dtype == declared.value_dtype or kinds == ("f", "f"),
+        result.dtype == declared.value_dtype or are_floats,
         f"it computes {result.dtype}, but its output {declared.name!r} is {declared.dtype}",
     )
     return replace(declared, shape=result.shape)

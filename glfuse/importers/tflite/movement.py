@@ -13,8 +13,10 @@ from glfuse.importers.tflite.reader import (
     converts,
     require,
     require_one_dtype,
+    supported,
 )
-from glfuse.ir import ops
+from glfuse.ir import ops, xla
+from glfuse.ir.gather import Gather
 from glfuse.ir.layout import Shape, with_size
 from glfuse.ir.tensor import Tensor
 
@@ -158,8 +160,48 @@ def _unpack(reader: Reader) -> list[Tensor]:
 @converts("SLICE")
 def _slice(reader: Reader) -> Tensor:
     x = reader.input()
+    if reader.input(1).data is None:
+        return _slice_at(reader, x, reader.input(1, rank=1))
     bounds = zip(reader.integers(1, x.rank), reader.integers(2, x.rank), x.shape, strict=True)
     return _sliced(reader, x, [range(a, end if n == -1 else a + n) for a, n, end in bounds])
+
+
+def _slice_at(reader: Reader, x: Tensor, starts: Tensor) -> Tensor:
+    sizes, axes = reader.integers(2, x.rank), tuple(range(x.rank))
+    supported(-1 not in sizes, "its size depends on a start that is known only at run time")
+    return reader.gather(Gather(axes, (), axes, 0, sizes), x, starts)
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def _update_slice(reader: Reader) -> Tensor:
+    x = reader.input()
+    update, starts = reader.input(1, x.rank), reader.input(2, rank=1)
+    require_one_dtype(x, update)
+    room = [size - own for size, own in zip(x.shape, update.shape, strict=True)]
+    require(min(room, default=0) >= 0, f"{update.describe()} does not fit into {x.describe()}")
+    fits = starts.dtype.kind == "i" and starts.size == x.rank
+    require(fits, f"it needs {x.rank} integer starts, not {starts.describe()}")
+    if not update.size or not any(room):
+        return update if update.size else x
+    if starts.data is None:
+        return reader.emit(xla.DynamicUpdateSlice(), [x, update, starts], x.shape)
+    return _spliced(reader, x, update, np.clip(reader.integers(2), 0, room).tolist())
+
+
+def _spliced(reader: Reader, x: Tensor, update: Tensor, starts: list[int], axis: int = 0) -> Tensor:
+    """What lies before and after the update along one axis is kept, and so on inside it."""
+    if x.shape == update.shape:
+        return update
+    start, end = starts[axis], starts[axis] + update.shape[axis]
+    is_last = x.shape[axis + 1 :] == update.shape[axis + 1 :]
+    inside = update
+    if not is_last:
+        inside = _spliced(
+            reader, reader.take(x, axis, start, end - start), update, starts, axis + 1
+        )
+    before = [reader.take(x, axis, 0, start)] if start else []
+    after = [reader.take(x, axis, end, x.shape[axis] - end)] if end < x.shape[axis] else []
+    return reader.concat([*before, inside, *after], axis)
 
 
 @converts("REVERSE_V2")

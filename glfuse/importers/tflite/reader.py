@@ -1,7 +1,7 @@
 """What a converter sees of one operator in the file, and the table of converters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,8 +64,39 @@ class Reader(Builder):
         return self.origins[0] is not self.origin
 
     def is_variable(self, position: int) -> bool:
-        index = integers(self.table.inputs)[position]
+        index = self._index(position)
         return index != -1 and self.file.table(index).isVariable and self.file.is_constant(index)
+
+    def _index(self, position: int) -> int:
+        return integers(self.table.inputs)[position]
+
+    def _variable(self, position: int) -> str:
+        index = self._index(position)
+        return f"{self.file.name(index)} ({self.file.subgraph_index}:{index})"
+
+    def read_state(self, position: int) -> Tensor:
+        """An operand that the operator updates in place, if the file marks it as a variable."""
+        operand = self.input(position)
+        if not self.is_variable(position):
+            return operand
+        self.scope.state.initial.setdefault(self._variable(position), self.constant(position))
+        return self.scope.state.read(self, self._variable(position))
+
+    def write_state(self, position: int, value: Tensor) -> None:
+        shape = self.input(position).shape
+        if self.is_variable(position):
+            held = value if value.shape == shape else self.reshape(value, shape)
+            self.scope.state.current[self._variable(position)] = held
+
+    def like_state(self, position: int, value: Tensor) -> Tensor:
+        """Rounded to the steps of a quantized state."""
+        return on_grid(self, value, self.file.declared(self._index(position)))
+
+    def per_axis_grid(self, is_output: bool, rank: int) -> tuple[Array, Array] | None:
+        """Of the first input or output. Such an activation is held as its integers."""
+        index = integers(self.table.outputs if is_output else self.table.inputs)[0]
+        grid = self.file.grid(index, rank)
+        return grid if grid[0].size > 1 else None
 
     def option(self, name: str, default: Any = None) -> Any:
         """A field of the options. A file may leave the table out when all are defaults."""
@@ -131,6 +162,17 @@ def converts(
         return converter
 
     return register
+
+
+def on_grid(builder: Builder, x: Tensor, like: Tensor) -> Tensor:
+    """`x` with the steps of another tensor, if that is quantized."""
+    if not like.quantization:
+        return x
+    builder.elementwise("copy", x)
+    draft = builder.nodes.pop()
+    result = replace(draft.output, dtype=like.dtype, quantization=like.quantization)
+    builder.nodes.append(replace(draft, outputs=(result,)))
+    return result
 
 
 def supported(condition: object, reason: str) -> None:

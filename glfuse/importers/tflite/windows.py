@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ai_edge_litert import schema_py_generated as schema
 
+from glfuse.importers.tflite import runtime_weights
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.ir import ops
 from glfuse.ir.layout import Array, Shape, divide_up
@@ -88,35 +89,56 @@ def _require_channels(fits: bool, x: Tensor, weights: Shape) -> None:
     require(fits, f"its weights {list(weights)} do not fit its input {x.describe()}")
 
 
+def _filter(reader: Reader) -> Tensor:
+    weights = reader.input(1, rank=4)
+    require_floats(weights)
+    require(weights.size, "its weights are empty")
+    reader.keeps_no_ops = weights.data is not None
+    return weights
+
+
+def _biased(reader: Reader, result: Tensor, position: int) -> Tensor:
+    """Finish a layer whose weights are known only at run time."""
+    if (bias := bias_of(reader, position, result.shape[-1])) is not None:
+        result = reader.elementwise("add", result, Tensor.constant(bias))
+    return finished(reader, result, position)
+
+
 @converts("CONV_2D")
 def _convolution(reader: Reader) -> Tensor:
-    x, weights = feature_map(reader), weights_of(reader)
+    x, weights = feature_map(reader), _filter(reader)
     channels, depth = weights.shape[0], weights.shape[3]
     groups, rest = divmod(x.shape[3], depth)
     _require_channels(groups > 0 and not rest and channels % groups == 0, x, weights.shape)
     window = _window(reader, weights.shape[1:3], x.shape)
-    op = ops.Convolution(weights, bias_of(reader, 2, channels), window, reader.sparse[1])
+    if weights.data is None:
+        return _biased(reader, runtime_weights.convolution(reader, x, weights, window), 2)
+    op = ops.Convolution(weights_of(reader), bias_of(reader, 2, channels), window, reader.sparse[1])
     return finished(reader, _summed(reader, op, x, window.output_shape(x.shape, channels)), 2)
 
 
 @converts("DEPTHWISE_CONV_2D")
 def _depthwise(reader: Reader) -> Tensor:
-    x, weights = feature_map(reader), weights_of(reader)
+    x, weights = feature_map(reader), _filter(reader)
     channels = weights.shape[3]
-    fits = len(weights) == 1 and x.shape[3] > 0 and channels % x.shape[3] == 0
+    fits = weights.shape[0] == 1 and x.shape[3] > 0 and channels % x.shape[3] == 0
     _require_channels(fits, x, weights.shape)
     window = _window(reader, weights.shape[1:3], x.shape)
-    op = ops.Depthwise(weights.swapaxes(0, 3), bias_of(reader, 2, channels), window)
+    if weights.data is None:
+        return _biased(reader, runtime_weights.depthwise(reader, x, weights, window), 2)
+    op = ops.Depthwise(weights_of(reader).swapaxes(0, 3), bias_of(reader, 2, channels), window)
     return finished(reader, _summed(reader, op, x, window.output_shape(x.shape, channels)), 2)
 
 
 @converts("TRANSPOSE_CONV")
 def _transposed(reader: Reader) -> Tensor:
-    x, weights, shape = feature_map(reader, 2), weights_of(reader), reader.integers(0, 4)
-    fits = (shape[0], shape[3], weights.shape[3]) == (x.shape[0], len(weights), x.shape[3])
+    x, weights, shape = feature_map(reader, 2), _filter(reader), reader.integers(0, 4)
+    fits = (shape[0], shape[3], weights.shape[3]) == (x.shape[0], weights.shape[0], x.shape[3])
     _require_channels(fits, x, weights.shape)
     window = _window(reader, weights.shape[1:3], shape)
-    op = ops.TransposedConvolution(weights, bias_of(reader, 3, shape[3]), window)
+    if weights.data is None:
+        return _biased(reader, runtime_weights.transposed(reader, x, weights, window, shape), 3)
+    op = ops.TransposedConvolution(weights_of(reader), bias_of(reader, 3, shape[3]), window)
     return finished(reader, _summed(reader, op, x, shape), 3)
 
 
@@ -136,10 +158,7 @@ def _fully_connected(reader: Reader) -> Tensor:
         return finished(reader, _summed(reader, op, x, (*rows, channels)), 2)
     flat = reader.reshape(x, (x.size // depth, depth))
     product = reader.emit(ops.MatMul(False, True), [flat, matrix], (flat.shape[0], channels))
-    result = reader.reshape(product, (*rows, channels))
-    if bias is not None:
-        result = reader.elementwise("add", result, Tensor.constant(bias))
-    return finished(reader, result, 2)
+    return _biased(reader, reader.reshape(product, (*rows, channels)), 2)
 
 
 @converts("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")

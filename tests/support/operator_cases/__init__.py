@@ -10,7 +10,10 @@ from tests.support.operator_cases import (  # noqa: F401
     mediapipe,
     movement,
     quantized,
+    recurrent,
     selection,
+    spectral,
+    unusual_weights,
     windows,
 )
 from tests.support.operator_cases.mediapipe import CUSTOM_OPERATORS

@@ -12,7 +12,7 @@ from tests.support.operator_cases.table import CASES
 ROW = (1, 8)
 
 
-def written(name, **fixed):
+def written(name, /, **fixed):
     """Add a case whose function gets a builder and a generator, and returns the outputs."""
 
     def register(write):

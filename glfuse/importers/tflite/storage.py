@@ -1,0 +1,67 @@
+"""Decodes the forms that constants are stored in: packed, sparse, or quantized."""
+
+import math
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from glfuse.ir.layout import Array, Shape
+from glfuse.ir.tensor import FLOAT32
+
+# Types of constants that NumPy lacks, and the type that their values are given in.
+WIDENED = {"int4": "int8", "uint4": "uint8", "int2": "int8", "bfloat16": "float32"}
+
+
+def widened(raw: Array, kind: str) -> Array:
+    """Small integers share a byte, with the first in its low bits."""
+    if kind == "bfloat16":
+        return (raw.view(np.uint16).astype(np.uint32) << 16).view(FLOAT32)
+    bits = int(kind[-1])
+    at_the_top = np.stack([raw << shift for shift in range(8 - bits, -1, -bits)], 1)
+    return np.asarray(at_the_top.view(WIDENED[kind]).ravel() >> 8 - bits)
+
+
+def by_blocks(values: Array, block: Shape, scales: Array, zero_points: Array | None) -> Array:
+    """Each block of this shape has a scale, and perhaps a zero point."""
+    if min(block) < 1 or len(block) != values.ndim:
+        raise ValueError("the blocks do not fit")
+    counts = [size // side for size, side in zip(values.shape, block, strict=True)]
+    split = values.reshape([n for pair in zip(counts, block, strict=True) for n in pair])
+    each = [n for count in counts for n in (count, 1)]
+    offsets = 0 if zero_points is None else zero_points.reshape(each)
+    real = (split.astype(FLOAT32) - offsets) * scales.reshape(each)
+    return np.asarray(real, FLOAT32).reshape(values.shape)
+
+
+def densified(stored: Array, shape: Shape, sparsity: Any) -> Array:
+    """Decode the schema's sparse format: nested dense or compressed levels, blocks innermost."""
+    order, blocked = _listed(sparsity.traversalOrder), _listed(sparsity.blockMap)
+    coordinates: list[Array] = []  # for each level so far, of every stored entry
+    entries = 1
+    for level in sparsity.dimMetadata:
+        if level.format == schema.DimensionType.DENSE:
+            if entries * level.denseSize > math.prod(shape):
+                raise ValueError("more entries than elements")
+            children = np.full(entries, level.denseSize)
+            own = np.tile(np.arange(level.denseSize), entries)
+        elif level.arraySegments is None or level.arrayIndices is None:
+            raise ValueError("a compressed level has no indices")
+        else:
+            children = np.diff(np.asarray(level.arraySegments.values, np.int64))
+            own = np.asarray(_listed(level.arrayIndices.values), np.int64)
+            if children.sum() != len(own):
+                raise ValueError("segments and indices disagree")
+        coordinates = [*(outer.repeat(children) for outer in coordinates), own]
+        entries = len(own)
+    by_axis = [coordinates[order.index(axis)] for axis in range(len(order))]
+    for inner, axis in enumerate(blocked, len(shape)):
+        block = sparsity.dimMetadata[order.index(inner)].denseSize
+        by_axis[axis] = by_axis[axis] * block + by_axis[inner]
+    dense = np.zeros(shape, stored.dtype)
+    dense[tuple(by_axis[: len(shape)])] = stored
+    return dense
+
+
+def _listed(vector: Any) -> list[int]:
+    return [] if vector is None else list(map(int, vector))
