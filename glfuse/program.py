@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile
-from glfuse.importers.arrays import fit_arrays, fit_shapes
+from glfuse.importers.arrays import fit_arrays, fit_shapes, input_keys
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import Model, Variable
 
@@ -22,6 +22,7 @@ _LOG = logging.getLogger("glfuse")
 class Program:
     """What `glfuse.compile` returns. Call it with the inputs; it returns a list of the outputs.
 
+    Inputs come in order, or under the names that the signature or the file gives them.
     A model with dynamic axes is compiled for the shapes that it is called with. One with
     variables keeps their values from call to call, until `reset`.
     """
@@ -55,8 +56,8 @@ class Program:
             loaded = self._loaded = shapes, session, carried
         return loaded[1:]
 
-    def __call__(self, *inputs: npt.ArrayLike) -> list[Array]:
-        arrays = fit_arrays(self._file, inputs)
+    def __call__(self, /, *inputs: npt.ArrayLike, **named: npt.ArrayLike) -> list[Array]:
+        arrays = fit_arrays(self._file, (*inputs, *self._in_order(named, len(inputs))))
         session, carried = self._session([array.shape for array in arrays])
         outputs = self._run_with_state(session, carried, arrays) if carried else session.run(arrays)
         for note in session.notes:
@@ -64,6 +65,15 @@ class Program:
                 self._logged.add(note)
                 _LOG.warning("glfuse: %s", note)
         return outputs
+
+    def _in_order(self, named: Mapping[str, npt.ArrayLike], first: int) -> list[npt.ArrayLike]:
+        try:
+            keys = input_keys(self._file, named, first) if named else []
+        except InputError as error:
+            raise InputError(f"the call: {error}") from None
+        if spare := [key for key in named if key not in keys]:
+            raise InputError(f"the call gives {spare[0]!r}, which is no input or is given twice")
+        return [named[key] for key in keys]
 
     def _run_with_state(
         self, session: Session, carried: list[Variable], arrays: list[Array]

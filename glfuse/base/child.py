@@ -5,10 +5,12 @@ Each request and each answer is a set of named arrays.
 
 import io
 import os
+import select
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe
@@ -92,6 +94,7 @@ def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[byt
 def serve(answer: Callable[[Message], Message]) -> None:
     """The child's side. It ends when the parent does."""
     connection = Connection(sys.stdin.fileno())
+    threading.Thread(target=_end_with_parent, args=[connection.fileno()], daemon=True).start()
     while True:
         try:
             request = _receive(connection)
@@ -101,6 +104,14 @@ def serve(answer: Callable[[Message], Message]) -> None:
             _send(connection, answer(request))
         except (RuntimeError, ValueError) as refusal:
             _send(connection, {_REFUSAL: np.array(" ".join(str(refusal).split()))})
+
+
+def _end_with_parent(descriptor: int) -> None:
+    """A model can loop for ever, and a parent that was killed cannot stop that."""
+    watcher = select.poll()
+    watcher.register(descriptor, select.POLLHUP)
+    watcher.poll()
+    os._exit(0)
 
 
 def _send(connection: Connection, message: Message) -> None:

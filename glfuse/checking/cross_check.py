@@ -12,7 +12,7 @@ from glfuse.base.errors import DelegateError
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.instability import unstable_results
-from glfuse.checking.quantization import HYBRID_STEPS, hybrid_weights
+from glfuse.checking.quantization import HYBRID_STEPS, hybrid_layers, rounds_inside
 from glfuse.editing.dequantizing import dequantized
 from glfuse.editing.extraction import Extractor
 from glfuse.engines.cpu import CpuEngine
@@ -32,6 +32,7 @@ from glfuse.reference.rounding import widened
 
 _DOUBT = "glfuse itself may be at fault"
 _STEPS = 2  # by which an integer kernel may be off: some round twice
+_AFTER_MANY_ROUNDINGS = 0.1  # of its range, by which one operator that rounds inside may be off
 
 
 def cross_check(
@@ -81,7 +82,8 @@ def _explain(
     )
     taken: dict[Tensor, Array] = {}
     for fault, acts_on, cause in suspects:
-        taken |= {t: widened(theirs[t]) for own in filter(acts_on, operators) for t in own.outputs}
+        results = (tensor for own in filter(acts_on, operators) for tensor in own.outputs)
+        taken |= {tensor: widened(theirs[tensor]) for tensor in results if tensor in theirs}
         ours = evaluate(graph, expectation.inputs, adjust=taken.get)[output]
         if taken and not expectation.fails(theirs[output], output, wanted=ours):
             return hazard_at(graph, output, fault, f"{gap}, only {cause}")
@@ -94,7 +96,7 @@ def _explain(
 def _agrees_in_floats(file: ModelFile, expectation: Expectation, operator: FileOperator) -> bool:
     """Some integer kernels are coarse. With no weights to misread, the float kernel can vouch."""
     has_weights = any(tensor and tensor.scales is not None for tensor in operator.inputs)
-    if has_weights or not _is_quantized(operator):
+    if has_weights or operator.inlined or not _is_quantized(operator):
         return False
     assert isinstance(expectation.model, Model)
     cut = Extractor(file, expectation.model).extract([operator])
@@ -124,13 +126,16 @@ def _operators_behind(expectation: Expectation, output: Tensor) -> list[FileOper
 
 
 def _disagreement(operator: FileOperator, expectation: Expectation, theirs: Values) -> str | None:
-    for tensor in operator.outputs:
+    outputs = [
+        tensor for tensor in operator.outputs if tensor.index is not None and tensor in theirs
+    ]
+    for tensor in outputs:
         if (shape := theirs[tensor].shape) != tensor.shape:
             return f"{operator.origin} gives {list(shape)} there but {list(tensor.shape)} here"
     read = [t for t in dict.fromkeys(operator.inputs) if t and t.data is None]
-    graph = Graph(read, operator.outputs, operator.parts)
+    graph = Graph(read, outputs, operator.parts)
     ours = evaluate(graph, [tensor.from_values(theirs[tensor]) for tensor in read])
-    for tensor in operator.outputs:
+    for tensor in outputs:
         actual, wanted = theirs[tensor], ours[tensor]
         if tensor.data is not None and actual.dtype.kind != wanted.dtype.kind:
             continue  # a constant that is still quantized there; its reader is compared
@@ -162,14 +167,18 @@ def _is_unbounded(operator: FileOperator, expectation: Expectation, theirs: Valu
 
 
 def _is_quantized(operator: FileOperator) -> bool:
-    return any(t.quantization for t in operator.outputs) or hybrid_weights(operator) is not None
+    has_steps = any(tensor.quantization or tensor.is_per_axis for tensor in operator.outputs)
+    return has_steps or bool(hybrid_layers(operator)) or rounds_inside(operator)
 
 
 def _hybrid_error(operator: FileOperator, theirs: Values, result: Array) -> float:
     """What it can cost to quantize the input, as a share of the result's range."""
-    if (weights := hybrid_weights(operator)) is None:
+    if rounds_inside(operator):
+        return _AFTER_MANY_ROUNDINGS
+    if not (layers := hybrid_layers(operator)):
         return 0
-    half_step = largest_magnitude(theirs[operator.parts[0].inputs[0]]) / HYBRID_STEPS / 2
+    ((x, weights),) = layers
+    half_step = largest_magnitude(theirs[x]) / HYBRID_STEPS / 2
     # Six deviations of independent roundings, and the case where all go the same way.
     weight = 6 * np.linalg.norm(weights, axis=1) / math.sqrt(3) + np.abs(weights.sum(1))
     most = half_step * float(weight.max())

@@ -14,27 +14,39 @@ HYBRID_STEPS = 127  # from zero to the largest input, where LiteRT quantizes tha
 _MOST_ALLOWED = 0.25  # beyond this an output says little, whatever the reason
 
 
-def hybrid_weights(operator: FileOperator) -> Array | None:
-    """A row for each output channel, if the operator has quantized weights and float inputs."""
-    has_scales = any(t and t.scales is not None for t in operator.inputs)
-    for part in operator.parts if has_scales else ():
+def hybrid_layers(operator: FileOperator) -> list[tuple[Tensor, Array]]:
+    """The float input, and a row for each output channel, of each part with quantized weights."""
+    operands = (tensor for own in (operator, *operator.inlined) for tensor in own.inputs)
+    layers = []
+    for part in operator.parts if any(t and t.scales is not None for t in operands) else ():
+        if not isinstance(part.op, ops.Weighted | ops.MatMul):
+            continue
         x, *others = part.inputs
         if x.quantization or x.data is not None:
             continue
         if isinstance(part.op, ops.Weighted):
-            return part.op.weights.reshape(len(part.op.weights), -1)
-        if isinstance(part.op, ops.MatMul) and (matrix := others[0].data) is not None:
+            layers.append((x, part.op.weights.reshape(len(part.op.weights), -1)))
+        elif (matrix := others[0].data) is not None:
             rows = matrix if part.op.transpose_right else matrix.mT
-            return rows.reshape(-1, rows.shape[-1])
-    return None
+            layers.append((x, rows.reshape(-1, rows.shape[-1])))
+    return layers
+
+
+def rounds_inside(operator: FileOperator) -> bool:
+    """Whether it quantizes time and again, as a loop or a recurrent layer can."""
+    if len(hybrid_layers(operator)) > 1:
+        return True
+    if not operator.inlined:
+        return sum(bool(part.output.quantization) for part in operator.parts) > 1
+    tensors = (tensor for own in operator.inlined for tensor in own.inputs if tensor)
+    return any(tensor.quantization or tensor.scales is not None for tensor in tensors)
 
 
 def allowances(expectation: Expectation) -> dict[Tensor, float]:
     """For each output, twice what rounding moves it: the engine and the reference each round."""
     model = expectation.model
     assert isinstance(model, Model)
-    hybrids = (own for own in model.file_operators if hybrid_weights(own) is not None)
-    on_the_fly = {operator.parts[0].inputs[0] for operator in hybrids}
+    on_the_fly = {x for operator in model.file_operators for x, _ in hybrid_layers(operator)}
     if not on_the_fly and not expectation.is_quantized:
         return {}
 

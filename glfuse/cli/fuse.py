@@ -40,7 +40,7 @@ def fuse(
     from glfuse.base.files import replacing, require_other_file, write_folder
     from glfuse.engines.modes import passes_of, plan_for_this_host
     from glfuse.glsl.codegen.dispatch import generate
-    from glfuse.importers.arrays import fit_shapes
+    from glfuse.importers.arrays import dynamic_axes_note, fit_shapes
     from glfuse.views.console import say
     from glfuse.views.exports import exporter_for
     from glfuse.views.graph.diagram import Diagram
@@ -55,7 +55,7 @@ def fuse(
     imported = file.model(fit_shapes(file, request.shapes))
     with _collector_paused():
         plan = plan_for_this_host(imported, options)
-    for note in plan.notes:
+    for note in filter(None, [None if request.shapes else dynamic_axes_note(file), *plan.notes]):
         say(f"Note: {note}.", "yellow", stderr=True)
     diagram = Diagram(imported, plan, options)
     operator = None if why is None else find_operator(diagram, why)

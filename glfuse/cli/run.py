@@ -29,6 +29,11 @@ def run(model: str, output: Path | None, request: Request) -> None:
         require_other_file(output, file.path, request.inputs)
     with Program(file, engine, sample.shapes, progress_bar) as program:
         results = {f"out{i}": values for i, values in enumerate(program(*sample.arrays))}
+    empty = [name for name, values in results.items() if not values.size]
+    if empty and sample.note:
+        raise InputError(f"{empty[0]} is empty, since {sample.note}")
+    for note in filter(None, [sample.note, *(f"{name} is empty" for name in empty)]):
+        say(f"Note: {note}.", "yellow", stderr=True)
     if output:
         with replacing(output) as stream:
             np.savez(stream, allow_pickle=False, **results)

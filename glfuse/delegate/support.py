@@ -105,7 +105,8 @@ def reason_to_decline(
     for tensors, other_types in sides:
         for tensor in tensors:
             if not (is_real(tensor) or tensor in early or tensor.dtype.name in other_types):
-                return f"a tensor is {tensor.dtype}, not float or quantized to 8 bits"
+                kind = tensor.file_type or tensor.dtype
+                return f"a tensor is {kind}, not float or quantized to 8 bits"
     if reason := _declined_operands(operator, computed):
         return reason
     return _declined_options(operator) if operator.parts else None
@@ -162,9 +163,9 @@ def _declined_operands(operator: FileOperator, computed: Set[Tensor]) -> str | N
 
 
 def is_real(tensor: Tensor) -> bool:
-    if tensor.quantization:
+    if tensor.quantization or tensor.is_per_axis:
         return tensor.dtype.itemsize == 1
-    return tensor.dtype in (np.float16, np.float32)
+    return not tensor.file_type and tensor.dtype in (np.float16, np.float32)
 
 
 def _declined_options(operator: FileOperator) -> str | None:

@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
+from glfuse.importers.tflite.single_operator import calls_subgraphs
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import FLOAT32, Tensor
@@ -42,22 +43,31 @@ class Extractor:
         operators = self._with_constants(set(kept))
         read = dict.fromkeys(t for operator in operators for t in operator.inputs if t)
         written = dict.fromkeys(t for operator in operators for t in operator.outputs)
+        read, written = ({t: None for t in side if t.index is not None} for side in (read, written))
         inputs = [t for t in read if t not in written and t.data is None]
-        ends = [t for t in written if t not in read]
+        ends = [t for t in written if t not in read and t.has_values]
+        ends = [t for t in ends if not t.is_complex] or ends
         is_output = self._model.graph.is_output
         own = [t for t in written if t in read and (is_output(t) or t in exposed)]
         copied = [t for t in written if t in read and t in watched]
         copied = [t for t in copied if t.dtype == FLOAT32 or t not in own]
         graph = schema.SubGraphT(tensors=[], operators=[])
         root = schema.ModelT(self._root.version, [], [graph], buffers=[schema.BufferT()])
+        if any(calls_subgraphs(self._graph.operators[own.origin.position]) for own in operators):
+            root.subgraphs += self._root.subgraphs[1:]
+            root.operatorCodes, root.buffers = [*self._root.operatorCodes], [*self._root.buffers]
         indices: dict[int | None, int] = {-1: -1}
         for tensor in read | written:
             indices[tensor.index] = len(graph.tensors)
             graph.tensors.append(self._tensor(root, tensor, is_written=tensor in written))
+        for table in list(graph.tensors):
+            self._bring_block_scales(root, table)
         for operator in operators:
             table = copy.copy(self._graph.operators[operator.origin.position])
             root.operatorCodes.append(self._root.operatorCodes[table.opcodeIndex])
-            table.opcodeIndex, table.intermediates = len(root.operatorCodes) - 1, None
+            table.opcodeIndex, scratch = len(root.operatorCodes) - 1, integers(table.intermediates)
+            table.intermediates = [len(graph.tensors) + n for n in range(len(scratch))] or None
+            graph.tensors += [_without_buffer(self._graph.tensors[index]) for index in scratch]
             table.inputs = [indices[index] for index in integers(table.inputs)]
             table.outputs = [indices[index] for index in integers(table.outputs)]
             graph.operators.append(table)
@@ -74,15 +84,29 @@ class Extractor:
     def _tensor(self, root: Any, tensor: Tensor, is_written: bool) -> Any:
         source = self._graph.tensors[tensor.index]
         table = copy.copy(source)
-        table.shape, table.shapeSignature, table.buffer = list(tensor.shape), None, 0
+        table.shapeSignature, table.buffer = None, 0
+        table.shape = list(tensor.file_shape) if tensor.has_values else source.shape
         if tensor.data is not None and not is_written:
             table.buffer = len(root.buffers)
             root.buffers.append(self._root.buffers[source.buffer])
         return table
 
+    def _bring_block_scales(self, root: Any, table: Any) -> None:
+        """Weights that are quantized by blocks keep their scales in tensors of their own."""
+        blocks = getattr(table.quantization, "details", None)
+        if not isinstance(blocks, schema.BlockwiseQuantizationT):
+            return
+        table.quantization, tensors = copy.deepcopy(table.quantization), root.subgraphs[0].tensors
+        for field in ("scales", "zeroPoints"):
+            if (index := getattr(blocks, field)) >= 0:
+                setattr(table.quantization.details, field, len(tensors))
+                tensors.append(copy.copy(self._graph.tensors[index]))
+                root.buffers.append(self._root.buffers[tensors[-1].buffer])
+                tensors[-1].buffer = len(root.buffers) - 1
+
     def _copy(self, root: Any, index: int, tensor: Tensor) -> int:
         """The index of the tensor to hand out in its place."""
-        if tensor.dtype != FLOAT32:
+        if tensor.dtype != FLOAT32 or tensor.file_type:
             return index
         graph = root.subgraphs[0]
         result = len(graph.tensors)
@@ -92,11 +116,29 @@ class Extractor:
         return result
 
     def _with_constants(self, kept: set[FileOperator]) -> list[FileOperator]:
-        """With the operators that only prepare their constants, such as DEQUANTIZE."""
+        """With the operators that only prepare their constants, such as DEQUANTIZE.
+
+        No input can bring a complex tensor or a variable's value, so their sources come too.
+        """
         operators: list[FileOperator] = []
         needed: set[Tensor | None] = set()
+        needs_variables = False
         for operator in reversed(self._model.file_operators):
-            if operator in kept or (not operator.parts and needed.intersection(operator.outputs)):
+            wanted = (t for t in operator.outputs if t in needed)
+            is_source = any(t.file_type or not operator.parts for t in wanted)
+            if operator in kept or is_source or (needs_variables and _has_handles(operator)):
                 operators.append(operator)
                 needed.update(operator.inputs)
+                needs_variables = needs_variables or _has_handles(operator)
         return operators[::-1]
+
+
+def _has_handles(operator: FileOperator) -> bool:
+    tensors = (tensor for own in (operator, *operator.inlined) for tensor in own.inputs)
+    return any(tensor and tensor.file_type == "resource" for tensor in tensors)
+
+
+def _without_buffer(table: Any) -> Any:
+    bare = copy.copy(table)
+    bare.buffer = 0
+    return bare

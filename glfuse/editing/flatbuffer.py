@@ -22,6 +22,11 @@ def unpack(content: bytes) -> Any:
         if buffer.offset > 1:  # data kept after the flatbuffer would move, so it is taken in
             buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
             buffer.offset = buffer.size = 0
+    for operator in (own for graph in model.subgraphs or () for own in graph.operators or ()):
+        if (offset := operator.largeCustomOptionsOffset) > 1:
+            size = operator.largeCustomOptionsSize
+            operator.customOptions = np.frombuffer(content, np.uint8, size, offset)
+            operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
     return model
 
 

@@ -21,5 +21,6 @@ def standalone(file: ModelFile, model: Model, keeps_signatures: bool = False) ->
     root.signatureDefs = None
     written = (tensor for operator in model.file_operators for tensor in operator.outputs)
     for tensor in (*model.graph.inputs, *written) if is_resized else ():
-        graph.tensors[tensor.index].shape = list(tensor.shape)
+        if tensor.index is not None and tensor.has_values:
+            graph.tensors[tensor.index].shape = list(tensor.file_shape)
     return flatbuffer.pack(root)

@@ -55,6 +55,14 @@ class ModelFile:
     def is_tflite(self) -> bool:
         return _is_tflite(self.content)
 
+    @property
+    def input_names(self) -> list[list[str]]:
+        """What each input may be called, with its signature's name for it first."""
+        inputs = self.reader.inputs
+        aliases = getattr(self.reader, "signature_names", [None] * len(inputs))
+        pairs = zip(aliases, inputs, strict=True)
+        return [list(dict.fromkeys(filter(None, (alias, x.name)))) for alias, x in pairs]
+
     def model(self, input_shapes: Sequence[Shape] | None = None) -> Model | Graph[Shader]:
         try:
             return self.reader.model(input_shapes or [t.shape for t in self.reader.inputs])

@@ -1,6 +1,6 @@
 """Fits the arrays that a caller gives to a model's inputs, or says how they differ."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +21,31 @@ def fit_arrays(file: ModelFile, arrays: Sequence[npt.ArrayLike]) -> list[Array]:
         )
     triples = zip(inputs, file.reader.dynamic_axes, arrays, strict=True)
     return [_fitted(tensor, dynamic, array) for tensor, dynamic, array in triples]
+
+
+def input_keys(file: ModelFile, held: Collection[str], first: int = 0) -> list[str]:
+    """Which of these keys holds each input, from the `first` on."""
+    spellings = [[f"arg{i}", *names] for i, names in enumerate(file.input_names)][first:]
+    keys = [next((key for key in own if key in held), None) for own in spellings]
+    pairs = zip(spellings, keys, strict=True)
+    if missing := [" or ".join([own[0], *map(repr, own[1:])]) for own, key in pairs if not key]:
+        raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(held) or 'nothing'}")
+    return list(filter(None, keys))
+
+
+def dynamic_axes_note(file: ModelFile) -> str | None:
+    """What to tell a user who has left dynamic axes at the sizes that the file stores."""
+    inputs = list(zip(file.reader.inputs, file.reader.dynamic_axes, strict=True))
+    kept = [
+        f"axis {axis} of {x.name!r} is dynamic, and keeps its stored size of {x.shape[axis]}"
+        for x, axes in inputs
+        for axis in axes
+    ]
+    flags = (
+        "--shape " + ("x".join("N" if a in axes else str(n) for a, n in enumerate(x.shape)) or '""')
+        for x, axes in inputs
+    )
+    return f"{'; '.join(kept)}; {' '.join(flags)} sets another" if kept else None
 
 
 def fit_shapes(file: ModelFile, shapes: Sequence[Sequence[int]] | None) -> list[Shape]:

@@ -10,7 +10,7 @@ from glfuse.base.child import Child
 from glfuse.ir.layout import Array
 
 PROCESS = "glfuse.importers.interpreter_process"
-SECONDS = 120
+SECONDS = 30  # for one operator
 
 _lock = threading.Lock()
 _children: dict[int, Child] = {}  # by the parent, since a fork must not share its parent's

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from glfuse.base.choices import PIXEL_RANGES
 from glfuse.base.errors import InputError
 from glfuse.base.files import read_bytes
 from glfuse.importers import ModelFile
-from glfuse.importers.arrays import fit_arrays, fit_shapes
+from glfuse.importers.arrays import dynamic_axes_note, fit_arrays, fit_shapes, input_keys
 from glfuse.importers.numpy_files import Archive, read_array
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import Tensor
 
-InputSource = str | os.PathLike[str] | Sequence[npt.ArrayLike] | Array | None
+Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike] | Array
+InputSource = str | os.PathLike[str] | Arrays | None
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 _SAMPLE_SUFFIXES = (".npz", ".npy", *_PICTURE_SUFFIXES)
@@ -28,6 +29,7 @@ _PICTURE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 class Sample(NamedTuple):
     description: str
     arrays: list[Array]
+    note: str | None = None  # on the dynamic axes, if nothing but the file has given their sizes
 
     @property
     def shapes(self) -> list[Shape]:
@@ -46,8 +48,14 @@ def load_samples(
             f"the range must be one of {' or '.join(PIXEL_RANGES)}, not {pixel_range!r}"
         )
     fitted = fit_shapes(file, shapes)
+    note = None if shapes else dynamic_axes_note(file)
     if source is None:
-        return [random_sample(file, fitted, *PIXEL_RANGES[pixel_range], seed)]
+        return [random_sample(file, fitted, *PIXEL_RANGES[pixel_range], seed)._replace(note=note)]
+    if isinstance(source, Mapping):
+        try:
+            source = [source[key] for key in input_keys(file, source)]
+        except InputError as error:
+            raise InputError(f"the mapping of inputs: {error}") from None
     if not isinstance(source, str | os.PathLike):
         given = [source] if isinstance(source, np.ndarray) else source
         return [Sample("the given arrays", fit_arrays(file, given))]
@@ -59,7 +67,7 @@ def load_samples(
         paths = sorted(path for path in found if path.suffix.lower() in _SAMPLE_SUFFIXES)
         if not paths:
             raise InputError(f"{source} holds no .npz, .npy or picture files")
-    return [_read(file, path, fitted, pixel_range) for path in paths]
+    return [_read(file, path, fitted, pixel_range, note) for path in paths]
 
 
 def random_sample(file: ModelFile, shapes: list[Shape], low: int, high: int, seed: int) -> Sample:
@@ -77,36 +85,33 @@ def _random(tensor: Tensor, shape: Shape, rng: np.random.Generator, low: int, hi
     return np.asarray(rng.integers(0, 2 if tensor.dtype.kind == "b" else 8, shape), tensor.dtype)
 
 
-def _read(file: ModelFile, path: Path, shapes: list[Shape], pixel_range: str) -> Sample:
+def _read(
+    file: ModelFile, path: Path, shapes: list[Shape], pixel_range: str, note: str | None
+) -> Sample:
     content, description = read_bytes(path), str(path)
     try:
         if content.startswith((b"PK", b"\x93NUMPY")):
-            arrays = _stored_arrays(content, file.reader.inputs)
+            arrays, note = _stored_arrays(content, file), None
         else:
             arrays = [_picture(content, file.reader.inputs, shapes, pixel_range)]
             description += f", as a picture in [{pixel_range}]"
-        return Sample(description, fit_arrays(file, arrays))
+        return Sample(description, fit_arrays(file, arrays), note)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _stored_arrays(content: bytes, inputs: Sequence[Tensor]) -> list[Array]:
+def _stored_arrays(content: bytes, file: ModelFile) -> list[Array]:
     try:
         if not content.startswith(b"PK"):
             return [read_array(io.BytesIO(content))]
         archive = Archive(content)
-        names = archive.names
-        keys = [f"arg{i}" if f"arg{i}" in names else t.name for i, t in enumerate(inputs)]
-        if all(key in names for key in keys):
-            return list(map(archive.read, keys))
-        if names == [f"arr_{i}" for i in range(len(inputs))]:  # np.savez(path, *arrays)
-            return list(map(archive.read, names))
+        in_order = [f"arr_{i}" for i in range(len(file.reader.inputs))]  # np.savez(path, *arrays)
+        keys = in_order if archive.names == in_order else input_keys(file, archive.names)
+        return list(map(archive.read, keys))
     except InputError:
         raise
     except Exception as error:  # NumPy passes on what zipfile and its header parser raise
         raise InputError(f"it is not a readable NumPy file: {error}") from None
-    missing = [f"arg{i} or {key!r}" for i, key in enumerate(keys) if key not in names]
-    raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(names) or 'nothing'}")
 
 
 def _picture(

@@ -98,6 +98,7 @@ class Tensor:
     # A type that no buffer holds. A complex tensor has a first axis for its two parts; a string,
     # a variant or a resource is here only to keep its place.
     file_type: str | None = None
+    is_per_axis: bool = False  # an activation with several scales, which is held as its integers
 
     @classmethod
     def constant(cls, values: Array, name: str = "constant") -> "Tensor":

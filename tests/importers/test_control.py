@@ -5,14 +5,20 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import glfuse
+from glfuse.engines.modes import make_plan
 from glfuse.importers.tflite import control as converters
 from glfuse.ir import xla
+from glfuse.ir.options import PlanOptions
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import assert_outputs_match
-from tests.support.operator_cases import CASES, control
+from tests.support.operator_cases import CASES, control, recurrent
 from tests.support.operator_cases.control import ROW, case_of
 
-WITH_STATE = ["READ_VARIABLE-plain", "ASSIGN_VARIABLE-in_a_branch", "WHILE-variable"]
+WITH_STATE = [
+    *("READ_VARIABLE-plain", "ASSIGN_VARIABLE-in_a_branch", "WHILE-variable", "SVDF-plain"),
+    *("UNIDIRECTIONAL_SEQUENCE_LSTM-plain", "BIDIRECTIONAL_SEQUENCE_RNN-plain"),
+    "LSTM-basic_with_state",
+]
 
 
 def controls(case):
@@ -86,7 +92,7 @@ def test_state_carries_over_until_it_is_reset(name, fusion):
             program.reset()
 
 
-@pytest.mark.parametrize("name", [*WITH_STATE, "IF-plain", "WHILE-until_large"])
+@pytest.mark.parametrize("name", [*WITH_STATE[1:5], "IF-plain", "WHILE-until_large"])
 def test_each_sample_is_checked_as_a_first_run(name, tmp_path):
     case = CASES[name]()
     for number in range(2):
@@ -95,3 +101,32 @@ def test_each_sample_is_checked_as_a_first_run(name, tmp_path):
     assert report.ok
     assert report.litert_error < 1e-5
     assert any("has state" in note for note in report.notes) == (name in WITH_STATE)
+
+
+def test_a_list_that_a_loop_fills_is_joined_once():
+    labels = [node.label for node in CASES["DYNAMIC_UPDATE_SLICE-in_a_loop"]().model().graph]
+    assert labels == [*["fully_connected", "tanh"] * 4, "concat"]
+
+
+def test_the_rounds_of_a_loop_share_their_weights():
+    plan = make_plan(CASES["WHILE-nested"]().model(), PlanOptions("none"))
+    stored = [tensor for shader in plan.graph for tensor in shader.kernel.objects.values()]
+    assert (len(stored), len(set(stored))) == (6, 1)
+
+
+def hybrid_loop(builder, rng):
+    def step(inner, i, y):
+        weights = recurrent.steps_of(inner, rng.uniform(-0.8, 0.8, (8, 8)))
+        table = options("FullyConnected")
+        return [inner.op("TANH", [inner.op("FULLY_CONNECTED", [y, weights, None], table=table)])]
+
+    return control.counted_loop(builder, 4, [builder.input(ROW)], step)
+
+
+@pytest.mark.parametrize("write", [recurrent.hybrid_lstm, recurrent.integer_lstm, hybrid_loop])
+def test_rounding_inside_an_operator_is_no_fault_of_the_reference(write):
+    case = case_of(write)
+    for fusion in ("none", "tuned"):
+        outputs = glfuse.compile(case.content, fusion)(*case.inputs)
+        assert_outputs_match(case, outputs, case.litert_outputs(), tolerance=0.03)
+    assert glfuse.check(case.content, "tuned", inputs=case.inputs, tolerance=1e-4).ok

@@ -95,7 +95,13 @@ def _failure(operator: FileOperator, batch: int, computed: Set[Tensor]) -> str |
         return foreign[0].reason
     if name in _WEIGHTED and operator.inputs[1] in tensors:
         return "its weights are not stored in the file as they are used"
+    if name == "LSTM" and any(isinstance(part.op, ops.ReadVariable) for part in operator.parts):
+        return "it keeps its state in variable tensors"
+    if name == "LSTM" and len(operator.outputs) == 1:
+        return "it has the full kernel, not the basic one"
     for tensor in tensors:
+        if tensor.is_per_axis:
+            return "a tensor that is no constant has a scale for each channel"
         if not is_real(tensor):
             return "it takes integers that were computed from shapes"
         if not tensor.rank or not tensor.size:

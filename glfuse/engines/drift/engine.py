@@ -40,9 +40,9 @@ class DriftEngine(Engine):
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         model = require_tflite(self, model)
         for tensor in (*model.graph.inputs, *model.graph.outputs):
-            if tensor.dtype.name not in _BUFFER_TYPES:
+            if (kind := tensor.file_type or tensor.dtype.name) not in _BUFFER_TYPES:
                 limit = "LiteRT's Python interface to ML Drift has no buffers of"
-                raise NotForEngine(f"{limit} {tensor.dtype}, the type of {tensor.name!r}")
+                raise NotForEngine(f"{limit} {kind}, the type of {tensor.name!r}")
         return _DriftSession(self, file, model, progress)
 
     def predict(self, model: Model) -> list[Hazard]:

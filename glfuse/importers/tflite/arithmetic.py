@@ -136,25 +136,25 @@ def _cast(reader: Reader) -> Tensor:
 
 @converts("QUANTIZE", "DEQUANTIZE")
 def _requantize(reader: Reader) -> Tensor:
-    x, apply = reader.input(), reader.elementwise
-    if x.value_dtype.kind in "iu" and (grid := _per_axis(reader, x, is_output=False)):
-        scales, zero_points = grid
+    x, result, apply = reader.input(), reader.declared[0], reader.elementwise
+    if x.is_per_axis:
+        scales, zero_points = _per_axis(reader, reader.table.inputs[0], x)
         x = apply("mul", apply("subtract", apply("cast", x, dtype=FLOAT32), zero_points), scales)
     elif is_bfloat16(x.dtype):
         x = apply("cast", x, dtype=FLOAT32)
     require_floats(x)
-    if not (grid := _per_axis(reader, x, is_output=True)):
+    if not result.is_per_axis:
         return apply("copy", x, dtype=FLOAT32)
-    (scales, zero_points), limits = grid, np.iinfo(reader.declared[0].dtype)
+    scales, zero_points = _per_axis(reader, reader.table.outputs[0], x)
+    limits = np.iinfo(result.dtype)
     steps = apply("add", reader.apply("round_away", apply("div", x, scales)), zero_points)
     clamped = apply(ops.Elementwise("clamp", {"low": limits.min, "high": limits.max}), steps)
-    return apply("cast", clamped, dtype=reader.declared[0].dtype)
+    return apply("cast", clamped, dtype=result.dtype)
 
 
-def _per_axis(reader: Reader, x: Tensor, is_output: bool) -> list[Tensor]:
-    """The scales and the zero points, if there are some for each place along an axis."""
-    grid = reader.per_axis_grid(is_output, x.rank) or ()
-    return [Tensor.constant(values.astype(FLOAT32)) for values in grid]
+def _per_axis(reader: Reader, index: int, x: Tensor) -> list[Tensor]:
+    """The scales and the zero points of a tensor of the file, which has the shape of `x`."""
+    return [Tensor.constant(values.astype(FLOAT32)) for values in reader.file.grid(index, x.rank)]
 
 
 @converts("DENSIFY")

@@ -142,7 +142,8 @@ class Container:
         quantization = None
         if len(scales) == 1 and scales[0] > 0:
             quantization = Quantization(float(scales[0]), int(zero_points[0]))
-        return Tensor(name, shape, dtype, None, quantization, index)
+        is_per_axis = len(scales) > 1 and not self.is_constant(index)
+        return Tensor(name, shape, dtype, None, quantization, index, is_per_axis=is_per_axis)
 
     def constant(self, index: int) -> Tensor:
         """A constant: dense, and in float32 if it was quantized."""

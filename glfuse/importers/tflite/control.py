@@ -7,6 +7,7 @@ branch, whose regions take the constants in, and pass the variables along as fur
 from collections.abc import Sequence
 
 from glfuse.base.errors import Unsupported
+from glfuse.importers.tflite.joins import with_direct_joins
 from glfuse.importers.tflite.reader import Reader, converts, on_grid, require, require_bools
 from glfuse.ir import xla
 from glfuse.ir.builder import Builder, needed
@@ -71,7 +72,7 @@ def _unrolled(reader: Reader, condition: int, body: int) -> list[Tensor] | None:
 def _drop_unread(reader: Reader, results: Sequence[Tensor]) -> None:
     state = reader.scope.state
     wanted = [*results, *state.current.values(), *state.first_reads.values()]
-    reader.nodes[:] = needed(Graph((), wanted, reader.nodes))
+    reader.nodes[:] = needed(Graph((), wanted, with_direct_joins(reader.nodes)))
 
 
 def _looped(reader: Reader, condition: int, body: int) -> list[Tensor]:

@@ -33,6 +33,11 @@ _MOST_NESTED_CALLS = 32
 # Work is counted in operators of called subgraphs; folding this many elements counts as one more.
 _ELEMENTS_PER_OPERATOR = 4096
 _MOST_UNROLLING_WORK = MAX_NODES // 2
+# These either convert a per-axis tensor, or only move its integers.
+_TAKE_STEPS = {
+    *("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SHAPE"),
+    *("SLICE", "STRIDED_SLICE", "GATHER"),
+}
 
 
 class Conversion:
@@ -174,6 +179,8 @@ class Conversion:
             is_handle = tensor.file_type == "resource" and name in TAKE_HANDLES
             complaint = f"{tensor.name!r} has the unsupported type {tensor.file_type}"
             supported(tensor.has_values or is_handle, complaint)
+        if any(tensor.is_per_axis for tensor in tensors):
+            supported(name in _TAKE_STEPS, "it computes on a tensor with a scale for each channel")
         if any(tensor.is_complex for tensor in tensors) and name not in TAKE_HANDLES:
             return complex_converter(name)
         return self._converters[name]

@@ -99,6 +99,7 @@ class _Values:
         try:
             results = self._run(operands)
         except DelegateError as refusal:
+            self._asks_litert = False  # each failure can take long
             self.why_stand_ins = f"LiteRT fails on it ({_first_sentence(refusal)})"
         else:
             if [x.shape for x in results] == [tensor.shape for tensor in self.outputs]:

@@ -92,12 +92,6 @@ class Reader(Builder):
         """Rounded to the steps of a quantized state."""
         return on_grid(self, value, self.file.declared(self._index(position)))
 
-    def per_axis_grid(self, is_output: bool, rank: int) -> tuple[Array, Array] | None:
-        """Of the first input or output. Such an activation is held as its integers."""
-        index = integers(self.table.outputs if is_output else self.table.inputs)[0]
-        grid = self.file.grid(index, rank)
-        return grid if grid[0].size > 1 else None
-
     def option(self, name: str, default: Any = None) -> Any:
         """A field of the options. A file may leave the table out when all are defaults."""
         if isinstance(self.options, dict):

@@ -1,10 +1,12 @@
 """Kernels in which one invocation computes several pixels and slices."""
 
+import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from glfuse.glsl.kernels import indexing, spatial
 from glfuse.glsl.kernels.weights import grouped_by_output
@@ -19,6 +21,7 @@ from glfuse.native.kernels.elementwise import elementwise_kernel
 from glfuse.native.kernels.patches import Patch, Strip
 
 _OWN = Structure.ONLY_DEFINITIONS
+_WEIGHTS: WeakValueDictionary[Hashable, Tensor] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ Tiling = Callable[[Operator], Tile]
 def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
     layout, depth = node.output.layout, op.weights.shape[3]
     spacing, groups = divide_up(layout.pixels, tile.columns), divide_up(layout.slices, tile.slices)
-    weights = grouped_by_output(op, tile.slices, with_bias=True)
+    weights = _shared(grouped_by_output(op, tile.slices, with_bias=True), node)
     # With one texel an invocation it is a function of `gid`, which its readers can take in.
     is_function = tile == Tile()
     code = render(
@@ -58,6 +61,14 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
         iterations=0 if tile.literals else op.window.taps * (depth // LANES + 1),
     )
     return kernel if is_function else _tiled(kernel, (spacing, 1, groups), tile)
+
+
+def _shared(weights: Tensor, node: Operator) -> Tensor:
+    """The rounds of a loop that was written out all read one copy of their weights."""
+    assert weights.data is not None
+    if node.output.index is not None:
+        return weights
+    return _WEIGHTS.setdefault((node.origins, hashlib.sha256(weights.data.data).digest()), weights)
 
 
 def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile) -> Kernel:
