@@ -26,7 +26,7 @@ what the real delegate's OpenGL back end does:
 
 An operator that runs also needs tensors of rank 1 to 4 that are float or quantized to 8 bits, a
 first axis of 1, and at least one operand that is not a constant. Codes such as `tiled_mean` are
-[faults](faults.md).
+[faults](faults.md). Any other operator is [foreign](limits.md#foreign-operators).
 
 | operator | `none`, `tuned` | `delegate` | conditions in `delegate` |
 |---|---|---|---|
@@ -60,7 +60,7 @@ _CONDITIONS = {
     "GELU": "always the tanh form",
     "LEAKY_RELU": "`leaky_relu_slope`",
     "LOG RSQRT SQRT": "`inplace_redeclaration`",
-    "LSTM": "the basic kernel; `lstm_units`",
+    "LSTM": "the basic kernel, with no variable tensors; `lstm_units`",
     "MEAN": "over height and width; `tiled_mean`",
     "MIRROR_PAD PAD PADV2": "rank 4, and not the batch",
     "MIRROR_PAD": "REFLECT",

@@ -97,8 +97,6 @@ def _failure(operator: FileOperator, batch: int, computed: Set[Tensor]) -> str |
         return "its weights are not stored in the file as they are used"
     if name == "LSTM" and any(isinstance(part.op, ops.ReadVariable) for part in operator.parts):
         return "it keeps its state in variable tensors"
-    if name == "LSTM" and len(operator.outputs) == 1:
-        return "it has the full kernel, not the basic one"
     for tensor in tensors:
         if tensor.is_per_axis:
             return "a tensor that is no constant has a scale for each channel"
