@@ -13,7 +13,7 @@ from glfuse.delegate.parsing import parse
 from glfuse.delegate.partition import OUTSIDE, Partition, cut_off, partition
 from glfuse.delegate.rewrites import folding, landmarks, simplification
 from glfuse.delegate.rewrites.quantization import insert_quantization
-from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.faults.unsupported import UNSUPPORTED, blocker
 from glfuse.glsl.dispatches import dispatch_of, stored_as_halves
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
@@ -39,6 +39,19 @@ def _import(state: ModelCompilation) -> None:
         state.trace.hazards.append(hazard)
         message = f"{OUTSIDE.message}, and would stop the delegate: {hazard.reason}"
         on_cpu[hazard.origin] = OUTSIDE._replace(message=message)
+    state.trace.hazards += _failing_bodies(state.model, state.options)
+
+
+def _failing_bodies(model: Model, options: PlanOptions) -> Iterator[Hazard]:
+    """The delegate is offered every subgraph, and one that it fails on stops all of it."""
+    plain = replace(options, switched_off=frozenset())
+    for operator in model.file_operators:
+        hazards = (
+            h for body in operator.bodies() for h in plan_delegate(body, plain).trace.hazards
+        )
+        if fatal := next((hazard for hazard in hazards if hazard.is_fatal), None):
+            reason = f"in a subgraph of it, {fatal.origin.name}: {fatal.reason or fatal.code}"
+            yield blocker(operator, reason, Effect.NO_START)
 
 
 def _stoppers(part: Partition, options: PlanOptions) -> Iterator[Hazard]:

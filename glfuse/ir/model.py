@@ -1,5 +1,6 @@
 """An imported model: its operator graph, and the file's operators that it came from."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ class FileOperator:
     outputs: tuple[Tensor, ...]
     parts: tuple[Operator, ...]  # none, if it was folded into a constant
     inlined: tuple["FileOperator", ...] = ()  # those of the subgraphs that it calls
+    bodies: Callable[[], Sequence["Model"]] = tuple  # a loop's or a branch's, each read by itself
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,9 +102,12 @@ def _rewrites(
         if (origin := operator.origin) not in blocked:
             continue
         own = successors[origin]
-        if len(own) == 1 and isinstance(own[0].op, Original):
+        kept = own[0].op if len(own) == 1 and isinstance(own[0].op, Original) else None
+        if kept and not kept.hides_subgraphs:
             continue
-        if not operator.parts:
+        if kept:
+            description = "named its subgraphs so that no delegate is offered them"
+        elif not operator.parts:
             description = "stored its result as a constant"
         elif not own:
             description = applied.get(origin, "dropped it, as nothing needs it any more")

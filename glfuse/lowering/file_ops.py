@@ -23,6 +23,7 @@ class Original(Op):
     operator: FileOperator
     on_cpu: bool
     has_effect: bool = False  # on a state, so it is neither dropped nor reordered
+    hides_subgraphs: bool = False  # from the delegate, which would fail on one
 
     def node(self) -> Operator:
         source = self.operator

@@ -7,6 +7,7 @@ from glfuse.engines.partition import partition_of
 from glfuse.ir.options import PlanOptions
 from tests.support.blockers import BLOCKERS, recorded, split
 from tests.support.operator_cases import CASES
+from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import QUIRKS, sketched
 
 
@@ -122,3 +123,14 @@ def test_an_operator_outside_the_partition_that_would_stop_the_delegate_is_named
     found = [(h.origin.name, h.is_fatal, h.would_stop) for h in plan.trace.hazards]
     assert found == [("CEIL", False, False), ("SPLIT", False, True)]
     assert on_cpu(plan) == {2: "declined", 3: "outside_partition"}
+
+
+@pytest.mark.parametrize(("name", "starts"), [("TANH", True), ("SIGN", False)])
+def test_a_body_that_the_delegate_fails_on_stops_it(name, starts):
+    def draw(s):
+        x = s.unary("SIN", s.input((1, 4)))
+        return counted_loop(s.builder, 2, [x], lambda inner, i, y: [inner.op(name, [y])])
+
+    fatal = [hazard for hazard in planned(sketched(draw)).trace.hazards if hazard.is_fatal]
+    assert [hazard.origin.name for hazard in fatal] == ([] if starts else ["WHILE"])
+    assert all(name in hazard.reason for hazard in fatal)

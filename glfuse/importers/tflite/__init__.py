@@ -5,8 +5,11 @@ for other tensors do not matter. Whatever depends only on constants and shapes i
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
+from glfuse.base.errors import InputError
 from glfuse.importers.tflite import (  # noqa: F401
     arithmetic,
     composites,
@@ -27,7 +30,12 @@ from glfuse.importers.tflite.subgraph import Subgraph
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import Model
-from glfuse.ir.tensor import require_size
+from glfuse.ir.tensor import Tensor, require_size
+
+_BODIES = {
+    "IF": ("thenSubgraphIndex", "elseSubgraphIndex"),
+    "WHILE": ("condSubgraphIndex", "bodySubgraphIndex"),
+}
 
 
 class TfliteFile:
@@ -46,8 +54,26 @@ class TfliteFile:
         inputs = [replace(t, shape=s) for t, s in zip(self.inputs, input_shapes, strict=True)]
         for tensor in inputs:
             require_size(tensor.shape, tensor.name)
-        conversion = Conversion(self._main)
-        operators, outputs = conversion.convert(self._main, inputs)
-        graph = Graph(inputs, outputs, (part for own in operators for part in own.parts))
-        graph.verify("import")
-        return Model(graph, tuple(operators), state=conversion.state.variables())
+        return _model(self._main, inputs, callers=frozenset())
+
+
+def _model(subgraph: Subgraph, inputs: Sequence[Tensor], callers: frozenset[int]) -> Model:
+    conversion = Conversion(subgraph)
+    operators, outputs = conversion.convert(subgraph, inputs)
+    graph = Graph(inputs, outputs, (part for own in operators for part in own.parts))
+    graph.verify("import")
+    for place, operator in enumerate(operators):
+        if fields := _BODIES.get(operator.origin.name):
+            indices = sorted({getattr(operator.options, field) for field in fields} - callers)
+            bodies = cache(partial(_bodies, subgraph, indices, callers))
+            operators[place] = replace(operator, bodies=bodies)
+    return Model(graph, tuple(operators), state=conversion.state.variables())
+
+
+def _bodies(caller: Subgraph, indices: Sequence[int], callers: frozenset[int]) -> list[Model]:
+    models = []
+    for index in indices:
+        with suppress(InputError):  # it may need the variables of its caller
+            if (body := caller.other(index)).file.is_delegated:
+                models.append(_model(body, body.inputs, callers | {index}))
+    return models

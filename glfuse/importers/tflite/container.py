@@ -17,6 +17,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, bfloat16, require_size
 
 IDENTIFIER = b"TFL3"
+NOT_DELEGATED = b"VALIDATION:"  # no delegate is offered a subgraph whose name starts so
 
 # What the generated readers and NumPy raise when an offset or a length points outside the file.
 DAMAGE = (struct.error, IndexError, TypeError, ValueError, OverflowError)
@@ -68,6 +69,7 @@ class Container:
     def _enter(self, index: int) -> None:
         subgraph = _item(self.root.subgraphs, index, "subgraph")
         self.subgraph_index, self._tensors = index, subgraph.tensors
+        self.is_delegated = not (subgraph.name or b"").startswith(NOT_DELEGATED)
         self.inputs = integers(subgraph.inputs)
         self.outputs = integers(subgraph.outputs)
         self.operators: list[Any] = subgraph.operators or []

@@ -75,6 +75,10 @@ def declined(nodes: Sequence[Operator], fatal: Collection[Origin]) -> list[Opera
     """`fatal` are the operators of the user's file that the delegate claims and fails on."""
     result = []
     for node in nodes:
+        origin = node.origins[0]
+        if isinstance(node.op, Original) and origin.name in ("IF", "WHILE") and origin in fatal:
+            result.append(replace(node, op=replace(node.op, hides_subgraphs=True)))
+            continue
         builder = _CpuBuilder(node.outputs[0].name if node.outputs else "", node.origins)
         new = _declined(builder, node, fatal)
         result += [node] if new is None else builder.finish([new], node.outputs)

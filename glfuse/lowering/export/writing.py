@@ -9,11 +9,11 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.editing import flatbuffer
-from glfuse.importers.tflite.container import integers
+from glfuse.importers.tflite.container import NOT_DELEGATED, integers
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
-from glfuse.lowering.export.pruning import prune
+from glfuse.lowering.export.pruning import called_subgraphs, prune
 from glfuse.lowering.export.source import OPAQUE_TYPES, Source
 from glfuse.lowering.file_ops import Builtin, Original
 
@@ -85,6 +85,9 @@ class Writer:
         slots = zip(op.operator.inputs, integers(table.inputs), strict=False)
         table.inputs = [self._operand(next(operands)) if old else index for old, index in slots]
         table.outputs = list(map(self._computed, node.outputs[: len(integers(table.outputs))]))
+        for index in called_subgraphs(self._root, [table]) if op.hides_subgraphs else ():
+            subgraph = self._root.subgraphs[index]
+            subgraph.name = NOT_DELEGATED + (subgraph.name or b"").removeprefix(NOT_DELEGATED)
         self._append(table)
 
     def _computed(self, tensor: Tensor) -> int:
