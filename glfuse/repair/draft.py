@@ -11,7 +11,7 @@ from glfuse.base.text import counted
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.judge import Scope
-from glfuse.checking.recomputed import right_values
+from glfuse.checking.recomputed import elements_of, right_values
 from glfuse.checking.report import Finding
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
@@ -21,7 +21,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 
 # Lower than that of `check`, since several versions of the model are held at once.
-MOST_ELEMENTS = 24 << 20
+_MOST_ELEMENTS = 24 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Draft:
     stems: Sequence[int]  # and the one in the draft that the repairs started from
     _checks: dict[Engine, Checked] = field(default_factory=dict, init=False)
 
+    @property
+    def is_large(self) -> bool:
+        return elements_of(self.model.graph) > _MOST_ELEMENTS
+
     @cached_property
     def _forecast(self) -> _Forecast:
         forecast = _Forecast([], [])
@@ -73,7 +77,7 @@ class Draft:
     def expectation(self) -> Expectation:
         inputs = self.job.samples[0].arrays
         with during(self.job.progress, "computing the reference"):
-            values = right_values(self.model.graph, inputs, MOST_ELEMENTS)
+            values = right_values(self.model.graph, inputs, _MOST_ELEMENTS)
         return Expectation(self.model, inputs, values, tolerances={})
 
     @property
@@ -87,7 +91,7 @@ class Draft:
             scope = Scope(
                 asks_litert=engine == job.running[0],
                 tries_fp16=job.tries_fp16 and not engine.options.fp16,
-                most_elements=MOST_ELEMENTS,
+                most_elements=_MOST_ELEMENTS,
             )
             self._checks[engine] = check_model(
                 engine, self.file, job.samples, None, job.progress, scope, self.expectation

@@ -46,6 +46,8 @@ def fix_model(
     original = Draft(job, wanted.file, wanted.model, wanted.numbers, range(len(wanted.numbers)))
     best, left, notes = _best_attempt(original, has_transposes=wanted.file is not cut)
     draft, report = best.draft, best.report
+    for engine in running if draft.is_large else ():
+        engine.close()  # its process keeps its memory, which the interpreter's needs next
     try:
         comparison = compare_on_cpu(original, draft, best.is_lowered)
     except RepairError as failure:

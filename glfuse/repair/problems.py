@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-from glfuse.checking.recomputed import elements_of
 from glfuse.engines.engine import Engine
 from glfuse.ir.fault import Detection, Hazard
 from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
-from glfuse.repair.draft import MOST_ELEMENTS, Draft
+from glfuse.repair.draft import Draft
 
 Finder = Callable[[Draft], list[Hazard]]
 
@@ -46,6 +45,6 @@ def may_fail_in_fp16(engine: Engine, draft: Draft) -> bool:
     checked = draft.checked(engine)
     if checked.report.fp16_ok is None:
         return any(largest_magnitude(x) > LARGEST_HALF for x in draft.expectation.values.values())
-    if elements_of(draft.model.graph) > MOST_ELEMENTS:  # a search for mere rounding takes minutes
+    if draft.is_large:  # a search for mere rounding takes minutes
         return any(is_of_fp16(hazard) and hazard.fault.repair for hazard in checked.hazards)
     return not checked.report.fp16_ok
