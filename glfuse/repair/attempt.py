@@ -15,7 +15,7 @@ from glfuse.lowering import Lowered
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, Unrepaired, dispatches_added
 from glfuse.repair.rounds import Repairer
-from glfuse.repair.verification import compare_lowered
+from glfuse.repair.verification import verify_lowered
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def after_lowering(original: Draft, lowered: Lowered) -> Attempt:
     except InputError as error:
         raise RepairError(f"the new model cannot be read ({error})") from None
     draft = replace(draft, stems=range(len(lowered.positions)))
-    compare_lowered(original, draft)
+    verify_lowered(original, draft)
     after = [lowered.positions[position] for position in draft.dispatches]
     costs = dispatches_added(original.dispatches, after, [own.operator for own in lowered.rewrites])
     changes = (

@@ -17,6 +17,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.reference.pieces import pieces_of
 from glfuse.repair.draft import Draft
+from glfuse.repair.state import error_in_a_later_run
 
 _EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
@@ -51,16 +52,19 @@ def _error(old: Draft, ours: Array, right: Array, tensor: Tensor, tolerance: flo
 
 def is_equivalent(new: Draft, old: Draft) -> bool:
     errors = _errors(old, new.outputs, old.outputs, _EQUIVALENT)
-    return all(error <= _allowed(tensor, _EQUIVALENT) for tensor, error in errors.items())
+    is_same = all(error <= _allowed(tensor, _EQUIVALENT) for tensor, error in errors.items())
+    return is_same and error_in_a_later_run(new, old) <= _EQUIVALENT
 
 
 def _allowed(tensor: Tensor, tolerance: float) -> float:
     return 0 if tensor.value_dtype.kind in "iub" else tolerance
 
 
-def compare_lowered(original: Draft, lowered: Draft) -> Comparison:
+def verify_lowered(original: Draft, lowered: Draft) -> None:
     """In the reference. A `RepairError` if they differ."""
-    return _compare(original, lowered.outputs, original.outputs, "the reference", _EQUIVALENT, True)
+    _compare(original, lowered.outputs, original.outputs, "the reference", _EQUIVALENT, True)
+    if (error := error_in_a_later_run(lowered, original)) > _EQUIVALENT:
+        raise RepairError(f"once its variables hold values, the new model is off by {error:.2g}")
 
 
 def compare_on_cpu(original: Draft, draft: Draft, is_lowered: bool) -> Comparison:

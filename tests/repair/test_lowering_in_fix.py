@@ -8,10 +8,11 @@ from benchmarks.real_models import Network, bert, vit_ti
 from glfuse.editing import flatbuffer
 from glfuse.editing.dequantizing import dequantized
 from glfuse.importers import open_model
-from glfuse.lowering import lower
+from glfuse.lowering import Lowered, Rewrite, lower
 from glfuse.repair import fix
 from tests.support.builder import options
 from tests.support.case import Case, assert_outputs_match
+from tests.support.operator_cases import control
 
 ON_GL = {"engine": "gl", "precision": "fp32"}
 
@@ -99,3 +100,20 @@ def test_weights_that_become_floats_are_judged_by_what_quantization_explains(mon
 def test_a_model_that_ml_drift_takes_whole_is_not_lowered_for_it():
     content = mean_of_rows()
     assert glfuse.fix(content, engine="drift", precision="fp32").content == content
+
+
+def test_a_lowering_that_only_a_later_run_shows_to_be_wrong_is_not_used(monkeypatch):
+    def decaying_sum(decay):
+        net = Network()
+        variable, x = control.initialized(net, np.zeros(control.ROW)), net.input(control.ROW)
+        total = net.binary("ADD", net.binary("MUL", control.read(net, variable), decay), x)
+        control.assign(net, variable, total)
+        return net.build(net.op("SIN", [total]))
+
+    def forgetful(file, model, progress):
+        positions = tuple(range(len(model.file_operators)))
+        return Lowered(decaying_sum(0.5), positions, (Rewrite(0, "CALL_ONCE", "spoilt it"),), {})
+
+    monkeypatch.setattr(fix, "lower", forgetful)
+    repair = glfuse.fix(content := decaying_sum(0.9), **ON_GL)
+    assert (repair.content, "once its variables hold values" in repair.notes[0]) == (content, True)
