@@ -36,16 +36,17 @@ def input_keys(file: ModelFile, held: Collection[str], first: int = 0) -> list[s
 def dynamic_axes_note(file: ModelFile) -> str | None:
     """What to tell a user who has left dynamic axes at the sizes that the file stores."""
     inputs = list(zip(file.reader.inputs, file.reader.dynamic_axes, strict=True))
-    kept = [
-        f"axis {axis} of {x.name!r} is dynamic, and keeps its stored size of {x.shape[axis]}"
-        for x, axes in inputs
-        for axis in axes
-    ]
-    flags = (
-        "--shape " + ("x".join("N" if a in axes else str(n) for a, n in enumerate(x.shape)) or '""')
-        for x, axes in inputs
-    )
-    return f"{'; '.join(kept)}; {' '.join(flags)} sets another" if kept else None
+    kept = [_kept_sizes(tensor, axes) for tensor, axes in inputs if axes]
+    shapes = (["N" if a in axes else str(n) for a, n in enumerate(x.shape)] for x, axes in inputs)
+    flags = " ".join(f"--shape {'x'.join(sizes) or repr('')}" for sizes in shapes)
+    return f"{'; '.join(kept)}; choose with {flags}" if kept else None
+
+
+def _kept_sizes(tensor: Tensor, axes: tuple[int, ...]) -> str:
+    numbers, sizes = " and ".join(map(str, axes)), " and ".join(str(tensor.shape[a]) for a in axes)
+    if len(axes) == 1:
+        return f"axis {numbers} of {tensor.name!r} is dynamic, and keeps its stored size of {sizes}"
+    return f"axes {numbers} of {tensor.name!r} are dynamic, and keep their stored sizes of {sizes}"
 
 
 def fit_shapes(file: ModelFile, shapes: Sequence[Sequence[int]] | None) -> list[Shape]:

@@ -131,7 +131,8 @@ def test_a_dynamic_axis_that_keeps_its_size_is_named(command, frames, glfuse_cli
         return done.returncode, " ".join((done.stdout + done.stderr).split())
 
     status, words = said()
-    assert "axis 2 of 'signal' is dynamic, and keeps its stored size of 1; --shape 1x1xNx4" in words
+    assert "axis 2 of 'signal' is dynamic, and keeps its stored size of 1" in words
+    assert "--shape 1x1xNx4" in words
     assert command == "fuse" or "is empty, since" in words
     assert command != "run" or status == 2
     status, words = said("--shape", "1x1x9x4")
