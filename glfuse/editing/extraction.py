@@ -20,6 +20,7 @@ class Extract(NamedTuple):
     inputs: list[Tensor]  # of the whole model, like `outputs`
     outputs: list[Tensor]
     origins: list[Origin]  # in the whole model, of each operator but the copies at the end
+    can_be_joined: bool = True  # false if it refers to subgraphs or tensors other than as operands
 
 
 class Extractor:
@@ -79,7 +80,8 @@ class Extractor:
             *(indices[tensor.index] for tensor in own),
         ]
         origins = [operator.origin for operator in operators]
-        return Extract(flatbuffer.pack(root), inputs, [*ends, *copied, *own], origins)
+        outputs = [*ends, *copied, *own]
+        return Extract(flatbuffer.pack(root), inputs, outputs, origins, _can_be_joined(root))
 
     def _tensor(self, root: Any, tensor: Tensor, is_written: bool) -> Any:
         source = self._graph.tensors[tensor.index]
@@ -131,6 +133,14 @@ class Extractor:
                 needed.update(operator.inputs)
                 needs_variables = needs_variables or _has_handles(operator)
         return operators[::-1]
+
+
+def _can_be_joined(root: Any) -> bool:
+    first, *called = root.subgraphs
+    has_scratch = any(operator.intermediates for operator in first.operators)
+    has_blocks = any(getattr(table.quantization, "details", None) for table in first.tensors)
+    has_handles = any(table.type == schema.TensorType.RESOURCE for table in first.tensors)
+    return not (called or has_scratch or has_blocks or has_handles)
 
 
 def _has_handles(operator: FileOperator) -> bool:

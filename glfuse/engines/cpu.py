@@ -48,7 +48,7 @@ class _CpuSession(Session):
 
     def _ask(self, inputs: Sequence[Array], indices: Sequence[int | None]) -> Message:
         opening = self._opening
-        if not self._model.has_state:  # else it is opened anew, so that every run is a first one
+        if not (self.starts_afresh and self._model.has_state):
             self._opening = {}
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         return self._child.ask({**opening, **arguments, "wanted": np.array(indices, int)})

@@ -36,6 +36,7 @@ class Session(ABC):
     title = ""  # where the engine's own would mislead
     renderer = ""  # what does the arithmetic
     runs_whole = True  # false if `run` would refuse
+    starts_afresh = True  # each run of a model with state is a first one, whatever that costs
     plan: Plan | None = None
     inspector: "Inspector | None" = None
 

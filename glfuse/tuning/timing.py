@@ -57,6 +57,7 @@ def time_engines(
             start = time.perf_counter()
             try:
                 session = cleanup.enter_context(engine.load(file, model, progress))
+                session.starts_afresh = False
                 session.run(sample.arrays)
             except (DelegateError, EngineUnavailable, NotForEngine) as refusal:
                 not_run[name] = str(refusal)

@@ -130,3 +130,11 @@ def test_rounding_inside_an_operator_is_no_fault_of_the_reference(write):
         outputs = glfuse.compile(case.content, fusion)(*case.inputs)
         assert_outputs_match(case, outputs, case.litert_outputs(), tolerance=0.03)
     assert glfuse.check(case.content, "tuned", inputs=case.inputs, tolerance=1e-4).ok
+
+
+def test_ml_drift_starts_each_sample_from_a_fresh_state(tmp_path):
+    case = CASES["READ_VARIABLE-plain"]()
+    for number in range(2):
+        np.savez(tmp_path / f"{number}.npz", *case.inputs)
+    report = glfuse.check(case.content, engine="drift", inputs=tmp_path, precision="fp32")
+    assert {finding.code for finding in report.findings} == {"unsupported"}

@@ -89,7 +89,8 @@ def witnessed(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
 def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
     last, message = window[-1], _evidence(window, trial)
     values = probe.expectation.values
-    largest = max(largest_magnitude(values[t]) for own in window for t in own.outputs)
+    results = (values[t] for own in window for t in own.outputs if t in values)
+    largest = max(map(largest_magnitude, results), default=0)
     if probe.expectation.is_half and largest > LARGEST_HALF:
         message += f"; the right values reach {largest:.3g}, beyond a half float"
     return _seen(Hazard(MISMATCH, last.origin, last.outputs[0], message), window, trial)

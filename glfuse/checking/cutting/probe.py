@@ -80,6 +80,8 @@ class Probe:
 
     def together(self, cuts: Sequence[Extract]) -> list[Trial]:
         """In one run. If that fails, it fails for them all."""
+        if cuts[1:] and not all(cut.can_be_joined for cut in cuts):
+            return [trial for cut in cuts for trial in self.together([cut])]
         values = self.expectation.values
         inputs = [tensor.from_values(values[tensor]) for cut in cuts for tensor in cut.inputs]
         try:

@@ -59,6 +59,7 @@ class _DriftSession(Session):
         self._engine, self._file, self._model, self._progress = engine, file, model, progress
         self._handle: Handle | None = None
         self._refusal: DelegateError | None = None
+        self._has_run = False
 
     @property
     def renderer(self) -> str:  # type: ignore[override]
@@ -85,6 +86,10 @@ class _DriftSession(Session):
         self._started()
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
+        if self._has_run and self.starts_afresh and self._model.has_state:
+            self.close()
+            self._handle = None
+        self._has_run = True
         outputs = self._engine.worker.run(self._started(), inputs)
         return fitted_outputs(self._model, {f"out{n}": array for n, array in enumerate(outputs)})
 
