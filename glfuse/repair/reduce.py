@@ -56,14 +56,14 @@ def reduce_model(
 
     def attempt(kept: Sequence[FileOperator]) -> tuple[bytes, Checked] | None:
         """The piece and its check, if it shows the finding and nothing that the cut caused."""
-        content, inputs, _, _ = extractor.extract(kept)
-        sample = Sample("inputs.npz", [tensor.from_values(values[tensor]) for tensor in inputs])
+        cut = extractor.extract(kept)
+        sample = Sample("inputs.npz", [tensor.from_values(values[tensor]) for tensor in cut.inputs])
         try:
-            checked = check_model(engine, open_model(content), [sample], tolerance, scope=scope)
+            checked = check_model(engine, open_model(cut.content), [sample], tolerance, scope=scope)
         except InputError:
             return None
         codes = {found.code for found in checked.report.findings}
-        return (content, checked) if finding.code in codes <= known else None
+        return (cut.content, checked) if finding.code in codes <= known else None
 
     pattern = [own for own in model.file_operators if own.origin.position in finding.pattern]
     windows = [*filter(None, [pattern]), *_neighbourhoods(model, finding.operator)]

@@ -1,4 +1,4 @@
-"""A first run starts from a blank state, and so shows little of what a rewrite does to variables."""
+"""A first run starts from a blank state, so it shows little of what becomes of variables."""
 
 from collections.abc import Mapping
 

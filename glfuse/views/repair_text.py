@@ -109,9 +109,8 @@ def _show_verdict(repair: Repair, written: Path | None, is_changed: bool) -> Non
     elif repair.unrepaired:
         split, what = repair.partition, written if is_changed else f"{written}, an unchanged copy"
         if split.starts and split.on_cpu:
-            say(
-                f"\nThe GPU runs {counted(split.on_gpu or 0, 'operator')}, and the CPU {split.on_cpu}."
-            )
+            on_gpu = counted(split.on_gpu or 0, "operator")
+            say(f"\nThe GPU runs {on_gpu}, and the CPU {split.on_cpu}.")
         left = counted(len(repair.unrepaired), "finding")
         say(f"\nWrote {what}; run on {engines}, it has {left} left.", "bold red")
     elif is_changed:

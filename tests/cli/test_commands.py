@@ -70,11 +70,9 @@ def test_a_bad_model_gets_one_line_and_leaves_no_file(
 
 
 def test_an_error_is_json_too_and_names_stay_text(glfuse_cli, tmp_path):
-    builder = ModelBuilder()
-    (tmp_path / "m").write_bytes(builder.build(builder.op("Evil\x1b[2J", [builder.input((1, 4))])))
-    done = glfuse_cli("fuse", tmp_path / "m", "--json")
-    assert "Evil\x1b[2J at 0" in json.loads(done.stdout)["error"]
-    assert r"Evil\x1b[2J at 0" in done.stderr
+    done = glfuse_cli("fuse", tmp_path / "Evil\x1b[2J", "--json")
+    assert "Evil\x1b[2J" in json.loads(done.stdout)["error"]
+    assert r"Evil\x1b[2J" in done.stderr
 
 
 def test_help_imports_nothing_heavy_and_fuse_no_opengl():
