@@ -7,8 +7,8 @@ name continues that of an array is taken for a field of it, and gets the number 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from glfuse.drift.folding import folded_backwards, folds_forwards
-from glfuse.drift.wiring import Wiring, changes_nothing, hazard
+from glfuse.drift.hazards.folding import folded_backwards, folds_forwards
+from glfuse.drift.hazards.wiring import Wiring, changes_nothing, hazard
 from glfuse.faults.operators import SLOPE_NAMES_CLASH
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from glfuse.drift.folding import folded_backwards, folds_forwards
-from glfuse.drift.wiring import (
+from glfuse.drift.hazards.folding import folded_backwards, folds_forwards
+from glfuse.drift.hazards.wiring import (
     Wiring,
     changes_nothing,
     has_activation,

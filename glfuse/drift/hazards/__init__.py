@@ -3,8 +3,8 @@
 Each boundary was mapped by experiment on its WebGPU back end; `benchmarks/drift.py` tests them.
 """
 
-from glfuse.drift import kernels, lanes, linking, normalizing, rewrites, slopes, subgraphs
-from glfuse.drift.wiring import Wiring
+from glfuse.drift.hazards import kernels, lanes, linking, normalizing, rewrites, slopes, subgraphs
+from glfuse.drift.hazards.wiring import Wiring
 from glfuse.ir.fault import Hazard
 from glfuse.ir.model import Model
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from glfuse.drift.wiring import Wiring, runtime_inputs
+from glfuse.drift.hazards.wiring import Wiring, runtime_inputs
 from glfuse.ir.model import FileOperator
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from glfuse.drift.rewrites import SPLITS
-from glfuse.drift.wiring import Wiring, changes_nothing, hazard, main_op, runtime_inputs
+from glfuse.drift.hazards.rewrites import SPLITS
+from glfuse.drift.hazards.wiring import Wiring, changes_nothing, hazard, main_op, runtime_inputs
 from glfuse.faults.fusion import TOO_MANY_BUFFERS
 from glfuse.faults.splitting import FUSED_INTO_SPLIT
 from glfuse.ir import ops

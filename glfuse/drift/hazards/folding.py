@@ -2,7 +2,13 @@
 
 import math
 
-from glfuse.drift.wiring import Wiring, has_activation, keeps_integers, main_op, runtime_inputs
+from glfuse.drift.hazards.wiring import (
+    Wiring,
+    has_activation,
+    keeps_integers,
+    main_op,
+    runtime_inputs,
+)
 from glfuse.ir import ops
 from glfuse.ir.model import FileOperator
 

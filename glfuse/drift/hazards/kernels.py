@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from glfuse.delegate.parsing.weighted import has_same_padding, same_padding
-from glfuse.drift.wiring import (
+from glfuse.drift.hazards.wiring import (
     Wiring,
     has_activation,
     hazard,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from glfuse.drift.chains import chain, is_plain, scalar_of
-from glfuse.drift.normalizing import normalization
-from glfuse.drift.wiring import Wiring, hazard, main_op, runtime_inputs
+from glfuse.drift.hazards.chains import chain, is_plain, scalar_of
+from glfuse.drift.hazards.normalizing import normalization
+from glfuse.drift.hazards.wiring import Wiring, hazard, main_op, runtime_inputs
 from glfuse.faults.fusion import ADD_MERGED_INTO_EXTREMUM, OUTPUT_FUSED_AWAY
 from glfuse.ir import ops
 from glfuse.ir.fault import Hazard

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glfuse.drift.wiring import Wiring, hazard
+from glfuse.drift.hazards.wiring import Wiring, hazard
 from glfuse.faults.lanes import SPARE_LANES
 from glfuse.ir import ops
 from glfuse.ir.fault import Hazard

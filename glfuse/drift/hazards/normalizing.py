@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glfuse.drift.chains import chain, is_plain, is_square, scalar_of
-from glfuse.drift.wiring import Wiring, hazard, main_op, runtime_inputs
+from glfuse.drift.hazards.chains import chain, is_plain, is_square, scalar_of
+from glfuse.drift.hazards.wiring import Wiring, hazard, main_op, runtime_inputs
 from glfuse.faults.normalizing import NORM_OPERANDS_CONFUSED, VARIANCE_IN_ONE_PASS
 from glfuse.ir import ops
 from glfuse.ir.fault import Hazard
