@@ -257,7 +257,7 @@ def softmax(draft: Draft, x: Ref) -> Ref:
 def drift_model(seed: int, choices: Mapping[Step, float] = STEPS) -> Case:
     """3 to about 20 operators, in which every tensor's largest value is of order 1."""
     generators = (np.random.default_rng([seed, attempt]) for attempt in count())
-    return next(filter(_is_usable, (_candidate(rng, choices) for rng in generators)))
+    return next(filter(_is_usable, (candidate(rng, choices) for rng in generators)))
 
 
 def _is_usable(case: Case) -> bool:
@@ -266,7 +266,7 @@ def _is_usable(case: Case) -> bool:
     return all(x.size <= _MOST_ELEMENTS and _SMALLEST < np.abs(x).max() < _LARGEST for x in floats)
 
 
-def _candidate(rng: np.random.Generator, choices: Mapping[Step, float]) -> Case:
+def candidate(rng: np.random.Generator, choices: Mapping[Step, float]) -> Case:
     draft, weights = Draft(rng), np.array(list(choices.values()), float)
     sides = rng.integers(1, 8, draft.pick([0, 1, 2, 2, 2])).tolist()
     draft.maps.append(draft.new_input((draft.pick([1, 1, 1, 2, 3]), *sides, draft.channels())))

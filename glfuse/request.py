@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from glfuse.base.choices import ALL_ENGINES, ENGINES
 from glfuse.base.errors import InputError, require, require_one_of
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample
+    from glfuse.ir.model import AnyModel
+    from glfuse.ir.passes import Pass
+    from glfuse.ir.plan import Plan
     from glfuse.reference.compare import Tolerance
     from glfuse.repair.result import Repair
 
@@ -97,6 +100,19 @@ class Request:
         if given not in ([], ["gl"]):
             complaint = "--fusion, --device and --switch-off belong to --engine gl"
             require(is_plain and not has_device, complaint)
+
+    def plan(self, model: "AnyModel") -> tuple[Sequence["Pass[Any]"], "Plan"]:
+        """The passes of the chosen engine and mode, and what they make of the model."""
+        from glfuse.drift.passes import PASSES, plan_drift
+        from glfuse.engines.modes import passes_of, plan_for_this_host
+        from glfuse.ir.model import Model
+
+        self._require_one_choice()
+        if self.engine != "drift":
+            return passes_of(model, self.fusion), plan_for_this_host(model, self.options())
+        if not isinstance(model, Model) or not model.is_tflite:
+            raise InputError("ML Drift plans only .tflite models")
+        return PASSES, plan_drift(model, self.options())
 
     def open(self, model: "ModelSource") -> "ModelFile":
         from glfuse.importers import open_model

@@ -46,7 +46,7 @@ def _candidates(engine: Engine, expectation: Expectation) -> Iterator[tuple[Engi
     assert isinstance(expectation.model, Model)
     for stand_in in engine.stand_ins:
         yield stand_in, expectation
-        plan = stand_in.plan(expectation.model)
+        plan = stand_in.plan(expectation.model) if stand_in.runs_its_plan else None
         switches = dict.fromkeys(h.undoing_switch for h in plan.trace.hazards) if plan else {}
         for kept in list(switches)[:_MOST_SINGLED_OUT] if len(switches) > 1 else ():
             options = replace(stand_in.options, switched_off=frozenset(switches) - {kept})

@@ -7,13 +7,23 @@ from pathlib import Path
 
 import click
 
+from glfuse.base.choices import ENGINES
+from glfuse.base.errors import require
 from glfuse.cli import common
 from glfuse.request import Request
+
+_ENGINE = [
+    click.option(
+        "--engine",
+        type=click.Choice(ENGINES),
+        help="Whose plan: the GL delegate's, or ML Drift's.  [default: gl]",
+    )
+]
 
 
 @click.command()
 @common.model_argument
-@common.with_request(common.fusion_option("delegate"), common.PLANNING, common.MODEL)
+@common.with_request(_ENGINE, common.fusion_option("delegate"), common.PLANNING, common.MODEL)
 @click.option("--why", metavar="OPERATOR", help="Explain one: its index, name or output's name.")
 @click.option("--passes", is_flag=True, help="List the passes in order, and what each did.")
 @click.option(
@@ -36,9 +46,8 @@ def fuse(
     exports: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Plan the dispatches and explain each decision. Needs no OpenGL."""
+    """Plan the dispatches and explain each decision. Needs no driver."""
     from glfuse.base.files import replacing, require_other_file, write_folder
-    from glfuse.engines.modes import passes_of, plan_for_this_host
     from glfuse.glsl.codegen.dispatch import generate
     from glfuse.importers.arrays import dynamic_axes_note, fit_shapes
     from glfuse.views.console import say
@@ -48,13 +57,15 @@ def fuse(
     from glfuse.views.plan_text import show_passes, show_plan
     from glfuse.views.why import find_operator, show_why, why_data
 
+    has_glsl = request.engine != "drift"
+    require(has_glsl or not shaders, "ML Drift's plan has no GLSL for --shaders to write")
     exporters = {path: exporter_for(path) for path in exports}
     options, file = request.options(), request.open(model)
     for path in exports:
         require_other_file(path, file.path)
     imported = file.model(fit_shapes(file, request.shapes))
     with _collector_paused():
-        plan = plan_for_this_host(imported, options)
+        passes_in_order, plan = request.plan(imported)
     for note in filter(None, [None if request.shapes else dynamic_axes_note(file), *plan.notes]):
         say(f"Note: {note}.", "yellow", stderr=True)
     diagram = Diagram(imported, plan, options)
@@ -70,7 +81,7 @@ def fuse(
     if as_json:
         common.print_json(why_data(diagram, operator) if operator else plan_data(plan))
     elif passes:
-        show_passes(passes_of(imported, options.fusion), plan)
+        show_passes(passes_in_order, plan)
     elif operator:
         show_why(diagram, operator)
     else:

@@ -3,7 +3,7 @@ claims and that can execute without a break, and the CPU keeps the rest.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from glfuse.delegate.dynamic import has_dynamic_size, known_early
@@ -21,7 +21,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 
 OUTSIDE = Refusal("outside_partition", "it is cut off from the largest run of claimed operators")
-_DYNAMIC = "the size of its result is known only at run time, so the whole graph is refused"
+DYNAMIC = "the size of its result is known only at run time, so the whole graph is refused"
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,17 @@ def partition(model: Model, trace: Trace) -> Partition:
     declined = _declined(operators, computed, early)
     for operator in operators:
         if has_dynamic_size(operator, computed, early):
-            trace.hazards.append(blocker(operator, _DYNAMIC, Effect.NO_START))
+            trace.hazards.append(blocker(operator, DYNAMIC, Effect.NO_START))
         elif refusal := declined.get(operator.origin):
             trace.hazards.append(blocker(operator, refusal.message, Effect.LEFT_TO_CPU))
+    return split(model, operators, declined)
+
+
+def split(
+    model: Model, operators: list[FileOperator], declined: Mapping[Origin, Refusal]
+) -> Partition:
+    """`operators` are all that the engine does not take for constants."""
+    computed = {tensor for operator in operators for tensor in operator.outputs}
     taken = largest_run(operators, declined)
     in_taken = set(taken)
     left = [operator for operator in operators if operator not in in_taken]

@@ -67,7 +67,7 @@ def _stoppers(part: Partition, options: PlanOptions) -> Iterator[Hazard]:
         )
 
 
-def _drop_no_op(kind: type[ops.Op]) -> Pass[Compilation]:
+def drop_no_op(kind: type[ops.Op]) -> Pass[Compilation]:
     summary = f"drops a {kind.__name__.lower()} that changes nothing"
     return rewriting("drop_no_op", summary, partial(simplification.drop_no_ops, kind))
 
@@ -83,6 +83,25 @@ def _fold(function: str, side: str) -> Pass[Compilation]:
     return rewriting("fold_constant", summary, partial(fold, function))
 
 
+CONCAT_TO_PAD = rewriting(
+    "concat_to_pad", "turns a concat with zeros into a pad", simplification.concat_to_pad
+)
+TO_FULLY_CONNECTED = rewriting(
+    "to_fully_connected",
+    "turns a pointwise convolution on a 1x1 map into a fully connected layer",
+    simplification.convolution_to_fully_connected,
+)
+MERGE_PADS = (
+    _merge_pad(ops.Convolution, "convolution"),
+    _merge_pad(ops.Pool, "pool"),
+    _merge_pad(ops.Depthwise, "depthwise convolution"),
+)
+FOLD_CONSTANTS = (
+    _fold("mul", "before"),
+    _fold("add", "before"),
+    _fold("add", "after"),
+    _fold("mul", "after"),
+)
 FUSION = (
     rewriting("inline", "appends an elementwise node to its only producer", fuse_inline),
     rewriting("in_place", "pastes an elementwise node at its producer's markers", fuse_in_place),
@@ -98,22 +117,11 @@ SHADER_PASSES = (
 _TO_KERNELS: tuple[Pass[Compilation], ...] = (
     rewriting("unwrap_landmarks", "drops the reshapes around landmarks", landmarks.drop_wrappers),
     Pass("quantize", "rounds wherever the file stores integers", insert_quantization),
-    *map(_drop_no_op, (ops.Resize, ops.Concat, ops.Reshape, ops.Slice)),
-    rewriting(
-        "concat_to_pad", "turns a concat with zeros into a pad", simplification.concat_to_pad
-    ),
-    rewriting(
-        "to_fully_connected",
-        "turns a pointwise convolution on a 1x1 map into a fully connected layer",
-        simplification.convolution_to_fully_connected,
-    ),
-    _merge_pad(ops.Convolution, "convolution"),
-    _merge_pad(ops.Pool, "pool"),
-    _merge_pad(ops.Depthwise, "depthwise convolution"),
-    _fold("mul", "before"),
-    _fold("add", "before"),
-    _fold("add", "after"),
-    _fold("mul", "after"),
+    *map(drop_no_op, (ops.Resize, ops.Concat, ops.Reshape, ops.Slice)),
+    CONCAT_TO_PAD,
+    TO_FULLY_CONNECTED,
+    *MERGE_PADS,
+    *FOLD_CONSTANTS,
     Pass("kernels", "gives each node its kernel", choose_kernels),
 )
 MODEL_PASSES: tuple[Pass[ModelCompilation], ...] = (

@@ -93,6 +93,7 @@ class Engine(ABC):
 
     runs_other_models: ClassVar[bool] = True  # such as cuts of the one under test
     has_precisions: ClassVar[bool] = True  # if not, a precision only sets the tolerance
+    runs_its_plan: ClassVar[bool] = True  # if not, its plan is a forecast, and has no switches
 
     @property
     @abstractmethod

@@ -67,9 +67,10 @@ def with_operands(origin: Origin, operands: Sequence[Tensor | None]) -> str:
     return f"{origin} of {listing}" if types else str(origin)
 
 
-def blocker(operator: FileOperator, reason: str, effect: Effect) -> Hazard:
-    """An operator that the GL delegate declines, or that stops it."""
+def blocker(operator: FileOperator, reason: str, effect: Effect, engine: str = "gl") -> Hazard:
+    """An operator that an engine declines, or that stops it."""
     origin, verb = operator.origin, "declines" if effect is Effect.LEFT_TO_CPU else "fails on"
-    message = f"the delegate {verb} {with_operands(origin, operator.inputs)}: {reason}"
+    title = "the delegate" if engine == "gl" else "ML Drift"
+    message = f"{title} {verb} {with_operands(origin, operator.inputs)}: {reason}"
     result = next(iter(operator.outputs), Tensor(str(origin), ()))
-    return Hazard(UNSUPPORTED, origin, result, message, effect, reason=reason)
+    return Hazard(UNSUPPORTED, origin, result, message, effect, engine=engine, reason=reason)

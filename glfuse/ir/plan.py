@@ -82,6 +82,7 @@ class Plan:
     counterparts: Mapping[Tensor, Tensor] = field(default_factory=dict)  # the model's, if other
     on_cpu: Mapping[Origin, Refusal] = field(default_factory=dict)  # what the delegate leaves
     notes: tuple[str, ...] = ()  # what a reader must know of how it was made
+    has_glsl: bool = True  # if not, its kernels only describe themselves, and it cannot run
 
     @property
     def launches(self) -> list[Dispatch | Relay]:

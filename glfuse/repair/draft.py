@@ -58,7 +58,7 @@ class Draft:
         forecast = _Forecast([], [])
         with during(self.job.progress, f"planning {counted(len(self.numbers), 'operator')}"):
             for engine in (own.at("fp32") for own in self.job.engines):
-                plan = engine.plan(self.model)
+                plan = engine.plan(self.model) if engine.runs_its_plan else None
                 hazards = plan.trace.hazards if plan else engine.predict(self.model)
                 forecast.hazards.extend(own for own in hazards if not own.fault.is_rare)
                 shaders = (dispatch.shader for dispatch in (plan.dispatches if plan else ()))

@@ -35,10 +35,11 @@ def dispatch_data(plan: Plan, dispatch: Dispatch) -> dict[str, Any]:
         **({"regions": regions} if dispatch.control else {}),
         "label": shader.label,
         "operators": _positions(shader),
-        "workload": list(shader.workload),
-        "workgroup": list(dispatch.workgroup),
+        "workload": list(shader.workload) if plan.has_glsl else None,
+        "workgroup": list(dispatch.workgroup) if plan.has_glsl else None,
         "inputs": len(shader.inputs),
         "auto_input_fusions": list(shader.kernel.auto_input_fusions),
+        "linked": list(shader.kernel.linked),
         "bytes": plan.bytes_moved(dispatch),
     }
 

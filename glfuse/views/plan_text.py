@@ -47,6 +47,7 @@ def show_passes(passes: Sequence[Pass[Any]], plan: Plan) -> None:
 
 def _show_dispatches(diagram: Diagram) -> None:
     letters = reason_letters(diagram)
+    sizes = ("workload", "workgroup") if diagram.plan.has_glsl else ()
     stored: dict[int, set[str]] = defaultdict(set)
     for link in diagram.links:
         if link.why:
@@ -56,8 +57,7 @@ def _show_dispatches(diagram: Diagram) -> None:
             card.dispatch,
             one_line(dispatch.shader.label, 240),
             _positions(card),
-            format_size(dispatch.shader.workload),
-            format_size(dispatch.workgroup),
+            *(map(format_size, (dispatch.shader.workload, dispatch.workgroup)) if sizes else ()),
             "".join(sorted(stored[number])),
         )
         for number, card in enumerate(diagram.cards)
@@ -65,7 +65,7 @@ def _show_dispatches(diagram: Diagram) -> None:
         for dispatch in [diagram.plan.dispatches[card.dispatch]]
     ]
     if rows:
-        show_table(("#", "dispatch", "operators", "workload", "workgroup", "why"), rows, wide=1)
+        show_table(("#", "dispatch", "operators", *sizes, "why"), rows, wide=1)
         say()
     _show_regions(diagram.plan)
     _show_relays(diagram.plan)
@@ -133,6 +133,7 @@ def _show_partition(diagram: Diagram) -> None:
         kind, colour = ("fails", "red") if hazard.is_fatal else ("hazard", "yellow")
         say_wrapped(f"{kind}: {hazard.code}: {hazard.message}", style=colour)
     if not starts:
-        say("So the delegate does not start, and an application runs everything on the CPU.", "red")
+        engine = "the delegate" if plan.has_glsl else "ML Drift"
+        say(f"So {engine} does not start, and an application runs everything on the CPU.", "red")
     if hazards or not starts:
         say()

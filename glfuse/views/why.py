@@ -90,9 +90,10 @@ def _show_card(diagram: Diagram, card: Card, origin: Origin) -> None:
     row = next(row for row in card.rows if row.origin == origin)
     subject = f"Its {row.part} is" if row.part else "It is"
     workload, workgroup = map(format_size, (dispatch.shader.workload, dispatch.workgroup))
+    sizes = f": workload {workload}, workgroup {workgroup}" if diagram.plan.has_glsl else ""
     say_wrapped(
         f"{subject} {'folded into' if row.folded else 'in'} {card.title}, "
-        f"{one_line(dispatch.shader.label, 120)}: workload {workload}, workgroup {workgroup}."
+        f"{one_line(dispatch.shader.label, 120)}{sizes}."
     )
     if others := [one_line(row.origin) for row in card.rows if row.origin != origin]:
         say_wrapped(f"shared with {counted(len(others), 'operator')}: {_listing(others)}", indent=2)

@@ -36,8 +36,20 @@ _REASONS = {
     ),
     "multiple_outputs": ("Producer has several outputs", "Only a node with one output is taken."),
     "not_considered": ("Not considered", "No pass looks at such a pair."),
+    "not_elementwise": (
+        "Consumer has its own kernel",
+        "ML Drift appends only an elementwise operation, and only to an operand of its full size.",
+    ),
+    "not_first_operand": (
+        "Not the first operand",
+        "An operation is linked only to the kernel that writes its first operand.",
+    ),
     "on_cpu": ("Crosses to the CPU", "Only operators that the delegate takes can be fused."),
     "opaque_kernel": ("Kernel runs as written", "Its code cannot be moved into another shader."),
+    "operand_not_ready": (
+        "Other operand comes later",
+        "A linked operation runs early, so its other operands must have been written by then.",
+    ),
     "output_fused_away": (
         "Output is lost",
         "A pass removed the tensor without asking who needs it.",

@@ -156,7 +156,7 @@ def _converted(
             return weighted.matrix_product(op, node, trace)
         case ops.Weighted():
             return [weighted.convert(node, operator, trace)]
-        case ops.Slice() if _miscounts(op, operator):
+        case ops.Slice() if miscounts(op, operator):
             op = ops.Unrunnable("slice", "a stride is negative, or a bound missing or out of range")
         case ops.Slice():
             op = ops.Slice(spread(op.start, 0), spread(op.step, 1))
@@ -172,7 +172,7 @@ def _converted(
     return [replace(node, op=op)]
 
 
-def _miscounts(op: ops.Slice, operator: FileOperator) -> bool:
+def miscounts(op: ops.Slice, operator: FileOperator) -> bool:
     """The CPU clamps a strided slice's bounds to the tensor. The delegate takes them as they are,
     and fails if that gives another shape.
     """

@@ -10,6 +10,7 @@ from glfuse.base.errors import DelegateError, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.delegate.partition import largest_run
 from glfuse.drift.hazards import drift_hazards
+from glfuse.drift.passes import plan_drift
 from glfuse.editing.extraction import Extractor
 from glfuse.editing.standalone import standalone
 from glfuse.engines.drift.declined import declined_operators
@@ -24,6 +25,7 @@ from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, FileOperator, Model
+from glfuse.ir.plan import Plan
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
 
@@ -36,6 +38,7 @@ class DriftEngine(Engine):
     name = "drift"
     title = "ML Drift"
     is_on_phones = True
+    runs_its_plan = False
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         model = require_tflite(self, model)
@@ -44,6 +47,9 @@ class DriftEngine(Engine):
                 limit = "LiteRT's Python interface to ML Drift has no buffers of"
                 raise NotForEngine(f"{limit} {kind}, the type of {tensor.name!r}")
         return _DriftSession(self, file, model, progress)
+
+    def plan(self, model: Model) -> Plan:
+        return plan_drift(model, self.options)
 
     def predict(self, model: Model) -> list[Hazard]:
         return drift_hazards(model)
