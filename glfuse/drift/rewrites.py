@@ -7,7 +7,7 @@ from glfuse.delegate.rewrites.edits import absorb_follower, bypass
 from glfuse.delegate.walk import walk_pairs
 from glfuse.drift.parsing.elementwise import ROUNDING
 from glfuse.ir import ops
-from glfuse.ir.graph import Graph, joined_origins
+from glfuse.ir.graph import Graph
 from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
@@ -45,14 +45,10 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
         a, b = graph[first], graph[second]
         if b.label != label or not is_taken_for_copy(b):
             return False
-        if not trace.decide("drop_no_op", f"{b} reads only {a}, and is taken for a copy", a, b):
-            return False
-        for tensor in b.inputs:
-            note_removal(graph, trace, replace(a, outputs=(tensor,)))
-        outputs = (*(t for t in a.outputs if t not in b.inputs), b.output)
-        graph.remove(second)
-        graph.replace(first, replace(a, outputs=outputs, origins=joined_origins(a, b)))
-        return True
+        verdict = f"{b} reads only {a}, and is taken for a copy"
+        if applied := trace.decide("drop_no_op", verdict, a, b):
+            absorb_follower(graph, trace, first, second, a.op)
+        return applied
 
     walk_pairs(graph, rewrite)
 

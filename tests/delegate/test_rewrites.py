@@ -7,6 +7,7 @@ import glfuse
 from glfuse.engines.modes import make_plan
 from glfuse.ir.options import PlanOptions
 from tests.support.case import assert_outputs_match
+from tests.support.drift_patterns import halves
 from tests.support.quirks import MAP, QUIRKS, sketched
 
 CONV, DEPTHWISE, PIXEL = "convolution_2d", "depthwise_convolution", (1, 1, 1, 3)
@@ -119,3 +120,9 @@ def test_a_pad_merges_into_a_pool_with_a_fault_unless_switched_off():
 
 def test_a_landmark_operator_absorbs_its_wrapper():
     assert simplified(QUIRKS["level_landmarks"].case())[0] == ["landmarks_to_transform_matrix"]
+
+
+def test_a_slice_that_is_dropped_behind_a_split_costs_no_other_piece():
+    case = sketched(lambda s: halves(s, lambda a, b: [whole_slice(s, a), b]))
+    plan = make_plan(case.model(), PlanOptions("delegate"))
+    assert set(plan.graph.outputs) <= {tensor for node in plan.graph for tensor in node.outputs}

@@ -13,10 +13,13 @@ from glfuse.ir.trace import Trace
 def absorb_follower(
     graph: Graph[Operator], trace: Trace, first: int, second: int, op: ops.Op
 ) -> None:
+    """If the first has other outputs, the new one comes after them."""
     a, b = graph[first], graph[second]
-    note_removal(graph, trace, a, Effect.NO_START)
+    for tensor in b.inputs:
+        note_removal(graph, trace, replace(a, outputs=(tensor,)), Effect.NO_START)
+    outputs = (*(tensor for tensor in a.outputs if tensor not in b.inputs), *b.outputs)
     graph.remove(second)
-    graph.replace(first, replace(a, op=op, outputs=b.outputs, origins=joined_origins(a, b)))
+    graph.replace(first, replace(a, op=op, outputs=outputs, origins=joined_origins(a, b)))
 
 
 def absorb_leader(
