@@ -11,6 +11,7 @@ from glfuse.checking.findings import hazard_at
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_UNDERFLOW
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
+from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import largest_magnitude
@@ -51,13 +52,44 @@ def first_out_of_range(
         return bool(expectation.failing({tensor: results[tensor] for tensor in lost}))
 
     if not suspects or not spoils(len(suspects)):
-        return None
+        return _infinite_factor(expectation, lost, halves)
     first = suspects[bisect_left(range(len(suspects)), True, lo=1, key=spoils) - 1]
     fault, message = FP16_UNDERFLOW, _too_small(first, values[first])
     if (largest := largest_magnitude(values[first])) > LARGEST_HALF:
         reach = f"{first.name!r} reaches {largest:.3g}"
         fault, message = FP16_OVERFLOW, f"{reach}, and a half float ends at {LARGEST_HALF:g}"
     return replace(hazard_at(graph, first, fault, message), inputs=expectation.inputs)
+
+
+def _infinite_factor(
+    expectation: Expectation, lost: Sequence[Tensor], halves: Container[Tensor] | None
+) -> Hazard | None:
+    """A constant that a half float cannot hold makes NaN of the zeros that it multiplies."""
+    graph = expectation.graph
+    sources = {*graph.upstream_of(lost), *lost}
+    for node in graph:
+        if node.label != "mul" or node.output not in sources:
+            continue
+        factors = [largest_magnitude(x.data) for x in node.inputs if x.data is not None]
+        is_half = halves is None or node.output in halves
+        if (
+            is_half
+            and max(factors, default=0) > LARGEST_HALF
+            and _nans_spoil(expectation, node, lost)
+        ):
+            reach = f"the constant of {node.origins[0]} reaches {max(factors):.3g}"
+            message = f"{reach}, which is infinite as a half float, and 0 times that is NaN"
+            hazard = hazard_at(graph, node.output, FP16_OVERFLOW, message)
+            return replace(hazard, inputs=expectation.inputs)
+    return None
+
+
+def _nans_spoil(expectation: Expectation, node: Operator, lost: Sequence[Tensor]) -> bool:
+    def adjust(tensor: Tensor, own: Array) -> Array:
+        return np.where(own == 0, np.nan, own) if tensor is node.output else own
+
+    results = evaluate(expectation.graph, expectation.inputs, expectation.rounds, adjust, set(lost))
+    return bool(expectation.failing({tensor: results[tensor] for tensor in lost}))
 
 
 def _too_small(tensor: Tensor, values: Array) -> str:

@@ -6,7 +6,7 @@ results of the few operators that it evaluates ahead of time.
 
 from collections.abc import Sequence, Set
 
-from glfuse.delegate.support import is_stored
+from glfuse.delegate.support import is_folded, is_stored
 from glfuse.ir import ops
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
@@ -47,6 +47,22 @@ def known_early(operators: Sequence[FileOperator], computed: Set[Tensor]) -> set
 def has_dynamic_size(operator: FileOperator, computed: Set[Tensor], early: Set[Tensor]) -> bool:
     if any(isinstance(p.op, ops.Foreign) and p.op.values.is_dynamic for p in operator.parts):
         return True
+    return _is_sized_late(operator, computed, early) or _calls_dynamic_subgraph(operator)
+
+
+def _calls_dynamic_subgraph(operator: FileOperator) -> bool:
+    """One such tensor anywhere in a body makes all the results of its caller dynamic."""
+    pairs = zip(operator.inputs, operator.outputs, strict=False)
+    if operator.origin.name == "WHILE" and any(x and x.shape != y.shape for x, y in pairs):
+        return True
+    inner = [own for own in operator.inlined if not is_folded(own)]
+    # To a subgraph, even a constant is an input like any other.
+    computed = {*filter(None, operator.inputs), *(t for own in inner for t in own.outputs)}
+    early = known_early(inner, computed)
+    return any(_is_sized_late(own, computed, early) for own in inner)
+
+
+def _is_sized_late(operator: FileOperator, computed: Set[Tensor], early: Set[Tensor]) -> bool:
     name = operator.origin.name
     slots = _SIZED_BY.get(name, ())
     sizes = [tensor for slot, tensor in enumerate(operator.inputs) if tensor and slot in slots]

@@ -60,6 +60,14 @@ def split(
     return Partition(taken, *_edges(model, taken, computed), on_cpu, computed)
 
 
+def of_dynamic_size(model: Model) -> list[FileOperator]:
+    """It is the interpreter that refuses a delegate for these, so they stop ML Drift too."""
+    operators = [operator for operator in model.file_operators if not is_folded(operator)]
+    computed = {tensor for operator in operators for tensor in operator.outputs}
+    early = known_early(operators, computed)
+    return [operator for operator in operators if has_dynamic_size(operator, computed, early)]
+
+
 def cut_off(model: Model, taken: Partition) -> Partition:
     """The claimed operators that were not taken, as if they were."""
     operators = [own for own in model.file_operators if taken.on_cpu.get(own.origin) is OUTSIDE]

@@ -65,7 +65,7 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
     rewrites = _rewrites(model, nodes, blocked, rewriter.applied)
     left = {
         node.origins[0].position: placement.left.get(node.origins[0], reason_for_cpu(node))
-        for node in nodes
+        for node in reversed(nodes)  # the first of an operator's nodes is why the others are there
         if is_for_cpu(node)
     }
     if not rewrites:

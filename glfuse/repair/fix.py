@@ -1,13 +1,14 @@
 """Repairs a model, and verifies the result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from glfuse.base.errors import EngineUnavailable, NotForEngine, RepairError
 from glfuse.base.progress import Progress, during, silent
+from glfuse.base.text import counted
 from glfuse.checking.findings import finding_of
-from glfuse.checking.report import Finding
+from glfuse.checking.report import Finding, Report
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
@@ -72,7 +73,7 @@ def fix_model(
         bytes_moved=(before.bytes_moved, after.bytes_moved),
         file_bytes=(len(file.content), len(draft.file.content)),
         partition=report.partition,
-        notes=(*wanted.notes, *notes),
+        notes=(*wanted.notes, *notes, *_other_splits(report)),
         is_usable=draft.file is not file or report.ok or leaves_only_ends,
     )
 
@@ -110,6 +111,15 @@ def _plainly_repaired(original: Draft) -> Attempt:
     # A precaution must not break a model that worked.
     is_spoilt = not (was_blocked or attempt.report.ok) and untouched.report.ok
     return untouched if is_spoilt else attempt
+
+
+def _other_splits(report: Report) -> Iterator[str]:
+    """A result has one partition, but each engine makes its own."""
+    splits = {row.engine: row.partition for row in report.engines if row.partition}
+    for engine, split in splits.items():
+        if split.starts and split.on_cpu and split != report.partition:
+            on_gpu = counted(split.on_gpu or 0, "operator")
+            yield f"on {engine}, the GPU runs {on_gpu}, and the CPU {split.on_cpu}"
 
 
 def _in_users_terms(change: Change, name: str) -> Change:

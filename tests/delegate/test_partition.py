@@ -5,7 +5,7 @@ import pytest
 from glfuse.engines.modes import make_plan
 from glfuse.engines.partition import partition_of
 from glfuse.ir.options import PlanOptions
-from tests.support.blockers import BLOCKERS, recorded, split
+from tests.support.blockers import BLOCKERS, recorded, sliced_by_counter, split
 from tests.support.operator_cases import CASES
 from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import QUIRKS, sketched
@@ -134,3 +134,11 @@ def test_a_body_that_the_delegate_fails_on_stops_it(name, starts):
     fatal = [hazard for hazard in planned(sketched(draw)).trace.hazards if hazard.is_fatal]
     assert [hazard.origin.name for hazard in fatal] == ([] if starts else ["WHILE"])
     assert all(name in hazard.reason for hazard in fatal)
+
+
+@pytest.mark.parametrize(("slot", "starts"), [(1, True), (2, False)])
+def test_a_dynamic_size_in_a_body_stops_it(slot, starts):
+    case = sketched(lambda s: sliced_by_counter(s, slot))
+    fatal = [hazard for hazard in planned(case).trace.hazards if hazard.is_fatal]
+    assert {hazard.origin.name for hazard in fatal} == (set() if starts else {"WHILE"})
+    assert all("only at run time" in hazard.reason for hazard in fatal)

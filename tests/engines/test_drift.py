@@ -16,14 +16,25 @@ from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
 from glfuse.drift.hazards import drift_hazards
 from glfuse.engines.drift import vulkan
+from glfuse.engines.drift.log import first_error_in
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
 from tests.support import drift_patterns
-from tests.support.case import assert_outputs_match
+from tests.support.blockers import (
+    BLOCKERS,
+    cast,
+    gather,
+    one_hot,
+    reshaped,
+    sliced_by_counter,
+    typed,
+)
+from tests.support.case import Case, assert_outputs_match
 from tests.support.drift_patterns import PATTERNS
+from tests.support.lowering import lowered
 from tests.support.normalizations import centring
 from tests.support.quirks import sketched
 
@@ -122,6 +133,72 @@ def test_the_split_is_the_true_one_with_each_declined_operators_reason(drift):
     (finding,) = report.findings
     assert (finding.code, finding.operator) == ("unsupported", 3)
     assert "leaves PAD #3 to the CPU: " in finding.message
+
+
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [
+        (BLOCKERS["shape_through-pack"], "RESHAPE"),
+        (lambda: sketched(lambda s: sliced_by_counter(s, 2)), "WHILE"),
+    ],
+)
+def test_a_dynamic_size_is_named_without_a_search(build, name, drift):
+    report = checked(drift, build())
+    (finding,) = report.findings
+    assert (finding.code, finding.blocks, finding.operator_name) == ("unsupported", "stops", name)
+    assert "only at run time" in finding.reason
+    assert (report.partition.starts, report.search_runs) == (False, 0)
+
+
+def test_a_crash_is_told_by_its_last_words():
+    log = "E0000 0:0 1 a.cc:1] {\nERROR: odd\nF0000 0:0 1 b.cc:2] Check failed: type\n"
+    assert first_error_in(log) == "Check failed: type"
+
+
+def test_a_mask_of_integers_does_not_split_a_lowered_model(drift):
+    def draw(s):
+        rows = s.unary("TANH", gather(s, s.constant((5, 4)), typed(s, "int32", (1, 3))))
+        mask = cast(s, reshaped(s, typed(s, "int32", (1, 3)), (1, 3, 1)))
+        return s.unary("SIN", s.binary("ADD", rows, mask))
+
+    report = checked(drift, lowered(sketched(draw)).case)
+    assert report.partition.on_cpu == 4  # the lookup, two casts, and the reshape that it claims
+
+
+def test_a_lowered_one_hot_is_kept_from_it(drift):
+    def draw(s):
+        hot = one_hot(s, typed(s, "int32", (1, 3, 2)))
+        return s.op("SUM", [hot, s.integers([2])], (1, 3, 4), "Reducer")
+
+    case = Case(sketched(draw).content, [np.array([[[0, 1], [2, 3], [3, 1]]], np.int32)])
+    assert "mismatch" in {own.code for own in checked(drift, case).findings}
+    assert {own.code for own in checked(drift, lowered(case).case).findings} == {"unsupported"}
+
+
+def test_a_mask_beyond_a_half_float_is_named_and_lowered(drift):
+    def draw(s):
+        mask = s.binary("MUL", s.binary("SUB", s.builder.constant(1.0), s.input((1, 1, 4))), -1e9)
+        logits = s.op("TRANSPOSE", [s.input((1, 4, 3)), s.integers([0, 2, 1])], (1, 3, 4))
+        return s.op("SOFTMAX", [s.binary("ADD", logits, mask)], None, "Softmax", beta=1.0)
+
+    drawn = sketched(draw)
+    case = Case(drawn.content, [np.float32([[[1, 1, 1, 0]]]), drawn.inputs[1]])
+    (finding,) = checked(drift.at("fp16"), case).findings
+    assert (finding.code, finding.operator) == ("fp16_overflow", 1)
+    outcome = lowered(case)
+    outcome.assert_same_numbers()
+    assert checked(drift.at("fp16"), outcome.case).findings == ()
+
+
+def test_fix_tells_of_a_split_that_differs_between_the_engines():
+    def draw(s):
+        mask = cast(s, reshaped(s, typed(s, "int32", (1, 4)), (1, 1, 4)))
+        return s.unary(
+            "SIN", s.unary("COS", s.binary("ADD", s.unary("TANH", s.input((1, 1, 4))), mask))
+        )
+
+    repair = glfuse.fix(sketched(draw).content, precision="fp32")
+    assert any(note.startswith("on drift, the GPU runs") for note in repair.notes)
 
 
 def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift, monkeypatch):

@@ -7,6 +7,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from glfuse.editing import flatbuffer
 from glfuse.lowering.costs import costs_of
+from tests.support.blockers import typed
 from tests.support.builder import ModelBuilder, options
 from tests.support.case import Case
 from tests.support.lowering import lowered
@@ -180,3 +181,16 @@ def test_an_empty_slice_does_not_keep_a_loop_on_the_cpu():
     outcome = lowered(sketched(draw))
     outcome.assert_whole()
     outcome.assert_same_numbers()
+
+
+def test_a_reshape_of_rank_five_on_the_cpu_says_so():
+    case = sketched(lambda s: s.unary("TANH", s.reshape(s.input((1, 2, 2, 2, 4)), (1, 2, 4, 4))))
+    assert "stops at rank 4" in lowered(case).lowered.left[0]
+
+
+def test_a_mask_from_the_cpu_is_not_blamed_on_its_first_axis():
+    def draw(s):
+        mask = s.builder.op("LESS", [typed(s, "int32", (4,)), s.integers(2)], dtype="bool")
+        return s.op("SELECT_V2", [mask, s.input((1, 4)), s.input((1, 4))], (1, 4))
+
+    assert "no booleans" in lowered(sketched(draw)).lowered.left[1]

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.builder import options
+from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import MAP, sketched
 
 RECORD = Path(__file__).parents[1] / "data" / "blockers.json"
@@ -354,3 +355,18 @@ def _sized_by(through, draw, s):
 
 add("size_from_mul", _SIZED, partial(_sized_by, "MUL"))
 add("size_from_sub", _SIZED, partial(_sized_by, "SUB"))
+
+
+def sliced_by_counter(s, slot):
+    """A loop in which the counter decides a SLICE's start (slot 1) or its size (slot 2)."""
+
+    def step(inner, i, y):
+        operands = [y, inner.constant([0, 0], "int32"), inner.constant([1, 4], "int32")]
+        zeros = inner.op("SUB", [i, i])
+        operands[slot] = inner.op("ADD", [operands[slot], zeros])
+        piece = inner.op("SLICE", operands, ROW)
+        if slot == 2:
+            inner.graph.tensors[piece.index].shapeSignature = [-1, -1]
+        return [piece]
+
+    return counted_loop(s.builder, 2, [s.unary("SIN", s.input(ROW))], step)

@@ -67,7 +67,8 @@ class Examiner:
                 findings.add(replace(loss, engine=self._engine.name), strikes=True)
             wrong = []
         if seen.failure and not self._is_done:
-            self._place_failure(expectation, seen.failure, findings, searches)
+            if not any(hazard.is_fatal for hazard in self._session.hazards):
+                self._place_failure(expectation, seen.failure, findings, searches)
             self._is_done = True
         elif wrong and self._engine.runs_other_models and not self._is_done:
             self._place_errors(expectation, seen.results, wrong, findings)

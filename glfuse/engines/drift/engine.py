@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from glfuse.base.errors import DelegateError, NotForEngine
 from glfuse.base.progress import Progress, silent
-from glfuse.delegate.partition import largest_run
+from glfuse.delegate.partition import DYNAMIC, largest_run, of_dynamic_size
 from glfuse.drift.hazards import drift_hazards
 from glfuse.drift.passes import plan_drift
 from glfuse.editing.extraction import Extractor
@@ -135,6 +135,8 @@ class _DriftSession(Session):
 
     @property
     def hazards(self) -> Sequence[Hazard]:
+        if self._split is None:
+            return self._dynamic_sizes()
         return [
             Hazard(
                 UNSUPPORTED,
@@ -146,6 +148,20 @@ class _DriftSession(Session):
             )
             for operator in self._model.file_operators
             if operator.origin in self._declined
+        ]
+
+    def _dynamic_sizes(self) -> list[Hazard]:
+        """LiteRT logs this reason only once in a process, so the log cannot be asked."""
+        return [
+            Hazard(
+                UNSUPPORTED,
+                operator.origin,
+                operator.outputs[0],
+                f"LiteRT does not offer ML Drift a model with {operator.origin}: {DYNAMIC}",
+                Effect.NO_START,
+                reason=DYNAMIC,
+            )
+            for operator in of_dynamic_size(self._model)
         ]
 
     @cached_property

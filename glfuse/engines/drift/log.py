@@ -16,6 +16,7 @@ _ERROR = re.compile(
     r"(?!Following operations are not supported)(.+)",
     re.MULTILINE,
 )
+_FATAL = re.compile(r"^F0000 .*?\] (.+)", re.MULTILINE)
 _GPU_ERROR = re.compile(r"\] ((?:Validation|Internal|Out of memory) error.*|Device lost.*)", re.I)
 
 
@@ -49,7 +50,8 @@ def splits_in(log: str) -> list[Split]:
 
 
 def first_error_in(log: str) -> str | None:
-    found = _ERROR.search(log)
+    """Or the one that it died of, since it goes on after many others."""
+    found = _FATAL.search(log) or _ERROR.search(log)
     return found[1].strip().rstrip(".") if found else None
 
 

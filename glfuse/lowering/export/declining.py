@@ -68,6 +68,8 @@ def reason_for_cpu(node: Operator) -> str:
         return "the delegate has no booleans, so the CPU turns its condition into a mask"
     if any(t.quantization and not _is_real(t) for t in (*node.inputs, *node.outputs)):
         return "the delegate has no 16-bit integers, so the CPU converts what comes in or goes out"
+    if any(tensor.rank >= _DECLINED_RANK for tensor in (*node.inputs, *node.outputs)):
+        return "the delegate stops at rank 4, so the CPU reshapes what comes in or goes out"
     return "the delegate needs a first axis of 1, so the CPU reshapes what comes in or goes out"
 
 
@@ -97,7 +99,8 @@ def _declined(builder: _CpuBuilder, node: Operator, fatal: Collection[Origin]) -
         return _cast(builder, node.inputs[0], node.output)
     if name == "LOGICAL_AND":
         return _conjunction(builder, node)
-    if node.origins[0] not in fatal:
+    # ML Drift claims a ONE_HOT that the delegate declines, and gets it wrong.
+    if node.origins[0] not in fatal and name != "ONE_HOT":
         return None
     if (slot := _INDEX_SLOTS.get(name)) is not None:
         operands = list(node.inputs)

@@ -173,4 +173,16 @@ def finite_logit_mask(site: Site, op: ops.Elementwise) -> Tensor | None:
     return site.elementwise("add", *map(_raised, operands))
 
 
-RULES = (mask_of_condition, select_as_blend, finite_logit_mask)
+@rule(ops.Elementwise)
+def huge_factor_in_steps(site: Site, op: ops.Elementwise) -> Tensor | None:
+    """As a half float the -1e9 of `(1 - mask) * -1e9` is infinite, and 0 times that is NaN."""
+    if op.function != "mul":
+        return None
+    for factor, x in (site.node.inputs, site.node.inputs[::-1]):
+        is_scalar = factor.data is not None and factor.size == 1
+        if is_scalar and LARGEST_HALF < np.abs(np.asarray(factor.data)).item() < math.inf:
+            return _masked(site, factor, x)
+    return None
+
+
+RULES = (mask_of_condition, select_as_blend, finite_logit_mask, huge_factor_in_steps)
