@@ -1,8 +1,9 @@
 """The record of a compilation, from which every view of it is drawn."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glfuse.ir.fault import Effect, Fault, Hazard, fault_switch
 from glfuse.ir.graph import Graph, N, Node
@@ -24,6 +25,9 @@ class Decision:
     message: str
     nodes: tuple[Node, ...]  # as they were before, the producer first
     renaming: tuple[tuple[str, str], ...] = ()  # in the producer's code
+    # Makes the node as this merge leaves it, where a pass builds one only after several.
+    draft: Callable[[], Node] | None = field(default=None, compare=False)
+    hazards: tuple[Hazard, ...] = ()  # that it leads to, though they name no switch
 
     @property
     def switch(self) -> str:
@@ -60,6 +64,10 @@ class Trace:
         else:
             self.decisions.append(Decision(pass_name, True, "applied", verdict, nodes))
         return self.decisions[-1].applied
+
+    def amend(self, number: int = -1, **details: Any) -> None:
+        """Add to a decision what is known only once it has been carried out."""
+        self.decisions[number] = replace(self.decisions[number], **details)
 
     def emulates(self, fault: Fault, node: Node) -> bool:
         """False where a check has undone a fault, to see whether an error goes with it."""

@@ -12,7 +12,8 @@ For `add(maximum(a, b), relu(c))`, maximum fed input 0 and relu input 1, so:
 
 from collections import Counter
 from dataclasses import replace
-from itertools import count
+from functools import partial
+from itertools import count, islice
 
 from glfuse.delegate.fusion.pairs import auto_output_refusal, workload_refusal
 from glfuse.delegate.outputs import note_removal
@@ -40,11 +41,12 @@ def fuse_auto_input(graph: Graph[Shader], trace: Trace) -> None:
                 trace.decide(PASS, refusal, producer, node)
             continue
         fused, renamings = _fused(node, producers)
-        for (position, producer), renaming in zip(producers.items(), renamings, strict=True):
+        for number, (position, producer) in enumerate(producers.items()):
             trace.decide(PASS, f"{producer} computes input {position} of {node}", producer, node)
-            trace.decisions[-1] = replace(trace.decisions[-1], renaming=tuple(renaming.items()))
+            draft = partial(_draft, node, producers, number + 1)
+            trace.amend(renaming=tuple(renamings[number].items()), draft=draft)
             note_removal(graph, trace, producer)
-        _note_rebinding(node, fused, trace)
+        _note_rebinding(node, producers, fused, trace)
         for producer_key in taken.values():
             graph.remove(producer_key)
         graph.replace(key, fused)
@@ -138,13 +140,25 @@ def _renamed(kernel: Kernel, renaming: Renaming) -> Kernel:
     )
 
 
-def _note_rebinding(node: Shader, fused: Shader, trace: Trace) -> None:
+def _draft(node: Shader, producers: dict[int, Shader], merges: int) -> Shader:
+    """The node, had it taken only its first few producers."""
+    return _fused(node, dict(islice(producers.items(), merges)))[0]
+
+
+def _note_rebinding(
+    node: Shader, producers: dict[int, Shader], fused: Shader, trace: Trace
+) -> None:
+    if changes := _rebound(node, fused):
+        message = f"{node} reads its operands by name, and after fusion {' and '.join(changes)}"
+        if trace.hazard(BROADCAST_OPERAND_REBOUND, node, message):
+            merges = next(n for n in count(1) if _rebound(node, _draft(node, producers, n)))
+            trace.amend(merges - len(producers) - 1, hazards=(trace.hazards[-1],))
+
+
+def _rebound(node: Shader, fused: Shader) -> list[str]:
     named = {template.name for template in templates(node.kernel.source)}
-    changes = [
+    return [
         f"{input_name(position)} is now {new.name!r}, not {old.name!r}"
         for position, (old, new) in enumerate(zip(node.inputs, fused.inputs, strict=False))
         if old is not new and input_name(position) in named
     ]
-    if changes:
-        message = f"{node} reads its operands by name, and after fusion {' and '.join(changes)}"
-        trace.hazard(BROADCAST_OPERAND_REBOUND, node, message)

@@ -3,7 +3,9 @@
 from glfuse.delegate.devices import DEVICES
 from glfuse.faults.fusion import TOO_MANY_BUFFERS
 from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.kernel import Shader
 from glfuse.ir.passes import Compilation
+from glfuse.ir.trace import Trace
 
 
 def count_buffers(state: Compilation) -> None:
@@ -17,7 +19,7 @@ def count_buffers(state: Compilation) -> None:
             (len(buffers) - len(images), "storage buffers", device.max_buffers),
             (len(images), "images", device.max_images),
         )
-        state.trace.hazards += (
+        hazards = tuple(
             Hazard(
                 TOO_MANY_BUFFERS,
                 shader.origins[0],
@@ -30,3 +32,14 @@ def count_buffers(state: Compilation) -> None:
             for count, what, limit in counts
             if count > limit
         )
+        if hazards:
+            state.trace.hazards += hazards
+            _blame_last_merge(state.trace, shader, hazards)
+
+
+def _blame_last_merge(trace: Trace, shader: Shader, hazards: tuple[Hazard, ...]) -> None:
+    for number in reversed(range(trace.stage_before("inline").decisions, len(trace.decisions))):
+        decision = trace.decisions[number]
+        if decision.applied and decision.nodes[-1].output is shader.output:
+            trace.amend(number, hazards=decision.hazards + hazards)
+            return

@@ -1,7 +1,9 @@
 """The delegate's inline and in-place passes: an elementwise B moves into the A that feeds it."""
 
 from dataclasses import replace
+from functools import partial
 
+from glfuse.base.text import counted
 from glfuse.delegate.outputs import note_removal
 from glfuse.delegate.walk import walk_pairs
 from glfuse.faults.fusion import INPLACE_REDECLARATION
@@ -38,15 +40,20 @@ def fuse_inline(graph: Graph[Shader], trace: Trace) -> None:
         note_removal(graph, trace, members[0][-1])
         chains.pop(second, None)
         chains.setdefault(first, members[0]).extend(members[1])
+        trace.amend(draft=partial(_chained, chains[first], len(chains[first])))
         graph.remove(second)
         graph.replace(first, replace(a, outputs=b.outputs))
         return True
 
     walk_pairs(graph, rewrite)
     for key, chain in chains.items():
-        resources = Resources()
-        source = tuple(line for member in chain for line in braced(resources.adopt(member.kernel)))
-        graph.replace(key, _merged(chain, resources, source))
+        graph.replace(key, _chained(chain, len(chain)))
+
+
+def _chained(chain: list[Shader], length: int) -> Shader:
+    resources, members = Resources(), chain[:length]
+    source = tuple(line for member in members for line in braced(resources.adopt(member.kernel)))
+    return _merged(members, resources, source)
 
 
 def fuse_in_place(graph: Graph[Shader], trace: Trace) -> None:
@@ -57,7 +64,7 @@ def fuse_in_place(graph: Graph[Shader], trace: Trace) -> None:
         markers = sum(template.name == MARKER for template in templates(a.kernel.source))
         if not markers:
             return False
-        verdict = _consumer_refusal(a, b) or f"{b} is pasted at each of {markers} markers in {a}"
+        verdict = _consumer_refusal(a, b) or f"{b} is pasted at {counted(markers, 'marker')} in {a}"
         if not trace.decide("in_place", verdict, a, b):
             return False
         note_removal(graph, trace, a)
