@@ -100,7 +100,7 @@ class Program:
         from glfuse.views.notebook import plan_html  # slow to import, and seldom needed
 
         shapes = self._loaded[0] if self._loaded else fit_shapes(self._file, None)
-        return plan_html(self._file, shapes, self._engine.options)
+        return plan_html(self._file, shapes, self._engine)
 
     def __enter__(self) -> Self:
         return self

@@ -1,14 +1,12 @@
 """`glfuse explain`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from glfuse.base.choices import FUSIONS
+from glfuse.base.choices import ENGINES, FUSIONS
 from glfuse.cli import common
 from glfuse.delegate.devices import DEVICES
-from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
 
 
@@ -33,9 +31,16 @@ from glfuse.request import Request
 )
 @click.option(
     "--compare",
-    type=click.Choice([*FUSIONS, *DEVICES]),
+    type=click.Choice([*ENGINES, *FUSIONS, *DEVICES]),
     multiple=True,
-    help="A mode, or the delegate on a device, to set beside it.  [default: tuned, or delegate]",
+    help="An engine, a mode, or the GL delegate on a device, to run and set beside it.  "
+    "[default: gl, tuned, and the plan of drift]",
+)
+@click.option(
+    "--fixed",
+    type=click.Path(readable=False),
+    metavar="MODEL",
+    help="What `glfuse fix` made of the model, to set beside it.",
 )
 @click.option("--runs", type=click.IntRange(min=0), default=5, help="Timed runs; 0 for no times.")
 @click.option("--no-run", is_flag=True, help="Show only the decisions, as without OpenGL.")
@@ -44,60 +49,29 @@ def explain(
     output: Path,
     request: Request,
     compare: tuple[str, ...],
+    fixed: str | None,
     runs: int,
     no_run: bool,
 ) -> None:
     """Write one offline page with the graph, every decision, the GLSL and the errors."""
-    from glfuse.base.errors import EngineUnavailable
+    from glfuse.base.errors import require
     from glfuse.base.files import replacing, require_other_file
     from glfuse.base.text import counted
-    from glfuse.engines.modes import plan_for_this_host
-    from glfuse.engines.shaders import ShaderEngine
-    from glfuse.runtime.opening import open_context
-    from glfuse.views.console import progress_bar, say
-    from glfuse.views.page import Subject, Variant, render_page
-    from glfuse.views.page.subject import operator_by_operator, timed
+    from glfuse.cli.sides import gather
+    from glfuse.views.console import say
+    from glfuse.views.page import render_page
     from glfuse.views.words import format_bytes
 
-    options, file = request.options(), request.open(model)
-    require_other_file(output, file.path, request.inputs, request.captured)
-    shapes = request.samples(file)[0].shapes
+    request.engines()  # a bad choice is reported before any work
+    require(not (fixed and request.captured), "captured outputs belong to one model: drop --fixed")
+    file = request.open(model)
+    repaired = None if fixed is None else request.open_tflite(fixed)
+    sources = file.path, repaired and repaired.path, request.inputs, request.captured
+    require_other_file(output, *sources)
     with replacing(output) as stream:  # opened first, so that a bad path costs no run
-        checked, unchecked = None, "--no-run was given"
-        if not no_run:
-            try:
-                checked = request.check(file, progress_bar)
-            except EngineUnavailable as error:
-                unchecked = str(error)
-                say(f"The page shows decisions only: {error}", "yellow", stderr=True)
-        imported = checked.model if checked else file.model(shapes)
-        engine = request.engines()[0]
-        has_plan = bool(checked.plan) if checked else isinstance(engine, ShaderEngine)
-        if has_plan:
-            plan = (checked and checked.plan) or plan_for_this_host(imported, options)
-            variants, compared = [Variant(options, plan)], _compared(options, compare)
-        else:
-            variants = [operator_by_operator(imported, options.precision)]
-            compared = _compared(variants[0].options, compare) if compare else []
-        variants += (Variant(other, plan_for_this_host(imported, other)) for other in compared)
-        if checked and runs and has_plan:
-            variants = timed(
-                open_context(request.backend), variants, checked.sample.arrays, runs, progress_bar
-            )
-        shown, *others = variants
-        subject = Subject(file.name, imported, shown, others, checked, "" if checked else unchecked)
+        subject = gather(request, file, repaired, compare, None if no_run else runs)
         size = stream.write(render_page(subject).encode())
-    facts = [counted(len(shown.plan.dispatches), "dispatch")] if has_plan else []
-    facts += [counted(len(checked.report.findings), "finding")] if checked else []
-    say(f"Wrote {output} ({format_bytes(size)}): {', '.join(facts) or 'nothing was run'}.")
-
-
-def _compared(options: PlanOptions, names: tuple[str, ...]) -> list[PlanOptions]:
-    default = "tuned" if options.fusion == "delegate" else "delegate"
-    variants = (
-        replace(options, fusion=name)
-        if name in FUSIONS
-        else replace(options, fusion="delegate", device=name)
-        for name in names or [default]
-    )
-    return [variant for variant in dict.fromkeys(variants) if variant != options]
+    shown, checked = subject.shown, subject.checked
+    facts = [] if shown.is_stand_in else [counted(len(shown.plan.dispatches), "dispatch")]
+    facts.append(counted(len(checked.report.findings), "finding") if checked else "nothing was run")
+    say(f"Wrote {output} ({format_bytes(size)}): {', '.join(facts)}.")

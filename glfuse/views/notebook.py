@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from glfuse.checking.check import Checked
-from glfuse.engines.modes import plan_for_this_host
+from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Shape
-from glfuse.ir.options import PlanOptions
 
 
 def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
@@ -19,12 +18,10 @@ def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
         {tensor: array for tensor, array in values.items() if tensor.name in names}
         for values in (outcome.expected, outcome.actual)
     )
-    kept = replace(
-        checked,
-        report=replace(report),
-        outcome=replace(outcome, expected=expected, actual=actual),
-        parts=(),
-    )
+    outcome = replace(outcome, expected=expected, actual=actual)
+    drawn = [part for part in checked.parts if part.outcome is checked.outcome]
+    parts = tuple(replace(part, outcome=outcome) for part in drawn)
+    kept = replace(checked, report=replace(report), outcome=outcome, parts=parts)
 
     def display() -> str:
         from glfuse.views.page import page_of_check
@@ -34,13 +31,13 @@ def display_of_check(file: ModelFile, checked: Checked) -> Callable[[], str]:
     return display
 
 
-def plan_html(file: ModelFile, shapes: Sequence[Shape], options: PlanOptions) -> str:
-    from glfuse.views.page import Subject, Variant, render_page
+def plan_html(file: ModelFile, shapes: Sequence[Shape], engine: Engine) -> str:
+    from glfuse.views.page import Subject, render_page
+    from glfuse.views.page.subject import planned_variant
 
-    model = file.model(shapes)
-    shown = Variant(options, plan_for_this_host(model, options))
+    shown = planned_variant(engine.name, file.model(shapes), engine.options)
     unchecked = "this is a program; glfuse.check() runs a model and compares the results"
-    return _framed(render_page(Subject(file.name, model, shown, unchecked=unchecked)))
+    return _framed(render_page(Subject(file.name, replace(shown, unchecked=unchecked))))
 
 
 def _framed(page: str) -> str:

@@ -1,5 +1,7 @@
 """Names, numbers and reasons as every view writes them."""
 
+import re
+
 from glfuse.base.text import printable
 
 # For each reason why a tensor is stored: a title, and the rule behind it.
@@ -75,6 +77,8 @@ _REASONS = {
         "Both nodes must run over the same grid. An unset workload never equals a set one.",
     ),
 }
+# Messages put a tensor's name in quotes, so a name with slashes in it is not taken for a path.
+_FOLDERS = re.compile(r"(?<![^\s(=])/(?:[^\s/]+/)+")
 
 
 def reason_title(reason: str) -> str:
@@ -92,6 +96,11 @@ def one_line(text: object, limit: int | None = None) -> str:
         return line
     head = limit // 2
     return f"{line[:head]}…{line[head + 1 - limit :]}"
+
+
+def without_folders(message: str) -> str:
+    """One line, in which a file goes by its name and not by its absolute path."""
+    return one_line(_FOLDERS.sub("", message))
 
 
 def format_bytes(count: int) -> str:

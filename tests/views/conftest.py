@@ -2,6 +2,8 @@
 
 import importlib
 import json
+import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -73,18 +75,27 @@ def awkward_graph(awkward_names, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[2] / "scripts")
-        executable = importlib.import_module("browser").find()
-    assert executable, "there is no Chromium here; scripts/test installs it"
+    """Chromium; or with GLFUSE_BROWSER=firefox the system's Firefox, through WebDriver BiDi."""
+    if os.environ.get("GLFUSE_BROWSER") == "firefox":
+        executable = shutil.which("firefox") or shutil.which("firefox-esr")
+        kind, channel = "firefox", "moz-firefox"
+        assert executable, "there is no Firefox on the PATH"
+    else:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+            executable = importlib.import_module("browser").find()
+        kind, channel = "chromium", None
+        assert executable, "there is no Chromium here; scripts/test installs it"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+        yield playwright[kind].launch(executable_path=executable, channel=channel)
 
 
 @pytest.fixture
 def visit(browser):
     """Opens a page from disk. Any console message, script error or request fails the test."""
-    context = browser.new_context(viewport={"width": 1280, "height": 720}, offline=True)
+    # Firefox has no command to emulate media features, so they are left alone.
+    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+    context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True, **media)
     complaints, visited = [], set()
 
     def note_request(request):

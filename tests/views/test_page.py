@@ -3,28 +3,13 @@
 import re
 
 import pytest
-from click.testing import CliRunner
 from playwright.sync_api import expect
 
 import glfuse
 from glfuse.base.text import printable
-from glfuse.cli import cli
 from tests.support.builder import ModelBuilder, options
+from tests.support.pages import TOUR, card, explain, tab
 from tests.support.reported import model_of
-
-expect.set_options(timeout=20_000)
-
-# Draws every panel that the page has, and returns all the text that they showed.
-TOUR = """() => {
-  const seen = [];
-  const look = (changes) => { update(changes); seen.push(byId("panel").textContent); };
-  Object.keys(TABS).forEach((tab) => look({ tab }));
-  cards.forEach((_, card) => look({ ...NOTHING, tab: "selection", card }));
-  links.forEach((_, link) => look({ ...NOTHING, tab: "selection", link }));
-  steps.forEach((_, step) => look({ tab: "steps", step }));
-  Object.keys(overlays).forEach((overlay) => overlays[overlay].available && look({ overlay }));
-  return seen.join("\\n");
-}"""
 
 HLO = """HloModule scaled
 ENTRY main {
@@ -36,26 +21,10 @@ ENTRY main {
 """
 
 
-def explain(model, folder, *words):
-    path = folder / "report.html"
-    words = ["explain", str(model), "-o", str(path), "--runs", "1", *words]
-    assert CliRunner().invoke(cli, words, catch_exceptions=False).exit_code == 0
-    return path
-
-
 @pytest.fixture(scope="module")
 def report(faulty_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     return explain(faulty_model, folder, "--compare", "tuned", "--compare", "mali")
-
-
-def card(page, text):
-    return page.locator("#graph .card", has_text=text)
-
-
-def tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    return page.locator("#panel")
 
 
 def test_it_opens_on_the_first_finding(visit, report):
@@ -84,7 +53,7 @@ def test_a_dispatch_shows_its_operators_their_lines_and_the_renaming(visit, repo
     expect(lines[1]).to_contain_text("exp(")
     assert len({x.evaluate("x => getComputedStyle(x).backgroundColor") for x in lines}) == 3
     expect(page.locator(".code > .row .keyword", has_text="return")).to_be_visible()
-    expect(page.locator("section", has_text="Renaming")).to_contain_text("value_0 → value_1")
+    expect(page.locator(".renaming")).to_contain_text("value_0 → value_1")
 
 
 def test_an_edge_says_why_and_reasons_filter_the_edges(visit, report):
@@ -118,6 +87,10 @@ def test_the_stepper_shows_graph_and_code_before_and_after(visit, report):
     expect(panel.locator(".outcome")).to_contain_text("sigmoid #2 computes input 0 of add #3")
     expect(panel.locator(".before .code")).to_have_count(2)
     expect(panel.locator(".before")).not_to_contain_text("FUSED")
+    expect(panel.locator(".after")).to_contain_text("//FUSEDadd(sigmoid)")
+
+    page.keyboard.press("ArrowRight")
+    expect(panel.locator(".before")).to_contain_text("//FUSEDadd(sigmoid)")
     expect(panel.locator(".after")).to_contain_text("//FUSEDadd(sigmoid,convolution_2d)")
 
 
@@ -142,9 +115,10 @@ def test_modes_and_devices_stand_side_by_side(visit, report):
 
     for measure in ("Dispatches", "Memory traffic", "Time on this machine"):
         figures = panel.locator(".totals section", has_text=measure).locator("b")
-        expect(figures).to_have_text([re.compile(r"^\d")] * 3)
-    panel.get_by_role("button", name="delegate on mali").click()
-    expect(panel.locator(".list .stretch").first).to_contain_text("in 16x8x1")
+        expect(figures).to_have_text([re.compile(r"^\d")] * 2)
+    panel.get_by_label("Right side").select_option(label="GL delegate on mali")
+    expect(panel.locator(".different")).to_contain_text("0 of 5 places")
+    expect(panel.locator(".same .list .stretch").first).to_contain_text("in 16x8x1")
 
 
 def test_search_keys_and_the_address(visit, report):
@@ -172,7 +146,7 @@ def test_an_address_selects_an_edge(visit, report):
 
 
 def test_an_address_from_another_page_is_ignored(visit, report):
-    page = visit(report, "tab=constructor&card=999&step=-1&reason=x&operator=length&variant=0")
+    page = visit(report, "tab=constructor&card=999&step=-1&reason=x&operator=length&variant=9")
 
     expect(page.locator(".verdict")).to_be_visible()
 
@@ -204,8 +178,8 @@ def test_names_stay_text(visit, awkward_graph, awkward_names, tmp_path):
     assert "<b>&'awkward.toml" in page.title()
     assert page.evaluate("window.ran") is None
     assert page.locator("script").count() == 2
-    page.get_by_role("combobox").fill("卷积")
-    expect(page.get_by_role("option").first).to_contain_text(awkward_names[2])
+    page.locator("#search").fill("卷积")
+    expect(page.locator("#matches li").first).to_contain_text(awkward_names[2])
 
 
 def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, no_opengl):
@@ -224,6 +198,8 @@ def test_a_model_that_would_not_start_shows_no_figure_as_ok(visit, tmp_path):
     expect(page.locator("#panel")).to_contain_text("not run")
     assert page.locator("#panel .good").count() == 0
     assert page.evaluate("[check.errors, check.pictures]") == [{}, {}]
+    page.get_by_role("button", name="See the decision behind it").click()
+    expect(page.locator("#panel .outcome.bad")).to_contain_text("too_many_buffers")
     assert "Not run, since the engine does not start" in page.evaluate(TOUR)
 
 

@@ -16,10 +16,13 @@ from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.views.graph.diagram import Diagram
+from glfuse.views.page import steps as page_steps
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.pictures import is_picture, pictures_of
 from glfuse.views.page.steps import Steps
+from glfuse.views.words import without_folders
 from tests.support.builder import ModelBuilder, options
+from tests.support.reported import model_of
 
 
 def diagram_of(source, fusion="delegate"):
@@ -81,6 +84,45 @@ def test_each_step_starts_where_the_one_before_it_ended(fusion):
     assert applied[-1]["after"]["boxes"][0] == ["focus", "add #2", "+ 2 nodes"]
     # The delegate writes code at each step, `tuned` only at the end.
     assert [step["isLater"] for step in applied] == [fusion == "tuned", False]
+
+
+@pytest.mark.parametrize("name", ["instance_norm_div", "nested_fusion", "wide_tree_add_mul"])
+def test_code_changes_by_one_merge_at_a_time(name):
+    listings = Listings()
+    merges = [
+        step for step in Steps(diagram_of(model_of(name)), listings).steps if "result" in step
+    ]
+
+    def operators_in(*codes):
+        return {n for _, listing in codes for n in listings.listings[listing][1::2]} - {-1}
+
+    assert len(merges) > 2
+    for step in merges:
+        assert (operators_in(step["result"]), step["isLater"]) == (
+            operators_in(*step["code"]),
+            False,
+        )
+
+
+def test_long_drafts_have_limited_room(monkeypatch):
+    monkeypatch.setattr(page_steps, "_LONGEST_DRAFT", 8)
+    monkeypatch.setattr(page_steps, "_ROOM_FOR_LONG_DRAFTS", 10)
+    model = ModelBuilder()
+    x = model.input((1, 4, 4, 4))
+    for _ in range(12):
+        x = model.op("TANH", [x])
+
+    steps = Steps(diagram_of(model.build(x)), Listings()).steps
+
+    merges = [step for step in steps if step["applied"]]
+    assert [step["isLater"] for step in (merges[0], merges[-2], merges[-1])] == [False, True, False]
+    assert merges[-1]["code"][0][1] is None
+
+
+def test_a_message_loses_its_folders_but_a_tensor_keeps_its_slashes():
+    message = "/home/me/run.sh fails (/tmp/x/out.npz) at '/net/conv/Relu', 1/2 of a/b/c"
+
+    assert without_folders(message) == "run.sh fails (out.npz) at '/net/conv/Relu', 1/2 of a/b/c"
 
 
 def decoded(address):

@@ -13,6 +13,8 @@ from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
 
+_LOST = "output_fused_away"
+
 
 class Row(NamedTuple):
     """An operator of the file, as far as it lies in one card."""
@@ -41,7 +43,12 @@ class Link:
     target: int
     tensor: Tensor
     why: Refusal | None  # None on the way to an output, where there is nothing to fuse with
-    refusals: tuple[int, ...] = ()  # the decisions about it, by their place in the trace
+    decisions: tuple[int, ...] = ()  # about it, by their place in the trace
+
+    @property
+    def is_lost(self) -> bool:
+        """It was fused, though its reader needs it stored."""
+        return self.why is not None and self.why.reason == _LOST
 
 
 class FileEntry(NamedTuple):
@@ -54,7 +61,7 @@ class Diagram:
 
     def __init__(self, model: Model | Graph[Shader], plan: Plan, options: PlanOptions) -> None:
         self.plan, self.options = plan, options
-        self.operators = _file_entries(model)
+        self.operators = file_entries(model)
         whole = model if isinstance(model, Graph) else model.graph
         self.cards = (
             *(Card("input", tensor.name, writes=(tensor,)) for tensor in whole.inputs),
@@ -101,8 +108,13 @@ class Diagram:
         return "its result is a constant or is not needed, so no shader computes it"
 
     def reasons(self) -> list[tuple[str, int]]:
-        """Why links were not fused, the most frequent reason first."""
-        return Counter(link.why.reason for link in self.links if link.why).most_common()
+        """Why links were not fused, the most frequent reason first; lost outputs come last."""
+        counts = Counter(link.why.reason for link in self.links if link.why).most_common()
+        return sorted(counts, key=lambda entry: entry[0] == _LOST)
+
+    def refusal_reasons(self) -> list[tuple[str, int]]:
+        """The same without lost outputs, which were fused all too well."""
+        return [(reason, count) for reason, count in self.reasons() if reason != _LOST]
 
     def _links(self) -> Iterator[Link]:
         writers = {t: number for number, card in enumerate(self.cards) for t in card.writes}
@@ -120,8 +132,16 @@ class Diagram:
                 if source is not None:
                     yield self._link(source, target, tensor, refusals[tensor])
                 elif tensor in origins and (holders := self.cards_of_operator(origins[tensor])):
-                    message = f"{tensor.name!r} was fused away, so nothing writes it"
-                    yield Link(holders[-1], target, tensor, Refusal("output_fused_away", message))
+                    yield self._lost_link(holders[-1], target, tensor)
+
+    def _lost_link(self, source: int, target: int, tensor: Tensor) -> Link:
+        removals = (
+            number
+            for number, decision in enumerate(self.plan.trace.decisions)
+            if decision.applied and self.in_model(decision.nodes[0].output) is self.in_model(tensor)
+        )
+        why = Refusal(_LOST, f"{tensor.name!r} was fused away, so nothing writes it")
+        return Link(source, target, tensor, why, tuple(removals)[-1:])
 
     def _link(self, source: int, target: int, tensor: Tensor, refusals: list[int]) -> Link:
         decisions = self.plan.trace.decisions
@@ -159,7 +179,7 @@ class Diagram:
         return Refusal("not_considered", message)
 
 
-def _file_entries(model: Model | Graph[Shader]) -> dict[Origin, FileEntry]:
+def file_entries(model: Model | Graph[Shader]) -> dict[Origin, FileEntry]:
     if isinstance(model, Graph):
         return {node.origins[0]: FileEntry(node.inputs, node.outputs) for node in model}
     return {

@@ -2,17 +2,19 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from glfuse.checking.check import Checked
 from glfuse.importers import ModelFile
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import Drawing
 from glfuse.views.page.data import page_data
-from glfuse.views.page.subject import Subject, Variant, operator_by_operator
+from glfuse.views.page.standing import standing_of
+from glfuse.views.page.subject import Subject, checked_variant
 from glfuse.views.templates import asset, fill
 
-__all__ = ["Subject", "Variant", "page_of_check", "render_page"]
+__all__ = ["Subject", "page_of_check", "render_page"]
 
 _STYLES = (
     *("graph/theme", "graph/graph"),
@@ -20,22 +22,27 @@ _STYLES = (
 )
 # They share one scope, and each uses only those before it.
 _SCRIPTS = (
-    *("elements", "state", "parts", "listing"),
+    *("elements", "state", "parts", "listing", "findings", "renaming", "blockers"),
     *("viewport", "graph", "plot", "search"),
-    *("unfused", "summary", "selection", "stepper", "compare"),
-    *("keyboard", "main"),
+    *("unfused", "summary", "selection", "stepper", "stretches", "compare"),
+    *("panel", "keyboard", "main"),
 )
 
 
 def render_page(subject: Subject) -> str:
-    diagram = Diagram(subject.model, subject.shown.plan, subject.shown.options)
+    # A page is passed around, so it names no folder of the machine that wrote it.
+    subject = replace(
+        subject, name=Path(subject.name).name, fixed_name=Path(subject.fixed_name).name
+    )
+    diagram = Diagram(subject.shown.model, subject.shown.plan, subject.shown.options)
     drawing = Drawing(diagram)
     script = "\n".join(asset(f"page/scripts/{name}.js") for name in _SCRIPTS)
     return str(
         fill(
             "page/page.html.jinja",
             name=subject.name,
-            options=subject.shown.options,
+            shown=subject.shown,
+            standing=standing_of(subject.shown),
             styles=[asset(f"{name}.css") for name in _STYLES],
             graph=drawing.svg(),
             data=page_data(subject, diagram, drawing),
@@ -45,10 +52,6 @@ def render_page(subject: Subject) -> str:
     )
 
 
-def page_of_check(file: ModelFile, checked: Checked, others: Sequence[Variant] = ()) -> str:
+def page_of_check(file: ModelFile, checked: Checked) -> str:
     """The page of a finished check. It runs nothing, so it needs no OpenGL and has no times."""
-    if checked.plan:
-        shown = Variant(checked.options, checked.plan)
-    else:
-        shown = operator_by_operator(checked.model, checked.options.precision)
-    return render_page(Subject(file.name, checked.model, shown, others, checked))
+    return render_page(Subject(file.name, checked_variant(checked), checked=checked))

@@ -1,45 +1,72 @@
-"""Two plans side by side: in total, and in stretches that cover the same operators."""
+"""What the page needs to set any two plans side by side."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from networkx.utils import UnionFind
-
-from glfuse.ir.options import PlanOptions
+from glfuse.ir.model import AnyModel
 from glfuse.runtime.memory import peak_bytes
-from glfuse.views.page.subject import Variant
-from glfuse.views.words import one_line
+from glfuse.views.graph.diagram import file_entries
+from glfuse.views.page.listings import Listings
+from glfuse.views.page.standing import standing_of
+from glfuse.views.page.subject import Subject, Variant
+from glfuse.views.words import one_line, without_folders
+
+_ROOM_FOR_CODE = 600_000  # bytes, for each plan that is not the one drawn
 
 
-def variant_data(variant: Variant, shown: Variant) -> dict[str, Any]:
-    plan = variant.plan
+def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[str, Any]:
+    plan, limit = variant.plan, listings.size + _ROOM_FOR_CODE
+    faults = (finding for finding in variant.findings if not finding.blocks)
     return {
-        "name": _name(variant.options),
-        "labels": [one_line(dispatch.shader.label, 80) for dispatch in plan.dispatches],
+        "name": variant.name,
+        "standing": standing_of(variant)._asdict(),
+        "starts": variant.partition.starts,
+        "isFixed": variant.is_fixed,
+        "isStandIn": variant.is_stand_in,
+        "labels": [one_line(dispatch.shader.label, 200) for dispatch in plan.dispatches],
+        "operators": [sorted(o.position for o in d.shader.origins) for d in plan.dispatches],
         "shapes": [[dispatch.shader.workload, dispatch.workgroup] for dispatch in plan.dispatches],
         "bytes": [plan.bytes_moved(dispatch) for dispatch in plan.dispatches],
+        "listings": [
+            listings.add_dispatch(plan, dispatch) if is_shown or listings.size < limit else None
+            for dispatch in plan.dispatches
+        ],
         "ms": variant.seconds and [round(1e3 * seconds, 4) for seconds in variant.seconds],
-        "untimed": one_line(variant.untimed),
+        "untimed": without_folders(variant.untimed),
         "peakBytes": peak_bytes(plan),
-        "onCpu": len(plan.on_cpu),
-        "fails": any(hazard.is_fatal for hazard in plan.trace.hazards),
-        "stretches": [] if variant is shown else _stretches(shown, variant),
+        "onCpu": variant.partition.on_cpu,
+        "leftToCpu": [origin.position for origin in plan.on_cpu],
+        "faults": {finding.operator: finding.code for finding in faults},
     }
 
 
-def _name(options: PlanOptions) -> str:
-    is_plain = options.fusion != "delegate" or options.device == "generic"
-    return options.fusion if is_plain else f"{options.fusion} on {options.device}"
+def fixed_data(subject: Subject) -> dict[str, Any] | None:
+    """`fix` renumbers operators, so the two files are matched by the tensors that both name."""
+    fixed = next((variant.model for variant in subject.others if variant.is_fixed), None)
+    if fixed is None:
+        return None
+    before, after = _unique_names(subject.shown.model), set(_unique_names(fixed))
+    shared = {name: number for number, name in enumerate(before) if name in after}
+    return {
+        "name": one_line(subject.fixed_name),
+        "operators": {origin.position: one_line(origin.name) for origin in file_entries(fixed)},
+        "anchors": [_anchors(model, shared) for model in (subject.shown.model, fixed)],
+    }
 
 
-def _stretches(*variants: Variant) -> list[list[list[int]]]:
-    """The smallest sets of dispatches, one of each variant, that hold the same operators."""
-    joined: UnionFind[Any] = UnionFind()
-    for variant in variants:
-        for dispatch in variant.plan.dispatches:
-            joined.union(*dispatch.shader.origins)
-    stretches: dict[object, list[list[int]]] = defaultdict(lambda: [[] for _ in variants])
-    for side, variant in enumerate(variants):
-        for number, dispatch in enumerate(variant.plan.dispatches):
-            stretches[joined[dispatch.shader.origins[0]]][side].append(number)
-    return list(stretches.values())
+def _unique_names(model: AnyModel) -> Sequence[str]:
+    counts = Counter(t.name for entry in file_entries(model).values() for t in entry.outputs)
+    return [name for name, count in counts.items() if count == 1]
+
+
+def _anchors(model: AnyModel, shared: dict[str, int]) -> dict[int, int]:
+    """For each operator, the nearest of the shared tensors that it leads to; -1 if none."""
+    anchors: dict[int, int] = {}
+    wanted_for: dict[object, int] = {}
+    for origin, entry in reversed(file_entries(model).items()):
+        own = [shared[tensor.name] for tensor in entry.outputs if tensor.name in shared]
+        later = [wanted_for[tensor] for tensor in entry.outputs if tensor in wanted_for]
+        anchors[origin.position] = [*own, *later, -1][0]
+        wanted_for |= dict.fromkeys(entry.inputs, anchors[origin.position])
+    return anchors

@@ -2,23 +2,23 @@
 
 from typing import Any
 
-from glfuse.glsl.codegen.dispatch import generate
-from glfuse.ir.tensor import Tensor
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import TINTS, Drawing, reason_letters
-from glfuse.views.page.comparison import variant_data
+from glfuse.views.page.comparison import fixed_data, variant_data
+from glfuse.views.page.findings import findings_data
 from glfuse.views.page.listings import Listings
-from glfuse.views.page.results import results_data
+from glfuse.views.page.results import check_data
 from glfuse.views.page.steps import Steps
 from glfuse.views.page.subject import Subject
-from glfuse.views.words import one_line, reason_rule, reason_title
+from glfuse.views.page.tensors import Tensors
+from glfuse.views.words import one_line, reason_rule, reason_title, without_folders
 
 
 def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str, Any]:
-    listings, tensors = Listings(), _Tensors(diagram)
+    listings, tensors = Listings(), Tensors(diagram.plan)
     places = zip(drawing.layout.corners, drawing.sizes, strict=True)
     cards = [
-        {"box": [round(x), round(y), *size], **_card_data(diagram, card, listings, tensors)}
+        {"box": [round(x), round(y), *size], **_card_data(diagram, card, tensors)}
         for card, ((x, y), size) in zip(diagram.cards, places, strict=True)
     ]
     links = [
@@ -27,15 +27,17 @@ def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str,
             "target": link.target,
             "ends": [origin and origin.position for origin in diagram.operators_at(link)],
             "tensor": tensors.number_of(link.tensor),
-            "reason": link.why and link.why.reason,
+            "reason": link.why.reason if link.why and not link.is_lost else None,
+            "isLost": link.is_lost,
             "message": link.why and one_line(link.why.message),
-            "steps": link.refusals,
+            "steps": link.decisions,
         }
         for link in diagram.links
     ]
     operators = {
         origin.position: {
             "name": one_line(origin.name),
+            "inputs": list(map(tensors.number_of, entry.inputs)),
             "outputs": list(map(tensors.number_of, entry.outputs)),
             "cards": (holders := diagram.cards_of_operator(origin)),
             "absence": "" if holders else one_line(diagram.absence_of(origin)),
@@ -43,6 +45,8 @@ def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str,
         for origin, entry in diagram.operators.items()
     }
     steps, letters = Steps(diagram, listings), reason_letters(diagram)
+    variants, found = (subject.shown, *subject.others), findings_data(subject, diagram)
+    faulty = [finding["card"] for finding in found["findings"]]
     return {
         "size": [drawing.layout.width, drawing.layout.height],
         "tints": TINTS,
@@ -58,40 +62,22 @@ def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str,
                 "title": reason_title(reason),
                 "rule": reason_rule(reason),
             }
-            for reason, count in diagram.reasons()
+            for reason, count in diagram.refusal_reasons()
         ],
         "steps": steps.steps,
         "shapes": steps.shapes,
         "lines": listings.lines,
         "listings": listings.listings,
-        "variants": [variant_data(v, subject.shown) for v in (subject.shown, *subject.others)],
-        "notes": [
-            *dict.fromkeys(n for v in (subject.shown, *subject.others) for n in v.plan.notes)
-        ],
-        "unchecked": one_line(subject.unchecked),
-        **results_data(diagram, subject.checked),
+        "variants": [variant_data(own, listings, own is subject.shown) for own in variants],
+        "fixed": fixed_data(subject),
+        "notes": list(dict.fromkeys(note for own in variants for note in own.plan.notes)),
+        "unchecked": without_folders(subject.shown.unchecked),
+        "check": subject.checked and check_data(diagram, subject.checked, tensors, faulty),
+        **found,
     }
 
 
-class _Tensors:
-    def __init__(self, diagram: Diagram) -> None:
-        self._plan = diagram.plan
-        self._numbers: dict[Tensor, int] = {}
-        self.records: list[dict[str, Any]] = []
-
-    def number_of(self, tensor: Tensor) -> int:
-        if tensor not in self._numbers:
-            self._numbers[tensor] = len(self.records)
-            size = self._plan.stored_bytes(tensor)
-            self.records.append(
-                {"name": one_line(tensor.name), "type": tensor.describe(), "bytes": size}
-            )
-        return self._numbers[tensor]
-
-
-def _card_data(
-    diagram: Diagram, card: Card, listings: Listings, tensors: _Tensors
-) -> dict[str, Any]:
+def _card_data(diagram: Diagram, card: Card, tensors: Tensors) -> dict[str, Any]:
     data: dict[str, Any] = {
         "kind": card.kind,
         "title": one_line(card.title),
@@ -108,5 +94,4 @@ def _card_data(
         "dispatch": card.dispatch,
         "label": one_line(dispatch.shader.label, 200),
         "buffers": [[name, tensors.number_of(tensor)] for name, tensor in bindings],
-        "listing": listings.add(generate(diagram.plan, dispatch).lines),
     }

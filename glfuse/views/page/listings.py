@@ -5,7 +5,9 @@ from itertools import groupby
 from pygments.lexers.graphics import GLShaderLexer
 from pygments.token import Comment, Error, Keyword, Name, Number, _TokenType
 
+from glfuse.glsl.codegen.dispatch import generate
 from glfuse.ir.code import Code
+from glfuse.ir.plan import Dispatch, Plan
 from glfuse.views.words import one_line
 
 _CLASSES = (
@@ -26,12 +28,17 @@ class Listings:
         self._line_numbers: dict[str, int] = {}
         self.lines: list[list[str]] = []  # a class and a text, in turns
         self.listings: list[list[int]] = []  # a line and its operator's index, in turns
+        self.size = 0  # in the page, roughly
+
+    def add_dispatch(self, plan: Plan, dispatch: Dispatch) -> int:
+        return self.add(generate(plan, dispatch).lines)
 
     def add(self, code: Code) -> int:
         listing: list[int] = []
         for line in code:
             listing += self._line(line.text), line.origin.position if line.origin else _NO_ORIGIN
         self.listings.append(listing)
+        self.size += 4 * len(listing)
         return len(self.listings) - 1
 
     def _line(self, text: str) -> int:
@@ -42,6 +49,7 @@ class Listings:
             runs = groupby(tokens, lambda token: _class_of(*token[1:]))
             pieces = [(kind, "".join(token[2] for token in run)) for kind, run in runs]
             self.lines.append([part for piece in pieces for part in piece])
+            self.size += len(str(self.lines[-1]))
         return self._line_numbers[text]
 
 

@@ -14,19 +14,23 @@ from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import arrowhead
 from glfuse.views.graph.layout import lay_out
 from glfuse.views.page.listings import Listings
+from glfuse.views.page.renaming import renaming_data
 from glfuse.views.page.sketch import Box, Reenactment, Sketch
 from glfuse.views.words import one_line
 
 _BOX = (148, 32)
 _BOX_LETTERS = 22
-# A chain of n fusions has n versions of its code. Long ones are shown as their pass leaves them.
+# A chain of n fusions has n versions of its code. Once long ones have used up their room,
+# they are shown as their pass leaves them.
 _LONGEST_DRAFT = 300
+_ROOM_FOR_LONG_DRAFTS = 20_000  # lines
 
 
 class Steps:
     def __init__(self, diagram: Diagram, listings: Listings) -> None:
         self._diagram, self._listings = diagram, listings
         self._code: dict[Shader, int] = {}
+        self._room = _ROOM_FOR_LONG_DRAFTS
         self._shape_numbers: dict[object, int] = {}
         self.shapes: list[dict[str, Any]] = []  # most sketches share their layout with others
         self.steps: list[dict[str, Any]] = []
@@ -41,8 +45,14 @@ class Steps:
         if not decisions:
             return
         graph, results = Reenactment(before.nodes), _Results(decisions, before, after)
+        drafts: dict[Box, Node] = {}  # what the merges so far have made of a box
+        untouched = set(before.nodes)
         for number, decision in enumerate(decisions):
             boxes = [graph.box_of(node) for node in decision.nodes]
+            nodes = [
+                drafts.get(box, node) if node in untouched else node
+                for box, node in zip(boxes, decision.nodes, strict=True)
+            ]
             cards = (self._diagram.cards_of_node(node) for node in decision.nodes)
             step: dict[str, Any] = {
                 "pass": decision.pass_name,
@@ -51,24 +61,39 @@ class Steps:
                 "message": one_line(decision.message),
                 "switch": decision.switch,
                 "cards": list(dict.fromkeys(card for holders in cards for card in holders)),
-                "renaming": decision.renaming,
                 "before": self._drawn(graph.sketch(boxes)),
-                "code": [self._listing(node, results) for node in decision.nodes],
+                "code": [self._listing(node, results) for node in nodes],
             }
             if decision.applied and _is_replacement(decision):
                 step |= {"after": self._drawn(results.heirs(decision.nodes[0])), "isLater": True}
             elif decision.applied:
                 step["after"] = self._drawn(_enact(graph, decision, boxes))
                 result, step["isLater"] = results.after(number, boxes[-1])
+                if draft := self._draft(decision, nodes, results):
+                    drafts[boxes[-1]] = draft
+                    step["renaming"] = renaming_data(decision, nodes[-1], draft)
+                    if draft in self._code:
+                        result, step["isLater"] = draft, False
                 step["result"] = result and self._listing(result, results)
             yield step
+
+    def _draft(self, decision: Decision, nodes: list[Node], results: "_Results") -> Node | None:
+        if decision.draft is None:
+            return None
+        left_out = [node for node in nodes if node not in self._code]
+        if left_out and not decision.renaming:
+            return left_out[0]  # the next one would only be longer
+        self._listing(draft := decision.draft(), results)
+        return draft
 
     def _listing(self, node: Node, results: "_Results") -> tuple[str, int | None] | None:
         if not isinstance(node, Shader):
             return None
-        if node not in self._code and not results.is_long_draft(node):
+        is_long = results.is_long_draft(node)
+        if node not in self._code and not (is_long and self._room <= 0):
             code = indented(node.kernel.functions + node.kernel.source)
             self._code[node] = self._listings.add(code)
+            self._room -= len(code) * is_long
         return one_line(node), self._code.get(node)
 
     def _drawn(self, sketch: Sketch) -> dict[str, Any]:

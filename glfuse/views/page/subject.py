@@ -1,84 +1,92 @@
-"""What a page is about, and the runs that supply its numbers."""
+"""What a page is about: one plan that it draws, and others to compare that with."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
-
-from glfuse.base.errors import DelegateError, GLError
-from glfuse.base.progress import Progress, silent
 from glfuse.checking.check import Checked
-from glfuse.engines.modes import make_plan
-from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Shader
-from glfuse.ir.layout import Array
-from glfuse.ir.model import Model
+from glfuse.checking.findings import finding_of
+from glfuse.checking.report import Finding, Report
+from glfuse.engines.modes import make_plan, plan_for_this_host
+from glfuse.engines.partition import Partition, partition_of
+from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.runtime.context import Context
-from glfuse.runtime.edges import require_runnable, stored_inputs
-from glfuse.runtime.executable import Executable
+
+_NAMES = {"gl": "GL delegate", "drift": "ML Drift", "command": "command", "captured": "captured"}
+_OWN_SHADERS = ("gl", "none", "tuned")
+_STAND_IN = (
+    "this engine does not show its plan, so the graph has one card for each operator; the "
+    "findings and the outputs are the engine's, but the dispatches and the GLSL are glfuse's"
+)
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One way to compile the model."""
+    """One model on one engine."""
 
+    engine: str  # as a report names it
+    model: AnyModel
     options: PlanOptions
     plan: Plan
+    report: Report | None = None
+    unchecked: str = ""  # why there is none
+    is_stand_in: bool = False  # the plan is only something to draw the findings on
+    is_fixed: bool = False  # the model is the repaired one
     seconds: Sequence[float] | None = None  # of each dispatch
     untimed: str = ""  # why there are none
+
+    @property
+    def name(self) -> str:
+        has_device = self.engine == "gl" and self.options.device != "generic"
+        device = f" on {self.options.device}" if has_device else ""
+        return _NAMES.get(self.engine, self.engine) + device + ", fixed" * self.is_fixed
+
+    @cached_property
+    def planned(self) -> Partition:
+        starts = not any(hazard.is_fatal for hazard in self.plan.trace.hazards)
+        return partition_of(self.model, self.plan.on_cpu, starts)
+
+    @property
+    def partition(self) -> Partition:
+        return self.report.partition if self.report else self.planned
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Without a run, what would show on any inputs."""
+        return self.report.findings if self.report else self._predicted(certain=True)
+
+    @cached_property
+    def warnings(self) -> tuple[Finding, ...]:
+        return self.report.warnings if self.report else self._predicted(certain=False)
+
+    def _predicted(self, certain: bool) -> tuple[Finding, ...]:
+        hazards = (own for own in self.plan.trace.hazards if own.is_certain == certain)
+        return tuple(replace(finding_of(hazard), predicted=True) for hazard in hazards)
 
 
 @dataclass(frozen=True)
 class Subject:
     name: str
-    model: Model | Graph[Shader]
     shown: Variant
     others: Sequence[Variant] = ()  # to compare it with
-    checked: Checked | None = None
-    unchecked: str = ""  # why nothing was run
+    checked: Checked | None = None  # of the shown one; it may also cover other engines
+    fixed_name: str = ""  # of the repaired model's file
 
 
-def operator_by_operator(model: Model | Graph[Shader], precision: str) -> Variant:
-    """What the findings of an engine are drawn on, if that does not show its plan."""
-    options = PlanOptions("none", precision=precision)
-    note = (
-        "this engine does not show its plan, so the graph has one card for each operator; the "
-        "findings and the outputs are the engine's, but the dispatches and the GLSL are glfuse's"
-    )
-    return Variant(options, replace(make_plan(model, options), notes=(note,)))
+def planned_variant(
+    engine: str, model: AnyModel, options: PlanOptions, backend: str | None = None
+) -> Variant:
+    if engine in _OWN_SHADERS:
+        return Variant(engine, model, options, plan_for_this_host(model, options, backend))
+    unfused = PlanOptions("none", precision=options.precision)
+    plan = replace(make_plan(model, unfused), notes=(_STAND_IN,))
+    return Variant(engine, model, unfused, plan, is_stand_in=True)
 
 
-def timed(
-    context: Context,
-    variants: Sequence[Variant],
-    arrays: Sequence[Array],
-    runs: int,
-    progress: Progress = silent,
-) -> list[Variant]:
-    """The variants take turns, so that a busy machine slows them alike."""
-    results, loaded = list(variants), {}
-    with ExitStack() as cleanup:
-        for number, variant in enumerate(variants):
-            try:
-                require_runnable(variant.plan)
-                executable = Executable(
-                    context, replace(variant.plan, relays=()), progress=progress
-                )
-                cleanup.enter_context(closing(executable))
-                executable.run(inputs := stored_inputs(variant.plan, arrays))
-                loaded[number] = executable, inputs
-            except DelegateError:
-                results[number] = replace(variant, untimed="the delegate would not run all of it")
-            except GLError as error:
-                results[number] = replace(variant, untimed=str(error))
-        rounds = [
-            {n: executable.time_dispatches(inputs) for n, (executable, inputs) in loaded.items()}
-            for _ in progress(range(runs), "timing")
-        ]
-    for number in loaded:
-        medians = np.median([times[number] for times in rounds], axis=0)
-        results[number] = replace(variants[number], seconds=medians.tolist())
-    return results
+def checked_variant(checked: Checked) -> Variant:
+    """Of several engines, the one whose numbers the check kept."""
+    own = next((part for part in checked.parts if part.outcome is checked.outcome), checked)
+    if own.plan:
+        return Variant(own.report.engine, own.model, own.options, own.plan, own.report)
+    return replace(planned_variant(own.report.engine, own.model, own.options), report=own.report)

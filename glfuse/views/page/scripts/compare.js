@@ -1,65 +1,108 @@
-// The panel that sets this plan beside another mode's or another device's.
+// The panel that sets any two plans side by side. No cost is shown without its plan's standing.
+
+const MOST_NAMED = 6;
 
 function comparePanel() {
-  const other = data.variants[state.variant];
-  if (!other) {
-    return html("p.empty", html("code", "glfuse explain --compare tuned"), " or ", html("code", "--compare mali"), " sets another plan beside this one.");
+  if (data.variants.length < 2) {
+    return html("p.empty", withCode("`glfuse explain --compare tuned` or `--compare mali` sets another plan beside this one."));
   }
-  const stretches = other.stretches.filter(([ours, theirs]) => signature(plan, ours) !== signature(other, theirs));
-  const choice = (variant, number) =>
-    number > 0 && html("button", { "aria-pressed": String(variant === other), onclick: () => update({ variant: number }) }, variant.name);
+  const pair = [state.base, state.variant].map((number) => data.variants[number]);
   return [
+    html("div.stretch.sides", sideChoice("base", "Left side"), sideChoice("variant", "Right side")),
     html(
       "div.totals",
-      measureBars("Dispatches", (variant) => variant.labels.length, whole),
-      measureBars("Memory traffic", (variant) => sum(variant.bytes), formatBytes),
-      measureBars("Time on this machine", (variant) => variant.ms && sum(variant.ms), formatTime),
-      measureBars("Tensors alive at once", (variant) => variant.peakBytes, formatBytes),
+      measureBars(pair, "Dispatches", (variant) => variant.labels.length, whole),
+      measureBars(pair, "Memory traffic", (variant) => sum(variant.bytes), formatBytes),
+      measureBars(pair, "Time on this machine", (variant) => variant.ms && sum(variant.ms), formatTime),
+      measureBars(pair, "Tensors alive at once", (variant) => variant.peakBytes, formatBytes),
     ),
-    data.variants.map(caveat),
-    section(
-      `Where they differ: ${counted(stretches.length, "place")}`,
-      data.variants.length > 2 && html("div.segmented", data.variants.map(choice)),
-      stretches.length > 0 && html("div.stretch", html("b", plan.name), html("b", other.name)),
-      paged(stretches, ([ours, theirs]) => html("div.stretch", stretchSide(plan, ours), stretchSide(other, theirs))),
-    ),
+    pair.some((variant) => variant.isFixed) &&
+      html("p.faint.small", "The fixed model is ", html("code", data.fixed.name), ". Each model is judged against its own reference, not against the other."),
+    !pair.some((variant) => variant.isStandIn) && differences(pair),
   ];
 }
 
-function signature(variant, dispatches) {
-  return JSON.stringify(dispatches.map((n) => [variant.labels[n], variant.shapes[n], variant.bytes[n]]));
+function sideChoice(key, label) {
+  const variant = data.variants[state[key]];
+  const option = ({ name }, number) => html("option", { value: number, selected: number === state[key] }, name);
+  const remarks = [variant.standing.detail, variant.untimed && `not timed, since ${variant.untimed}`, variant.isStandIn && "it does not show its plan"];
+  return html(
+    "div",
+    html("select", { id: `side-${key}`, "aria-label": label, onchange: ({ target }) => update({ [key]: Number(target.value) }) }, data.variants.map(option)),
+    html("p", standingOf(variant), " ", html("span.faint.small", withCode(remarks.filter(Boolean).join("; ")))),
+  );
 }
 
-function measureBars(title, measure, format) {
-  const values = data.variants.map(measure);
-  const row = (value, number) => [
-    html("span", data.variants[number].name),
+function measureBars(pair, title, measure, format) {
+  const values = pair.map((variant) => (variant.isStandIn ? null : measure(variant)));
+  const row = (value, side) => [
+    html("span", pair[side].name, " ", pair[side].standing.kind !== "good" && standingOf(pair[side])),
     bar(value / largest(values)),
     html("b", value === null ? "–" : format(value)),
-    html("span.faint", number > 0 && value !== null && values[0] > 0 && `${(value / values[0]).toFixed(2)}×`),
+    html("span.faint", side > 0 && value !== null && values[0] > 0 && `${(value / values[0]).toFixed(2)}×`),
   ];
-  return section(title, html("div.bars", values.map(row)));
+  return values.some((value) => value !== null) && section(title, html("div.bars", values.map(row)));
 }
 
-function caveat({ name, fails, onCpu, untimed }) {
-  const remarks = [
-    fails && "the delegate would not start",
-    onCpu > 0 && `${counted(onCpu, "operator")} would run on the CPU, outside these figures`,
-    untimed && `not timed, since ${untimed}`,
-  ].filter(Boolean);
-  return remarks.length > 0 && html("p.faint", html("b", `${name}: `), `${remarks.join("; ")}.`);
+function differences(pair) {
+  const stretches = stretchesOf(pair);
+  const [alike, different] = [true, false].map((wanted) => stretches.filter((stretch) => isAlike(pair, stretch) === wanted));
+  const list = (own) => [
+    own.length > 0 && html("div.stretch.heads", pair.map((variant) => html("div", html("b", variant.name), " ", standingOf(variant)))),
+    paged(own, (stretch) => stretchRow(pair, stretch)),
+  ];
+  return [
+    html("section.different", html("h3", `Where they differ: ${whole(different.length)} of ${counted(stretches.length, "place")}`), list(different)),
+    alike.length > 0 &&
+      html("details.same", html("summary", `${counted(alike.length, "place")} fused alike, where only kernels and workgroups can differ`), list(alike)),
+  ];
 }
 
-function stretchSide(variant, dispatches) {
-  const line = (number) => {
-    const label = html("code", `${number} ${variant.labels[number]}`);
-    const [workload, workgroup] = variant.shapes[number].map((size) => size.join("x"));
-    const figures = [`${workload} in ${workgroup}`, formatBytes(variant.bytes[number]), variant.ms && formatTime(variant.ms[number])];
-    return html(
+/** Code is opened under its stretch, where it has the width of both sides. */
+function stretchRow(pair, stretch) {
+  const row = html("div.stretch");
+  const drawer = html("div.drawer");
+  function toggle(button, variant, number) {
+    const opens = button.getAttribute("aria-expanded") !== "true";
+    for (const other of row.querySelectorAll("[aria-expanded]")) other.setAttribute("aria-expanded", opens && other === button);
+    fill(drawer, opens && dispatchCode(variant, number));
+    if (variant === plan) selectCard(dispatchCards[number], { tab: "compare" });
+  }
+  const side = (variant, { dispatches, onCpu }) =>
+    html(
       "div",
-      variant === plan ? action(label, () => selectCard(dispatchCards[number], { tab: "compare" })) : label,
-      html("div.faint.small", figures.filter(Boolean).join(" · ")),
+      paged(dispatches, (number) => dispatchLine(variant, number, toggle), 8),
+      onCpu.length > 0 && html("div", html("code", operatorList(variant, onCpu)), html("div.faint.small", "on the CPU")),
+      !dispatches.length && !onCpu.length && html("span.faint", "no dispatch"),
     );
-  };
-  return html("div", dispatches.length ? paged(dispatches, line, 8) : html("span.faint", "no dispatch"));
+  return fill(row, pair.map((variant, number) => side(variant, stretch[number])), drawer);
+}
+
+const nameIn = (variant) => (position) => `${kindOf(variant, position) ?? "operator"} #${position}`;
+
+function operatorList(variant, positions) {
+  const rest = positions.length - MOST_NAMED;
+  return positions.slice(0, MOST_NAMED).map(nameIn(variant)).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
+}
+
+function dispatchLine(variant, number, toggle) {
+  const [workload, workgroup] = variant.shapes[number].map((size) => size.join("x"));
+  const figures = [`${workload} in ${workgroup}`, formatBytes(variant.bytes[number]), variant.ms && formatTime(variant.ms[number])];
+  const label = html("code", operatorList(variant, variant.operators[number]));
+  return html(
+    "div",
+    action(label, ({ currentTarget }) => toggle(currentTarget, variant, number), { "aria-expanded": "false", title: "Show its code" }),
+    faultsIn(variant, number).map((code) => html("div.small", html("b.bad", `! ${code}`))),
+    html("div.faint.small", figures.filter(Boolean).join(" · ")),
+  );
+}
+
+function dispatchCode(variant, number) {
+  const listing = variant.listings[number];
+  return [
+    html("h4", `${variant.name}: dispatch ${number} `, html("code.faint", variant.labels[number])),
+    listing === null
+      ? html("p.faint", withCode("Its code is left out, to keep the page small; `glfuse fuse --shaders` writes it."))
+      : codeView(listing, variant.operators[number], { nameOf: nameIn(variant) }),
+  ];
 }

@@ -21,11 +21,12 @@ function setUpGraph() {
   graph.addEventListener("pointermove", (event) => {
     const link = links[event.target.closest(".link")?.dataset.link];
     if (!link || event.buttons) return hideTooltip();
-    const why = link.reason && [html("b", reasons.get(link.reason).title), html("p", link.message)];
+    const why = link.message && [html("b", link.isLost ? "Fused away" : reasons.get(link.reason).title), html("p", link.message)];
     showTooltip(event, why, html("div", tensorText(link.tensor)));
   });
   graph.addEventListener("pointerleave", hideTooltip);
   cards.forEach(addSign);
+  cards.forEach(markPlace);
   watch(["overlay"], showOverlay);
   watch(["reason"], showFilter);
   watch(["card", "link", "tab", "step"], showFocus);
@@ -38,6 +39,12 @@ function addSign({ findings, box }, number) {
   cardElements[number].append(
     svg("g.sign", { transform: `translate(${box[2] + 2} -2)` }, svg("circle", { r: 9 }), svg("text", { y: 4.5 }, isFinding ? "!" : "?")),
   );
+}
+
+function markPlace(card, number) {
+  const element = cardElements[number];
+  element.classList.add(...[placeOfCard(card)].filter(Boolean));
+  element.querySelectorAll(".name").forEach((name, row) => name.classList.toggle("stops", data.places?.[card.rows[row]?.[0]] === "stops"));
 }
 
 function showFocus() {
@@ -68,6 +75,12 @@ function showOverlay() {
     element.querySelector(".gauge")?.remove();
     if (share) element.append(svg(`rect.gauge.${isError && !isOver ? "calm" : ""}`, { x: 7, y: height - 4, height: 2.5, rx: 1, width: (width - 14) * share }));
   });
+  cards.forEach((card, number) => {
+    const place = state.overlay === "place" && placeOfCard(card);
+    const figure = cardElements[number].querySelector(".figure");
+    if (figure && (place || card.kind !== "dispatch")) figure.textContent = place ? placeText(place) : "";
+  });
+  viewport.drawMap();
   canvas.dataset.overlay = state.overlay;
   showChoice(byId("overlays"), state.overlay, () =>
     Object.entries(overlays).map(([name, { label, available }]) =>

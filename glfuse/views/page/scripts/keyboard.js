@@ -50,12 +50,12 @@ const COMMANDS = {
 function onKey(event) {
   const { key, target } = event;
   const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-  if (isShortcut || target.matches("[type=search]") || byId("keys").open) return;
+  if (isShortcut || event.defaultPrevented || target.matches("[type=search], select") || byId("keys").open) return;
   if (key in ARROWS) {
     const [across, down] = ARROWS[key];
     const isStepping = state.tab === "steps" && across;
-    // Within the panel, arrows keep their own meaning: they scroll, or move the slider.
-    if (target.matches(".code, [type=range]") || (target.closest("#panel") && !isStepping)) return;
+    // Within the panel, arrows keep their own meaning: they scroll, or move the slider or the tab.
+    if (target.matches(".code, [type=range], [role=tab]") || (target.closest("#panel") && !isStepping)) return;
     if (event.shiftKey) viewport.pan(-across * PAN_STEP, -down * PAN_STEP);
     else if (isStepping) stepBy(across);
     else move(across, down);

@@ -13,7 +13,7 @@ function linesOf(listing) {
 const textOf = (line) => line.tokens.filter((_, n) => n % 2).join("");
 
 /** `order` lists operators in the order of their tints; the lines of `marked` stand out. */
-function codeView(listing, order, marked = null) {
+function codeView(listing, order, { marked = null, nameOf = operatorName } = {}) {
   const lines = linesOf(listing);
   const places = new Map(order.map((origin, place) => [origin, place]));
   const elements = lines.map(({ tokens, origin }, number) => {
@@ -25,7 +25,7 @@ function codeView(listing, order, marked = null) {
     const kind = origin === null ? "" : `owned.${tintClass(places.get(origin) ?? 0)}`;
     return html(
       `div.row.${kind}.${origin !== null && origin === marked ? "marked" : ""}`,
-      { "data-operator": origin, title: origin !== null && operatorName(origin) },
+      { "data-operator": origin, title: origin !== null && nameOf(origin) },
       html("span.gutter", startsRun && `#${origin}`),
       html("span.text", { style: `--hang: ${tokens[1].search(/\S|$/) + 4}ch` }, spans),
     );

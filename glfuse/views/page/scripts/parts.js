@@ -8,9 +8,8 @@ const capitalized = (text) => text.replace(/^[a-z](?=[a-z]* )/, (letter) => lett
 function cardName(number) {
   const { rows, title } = cards[number];
   if (!rows.length) return title;
-  const [position, part] = rows.find(([, , folded]) => !folded) ?? rows[0];
-  const more = rows.length > 1 ? ` +${rows.length - 1}` : "";
-  return operatorName(position) + (part ? ` (${part})` : "") + more;
+  const names = rows.map(([position, part]) => operatorName(position) + (part ? ` (${part})` : ""));
+  return names.length > 2 ? `${names[0]} … ${names.at(-1)}` : names.join(", ");
 }
 
 /** An edge by the two operators that it joins. */
@@ -21,6 +20,10 @@ function linkName({ source, target, ends }) {
 
 const action = (label, onclick, more = {}) => html("button.action", { onclick, ...more }, label);
 const cardButton = (number, label = cardName(number)) => action(label, () => selectCard(number));
+const operatorButton = ({ operator, card }, label = operatorName(operator)) =>
+  operator in data.operators ? action(label, () => selectOperator(operator, card)) : html("span", label);
+const standingOf = ({ standing }) => html(`span.standing.${standing.kind}`, { title: standing.detail }, standing.word);
+const withCode = (text) => text.split("`").map((piece, n) => (n % 2 ? html("code", piece) : piece));
 const section = (title, ...content) => html("section", html("h3", title), content);
 const badge = (reason) => html("span.letter", { "aria-hidden": "true" }, reasons.get(reason).letter);
 const bar = (share) => html("span.bar", html("span", { style: `width: ${100 * (share || 0)}%` }));
@@ -48,7 +51,7 @@ function paged(items, render, pageSize = 60) {
   const more = action("", showMore);
   function showMore() {
     list.append(...items.slice(shown, (shown += pageSize)).map(render));
-    more.textContent = `Show more (${whole(items.length - shown)} left)`;
+    more.textContent = `Show more (${whole(Math.max(items.length - shown, 0))} left)`;
     more.hidden = shown >= items.length;
   }
   showMore();
@@ -60,33 +63,8 @@ function tensorText(number) {
   return [html("code", name), " ", html("span.faint.unbroken", type)];
 }
 
-/** `alike` are further findings of the same code, which get just a link. */
-function findingBox(finding, withLink, alike = []) {
-  const blamed = steps.findIndex((step) => step.applied && step.switch === finding.switch);
-  const isFinding = finding.kind === "finding";
-  const place = ({ card, operator }, verb) => (card === null ? html("span", operator) : cardButton(card, verb + operator));
-  return html(
-    `article.finding.${isFinding ? "bad" : "warn"}`,
-    html(
-      "h4",
-      html("span.sign", { "aria-hidden": "true" }, isFinding ? "!" : "?"),
-      html("code", finding.code),
-      html("span.faint", finding.kind, finding.predicted && ", predicted"),
-    ),
-    html("p", `${capitalized(finding.message)}.`),
-    html("p", html("b", "Remedy: "), finding.remedy.split("`").map((x, n) => (n % 2 ? html("code", x) : x))),
-    finding.lines.length > 0 && html("details", html("summary", "The code at fault"), html("pre", finding.lines.join("\n"))),
-    html(
-      "p.actions",
-      withLink && place(finding, "Go to "),
-      blamed >= 0 && action("See the decision behind it", () => selectStep(blamed)),
-    ),
-    alike.length > 0 && html("div.actions.alike", "Also at", paged(alike, (other) => place(other, ""), 12)),
-  );
-}
-
-function picturesOf(number) {
-  const pictures = check?.pictures[number];
+function picturesOf(tensor) {
+  const pictures = check?.pictures[data.tensors[tensor].inModel ?? tensor];
   if (pictures === null) return html("p.faint", "Its pictures are left out, to keep the page small.");
   if (!pictures) return null;
   const figure = (name) =>
@@ -101,18 +79,6 @@ function picturesOf(number) {
       pictures.notFinite > 0 && ` Magenta: ${counted(pictures.notFinite, "value")} NaN or infinite.`,
     ),
   ];
-}
-
-function renamingTable(stepNumbers) {
-  const rows = stepNumbers.flatMap((number) => {
-    const { renaming, code } = steps[number];
-    const pairs = (stem) =>
-      renaming
-        .filter(([before]) => before.startsWith(stem))
-        .map(([before, after]) => html(before === after ? "div.faint" : "div", html("code", `${before} → ${after}`)));
-    return renaming.length ? [[code[0][0], pairs("value"), pairs("input")]] : [];
-  });
-  return rows.length > 0 && section("Renaming", table(["in the code of", "values", "buffers"], rows));
 }
 
 const tooltip = byId("tooltip");

@@ -6,10 +6,10 @@ function setUpPlot() {
   const area = svg("svg", { role: "img" });
   const caption = html("figcaption");
   const cursor = svg("rect.cursor");
-  fill(figure, caption, area).hidden = dispatchCards.length < 2;
+  fill(figure, caption, area).hidden = dispatchCards.length < 2 || plan.isStandIn;
   let [width, height, pitch] = [0, 0, 0];
 
-  const shown = () => (overlays[state.overlay].of ? state.overlay : check ? "error" : "bytes");
+  const shown = () => (overlays[state.overlay].of ? state.overlay : overlays.error.available ? "error" : "bytes");
   const xOf = (dispatch) => LEFT + (dispatch + 0.5) * pitch;
   const yOf = (share) => TOP + (1 - share) * (height - TOP - BOTTOM);
 
@@ -59,7 +59,7 @@ function setUpPlot() {
     const ticks = [...new Set([0, 0.25, 0.5, 0.75, 1].map((share) => Math.round(share * last)))];
     const labels = ticks.filter((n) => !n || n * pitch > 75).map((n) => svg(n ? "text.index" : "text.index.first", { x: xOf(n), y: height - 4 }, n || "dispatch 0"));
     area.setAttribute("aria-label", overlay.title);
-    fill(caption, html("b", overlay.title), keys);
+    fill(caption, html("b", overlay.title), keys || (plan.standing.kind !== "good" && standingOf(plan)));
     fill(area, cursor, shown() === "error" ? errorMarks() : amountMarks(overlay), signs, labels);
     moveCursor();
   }

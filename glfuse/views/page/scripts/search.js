@@ -1,20 +1,26 @@
 // Finding an operator or a tensor by its name, or an operator by its index.
 
 function searchEntries() {
+  const nameOf = (tensor) => data.tensors[tensor].name;
   const named = new Set();
+  /** Each name is listed once, at the first place that has it. */
+  const tensorEntries = (tensors, detail, choose) =>
+    tensors.map(nameOf).filter((name) => !named.has(name) && named.add(name)).map((name) => ({ label: name, detail, exact: [name], choose }));
   const operators = Object.entries(data.operators).map(([position, { outputs }]) => {
-    const names = outputs.map((tensor) => data.tensors[tensor].name);
+    const names = outputs.map(nameOf);
     names.forEach((name) => named.add(name));
     const choose = () => selectOperator(Number(position));
     return { label: operatorName(position), detail: names.join(", "), exact: [position, `#${position}`, ...names], choose };
   });
-  const others = cards.flatMap((card, number) => {
+  const onCards = cards.flatMap((card, number) => {
     const choose = () => selectCard(number);
-    const names = card.tensors.map((tensor) => data.tensors[tensor].name).filter((name) => !named.has(name));
-    const tensors = names.map((name) => ({ label: name, detail: card.rows.length ? card.title : card.kind, exact: [name], choose }));
+    const tensors = tensorEntries([...card.tensors, ...card.fusedAway], card.rows.length ? card.title : card.kind, choose);
     return card.label ? [...tensors, { label: card.title, detail: card.label, exact: [card.title], choose }] : tensors;
   });
-  return [...operators, ...others].map((entry) => ({ ...entry, text: `${entry.label} ${entry.detail}`.toLowerCase() }));
+  const constants = Object.entries(data.operators).flatMap(([position, { inputs }]) =>
+    tensorEntries(inputs, `constant of ${operatorName(position)}`, () => selectOperator(Number(position))),
+  );
+  return [...operators, ...onCards, ...constants].map((entry) => ({ ...entry, text: `${entry.label} ${entry.detail}`.toLowerCase() }));
 }
 
 function setUpSearch() {
@@ -27,7 +33,7 @@ function setUpSearch() {
     field.setAttribute("aria-expanded", isOpen);
   }
 
-  function find() {
+  function find(place) {
     const query = field.value.trim();
     const words = query.toLowerCase().split(/\s+/);
     const found = entries.filter(({ text }) => words.every((word) => text.includes(word)));
@@ -42,7 +48,7 @@ function setUpSearch() {
       (rest > 0 || !found.length) && html("li.faint", rest ? `and ${whole(rest)} more` : "Nothing has that name."),
     );
     show(query !== "");
-    activate(0);
+    activate(place);
   }
 
   function activate(number) {
@@ -53,13 +59,14 @@ function setUpSearch() {
   }
 
   function choose(match) {
+    active = matches.indexOf(match);
     canvas.focus();
     match.choose();
     viewport.reveal(cardsInFocus());
   }
 
-  field.addEventListener("input", find);
-  field.addEventListener("focus", find);
+  field.addEventListener("input", () => find(0));
+  field.addEventListener("focus", () => find(active));
   field.addEventListener("blur", () => show(false));
   list.addEventListener("mousedown", (event) => event.preventDefault());
   field.addEventListener("keydown", (event) => {

@@ -4,8 +4,14 @@ function selectionPanel() {
   if (state.link !== null) return linkDetails(state.link);
   if (state.card !== null) return cardDetails(state.card);
   if (state.operator !== null) {
-    const { absence, outputs } = data.operators[state.operator];
-    return [html("h2", operatorName(state.operator)), html("p", outputs.map(tensorText)), absence && html("p", `It is in no dispatch: ${absence}.`)];
+    const { absence } = data.operators[state.operator];
+    const findings = data.findings.filter(({ operator }) => operator === state.operator);
+    return [
+      html("h2", operatorName(state.operator)),
+      operands(state.operator),
+      absence && html("p", `It is in no dispatch: ${absence}.`),
+      findings.map((finding) => findingBox(finding)),
+    ];
   }
   return html("p.empty", "Select a card or an edge in the graph, or press ", html("kbd", "/"), " to search.");
 }
@@ -14,18 +20,21 @@ function cardDetails(number) {
   const card = cards[number];
   const applied = card.steps.filter((step) => steps[step].applied);
   const edges = [...card.incoming, ...card.outgoing];
-  const pictures = picturesOf(number);
-  const result = pictures && section("Result", pictures);
+  const result = card.tensors.map((tensor) => {
+    const pictures = card.kind !== "input" && picturesOf(tensor);
+    return pictures && section(["Result ", html("code", data.tensors[tensor].name)], pictures);
+  });
+  const renaming = renamingTable(applied);
   const isWrong = card.kind === "output" || Number(check?.errors[number]?.error) > check?.tolerance;
   return [
     html("h2", card.rows.length ? capitalized(card.title) : `Model ${card.kind}`, " ", html("code.faint", card.label)),
     card.rows.length ? operatorChips(card) : html("p", card.tensors.map(tensorText)),
     card.note && html("p", `${capitalized(card.note)}.`),
     cardFigures(number),
-    card.findings.map((finding) => findingBox(finding, false)),
+    card.findings.map((finding) => findingBox(finding)),
     isWrong && result,
-    card.kind === "dispatch" && section("GLSL", codeView(card.listing, card.rows.map(([position]) => position), state.operator)),
-    renamingTable(applied),
+    card.kind === "dispatch" && section("GLSL", codeView(plan.listings[card.dispatch], card.rows.map(([position]) => position), { marked: state.operator })),
+    renaming && section("Renaming", renaming),
     edges.length > 0 && section("Edges", paged(edges, (link) => linkItem(link, () => selectLink(link)), 12)),
     !isWrong && result,
     applied.length > 0 && section("How it was made", paged(applied, stepItem, 12)),
@@ -41,7 +50,7 @@ function operatorChips(card) {
       {
         "aria-pressed": String(position === state.operator),
         title: folded ? "It was merged into another operator before any code was written" : "Mark its lines",
-        onclick: () => update({ operator: position === state.operator ? null : position }),
+        onclick: () => (position === state.operator ? update({ operator: null }) : selectOperator(position, state.card)),
       },
       operatorName(position),
       (part || folded) && html("span.faint", ` ${folded ? "folded in" : part}`),
@@ -50,9 +59,16 @@ function operatorChips(card) {
   const elsewhere = data.operators[state.operator]?.cards.filter((number) => cards[number] !== card) ?? [];
   return [
     html("div.chips", chips),
+    state.operator !== null && operands(state.operator),
     elsewhere.length > 0 &&
       html("p.actions", `${operatorName(state.operator)} is also in`, elsewhere.map((n) => action(cards[n].title, () => update({ card: n })))),
   ];
+}
+
+function operands(position) {
+  const line = (verb, tensors) => tensors.length > 0 && [html("dt.faint", verb), html("dd", paged(tensors, (tensor) => html("div", tensorText(tensor)), 6))];
+  const { inputs, outputs } = data.operators[position];
+  return html("dl.operands", line("reads", inputs), line("writes", outputs));
 }
 
 function cardFigures(number) {
@@ -83,11 +99,11 @@ function buffersTable(card) {
 }
 
 function linkItem(number, onclick) {
-  const { reason, message } = links[number];
+  const { reason, message, isLost } = links[number];
   return html(
     "button.item",
     { onclick, "data-link": number, "aria-current": number === state.link && "true" },
-    reason ? badge(reason) : html("span.letter", "↓"),
+    reason ? badge(reason) : html("span.letter", isLost ? "!" : "↓"),
     html("span", html("code", linkName(links[number])), html("span.faint", message ?? "stored for the caller")),
   );
 }
@@ -105,14 +121,18 @@ function stepItem(number) {
 function linkDetails(number) {
   const link = links[number];
   const reason = reasons.get(link.reason);
-  const pictures = picturesOf(link.source);
+  const size = link.isLost ? "never stored" : formatBytes(data.tensors[link.tensor].bytes);
+  const findings = link.isLost ? data.findings.filter(({ step }) => link.steps.includes(step)) : [];
+  const showAll = () => update({ reason: link.reason, tab: "unfused" });
   return [
-    html("h2", reason ? ["Not fused: ", reason.title.toLowerCase().replace("cpu", "CPU")] : "Stored for the caller"),
+    html("h2", reason ? ["Not fused: ", reason.title.toLowerCase().replace("cpu", "CPU")] : link.isLost ? "Fused away" : "Stored for the caller"),
     html("p", html("code", linkName(link))),
     html("p.actions", "From", cardButton(link.source, cards[link.source].title), "to", cardButton(link.target, cards[link.target].title)),
     reason && html("article.finding.plain", html("h4", badge(link.reason), html("code", link.reason)), html("p", `${link.message}.`), html("p.faint", reason.rule)),
-    section("Tensor", html("p", tensorText(link.tensor), `, ${formatBytes(data.tensors[link.tensor].bytes)}`), pictures),
-    link.steps.length > 0 && section("What each pass said", paged(link.steps, stepItem)),
-    reason && html("p", action(`All ${counted(reason.count, "edge")} with this reason`, () => update({ reason: link.reason, tab: "unfused" }))),
+    link.isLost && html("p", `${link.message}.`),
+    section("Tensor", html("p", tensorText(link.tensor), `, ${size}`), picturesOf(link.tensor)),
+    findings.map((finding) => findingBox(finding)),
+    link.steps.length > 0 && section(link.isLost ? "What removed it" : "What each pass said", paged(link.steps, stepItem)),
+    reason && html("p", reason.count > 1 ? action(`All ${whole(reason.count)} edges with this reason`, showAll) : "No other edge has this reason."),
   ];
 }

@@ -1,4 +1,4 @@
-// The data, and what the reader is looking at. The address holds the latter, so a link restores it.
+// The data, and what the reader is looking at. The address holds the latter, for links and for Back.
 
 const data = JSON.parse(byId("data").textContent);
 const { cards, links, steps, check } = data;
@@ -17,10 +17,11 @@ data.findings.forEach((finding) => cards[finding.card]?.findings.push(finding));
 /** What can be laid over the cards: `of` gives a dispatch's card its value, if it has one. */
 const overlays = {
   grid: { label: "Workload", available: true },
+  place: { label: "Runs on", available: Boolean(data.places) },
   error: {
     label: "Error",
     title: "Error along the graph",
-    available: Boolean(check),
+    available: Object.keys(check?.errors ?? {}).length > 0,
     of: (number) => check.errors[number] && Number(check.errors[number].error),
     format: formatError,
   },
@@ -34,7 +35,7 @@ const overlays = {
   bytes: {
     label: "Bytes",
     title: "Bytes that each dispatch moves",
-    available: true,
+    available: !plan.isStandIn,
     of: (number) => plan.bytes[cards[number].dispatch],
     format: formatBytes,
   },
@@ -55,8 +56,9 @@ const START = {
   operator: null,
   reason: null,
   step: Math.max(steps.findIndex((step) => step.applied), 0),
-  overlay: check?.firstDivergence != null ? "error" : "grid",
-  variant: 1,
+  overlay: check?.firstDivergence ? "error" : data.places && data.blockers.length ? "place" : "grid",
+  base: 0,
+  variant: Math.max(data.variants.findIndex((variant) => variant.isFixed), 1),
   theme: null,
 };
 
@@ -69,18 +71,21 @@ function watch(keys, react) {
   react();
 }
 
-function update(changes) {
+/** A change of one of these is a move to another view, which Back undoes. */
+const VIEW_KEYS = ["tab", "card", "link", "operator", "reason"];
+
+function update(changes, isFromAddress = false) {
   const changed = Object.keys(changes).filter((key) => state[key] !== changes[key]);
   Object.assign(state, changes);
   for (const { keys, react } of watchers) if (keys.some((key) => changed.includes(key))) react();
-  writeAddress();
+  writeAddress(!isFromAddress && VIEW_KEYS.some((key) => changed.includes(key)));
 }
 
-function writeAddress() {
+function writeAddress(isNewView) {
   const entries = Object.entries(state).filter(([key, value]) => value !== START[key]);
   const fragment = new URLSearchParams(entries.map(([key, value]) => [key, value ?? ""]));
   try {
-    history.replaceState(null, "", `#${fragment}`);
+    history[isNewView ? "pushState" : "replaceState"](null, "", `#${fragment}`);
   } catch {
     // A notebook's frame has no address to write.
   }
@@ -99,11 +104,12 @@ function readAddress() {
     reason: oneOf([...reasons.keys()]),
     step: indexOf(steps),
     overlay: oneOf(Object.keys(overlays).filter((name) => overlays[name].available)),
-    variant: (text) => indexOf(data.variants)(text) || undefined,
+    base: indexOf(data.variants),
+    variant: indexOf(data.variants),
     theme: oneOf(["light", "dark"]),
   };
   const given = new URLSearchParams(location.hash.slice(1));
-  const found = { ...START };
+  const found = { ...START, theme: state.theme };
   for (const [key, read] of Object.entries(readers)) {
     const value = given.has(key) ? read(given.get(key)) : undefined;
     if (value !== undefined) found[key] = value;
@@ -112,15 +118,26 @@ function readAddress() {
 }
 
 Object.assign(state, readAddress());
-addEventListener("hashchange", () => update(readAddress()));
+addEventListener("hashchange", () => update(readAddress(), true));
 
 const NOTHING = { card: null, link: null, operator: null };
 const selectCard = (card, more = {}) => update({ ...NOTHING, card, tab: "selection", ...more });
 const selectLink = (link, more = {}) => update({ ...NOTHING, link, tab: "selection", ...more });
 const selectStep = (step) => update({ step, tab: "steps" });
 
-function selectOperator(operator) {
-  selectCard(data.operators[operator].cards[0] ?? null, { operator });
+function selectOperator(operator, card = data.operators[operator]?.cards[0] ?? null) {
+  selectCard(card, { operator });
+  revealMarkedLine();
+}
+
+function revealMarkedLine() {
+  const lines = byId("panel").querySelectorAll(".row.marked");
+  // An operator's loads stand apart, at the top; what it computes is the last run of its lines.
+  const line = [...lines].findLast((row) => !row.previousElementSibling?.matches(".marked"));
+  if (!line) return;
+  const code = line.closest(".code");
+  code.scrollTop = line.offsetTop - code.clientHeight / 3;
+  line.scrollIntoView({ block: "nearest" });
 }
 
 /** The cards that the graph should mark and keep in sight. */

@@ -1,6 +1,6 @@
 // The panel that goes through the passes, one decision at a time.
 
-const stepper = { onlyApplied: false, controls: null, body: html("div") };
+const stepper = { onlyApplied: false, controls: null, shown: null, body: html("div") };
 
 function stepAfter(direction) {
   for (let number = state.step + direction; number in steps; number += direction) {
@@ -33,7 +33,7 @@ function stepperControls() {
     );
   };
   const filter = ({ target }) => {
-    stepper.onlyApplied = target.checked;
+    Object.assign(stepper, { onlyApplied: target.checked, shown: null });
     showStep();
   };
   return html(
@@ -41,7 +41,7 @@ function stepperControls() {
     html("div.passes.segmented", { role: "group", "aria-label": "Passes" }, [...new Set(steps.map((step) => step.pass))].map(passButton)),
     html(
       "div.transport",
-      html("button.previous", { onclick: () => stepBy(-1), title: "Previous decision ( [ )" }, "← Back"),
+      html("button.previous", { onclick: () => stepBy(-1), title: "Previous decision ( [ )" }, "← Previous"),
       html("button.next", { onclick: () => stepBy(1), title: "Next decision ( ] )" }, "Next →"),
       html("input", { type: "range", max: steps.length - 1, "aria-label": "Decision", oninput: ({ target }) => selectStep(Number(target.value)) }),
       html("output"),
@@ -51,7 +51,8 @@ function stepperControls() {
 }
 
 function showStep() {
-  if (!stepper.controls) return;
+  if (!stepper.controls || stepper.shown === state.step) return;
+  stepper.shown = state.step;
   const [step, control] = [steps[state.step], (selector) => stepper.controls.querySelector(selector)];
   showChoice(control(".passes"), step.pass);
   control("[type=range]").value = state.step;
@@ -66,10 +67,17 @@ function showStep() {
       html("span", `${step.message}.`),
       html("code.faint", step.applied ? `--switch-off ${step.switch}` : step.reason),
     ),
-    step.applied ? appliedColumns(step) : refusedColumns(step),
+    data.findings.filter((finding) => finding.step === state.step).map(consequence),
     renamingTable([state.step]),
+    step.applied ? appliedColumns(step) : refusedColumns(step),
   );
   requestAnimationFrame(scrollToSeam);
+}
+
+function consequence(finding) {
+  const kind = finding.kind === "finding" ? "bad" : "warn";
+  const label = `${finding.code} at ${operatorName(finding.operator)}`;
+  return html(`p.outcome.${kind}`, html("b", `It leads to a ${finding.kind}`), operatorButton(finding, label));
 }
 
 /** In long code, what matters is the producer's end, and where another operator's lines begin. */

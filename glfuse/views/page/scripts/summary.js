@@ -2,26 +2,42 @@
 
 function summaryPanel() {
   const findings = data.findings.filter((finding) => finding.kind === "finding");
-  const operators = Object.values(data.operators).filter((operator) => operator.cards.length);
   const worst = check?.outputs.filter(({ error }) => error !== null).sort((a, b) => Number(b.error) - Number(a.error))[0];
-  const pictures = worst && picturesOf(worst.card);
+  const pictures = worst && picturesOf(cards[worst.card].tensors[0]);
+  const leadsWithBlockers = data.blockers[0]?.blocks === "stops" || findings.every((finding) => finding.isInTable);
   return [
     verdict(findings),
-    tiles([
-      [whole(operators.length), operators.length === 1 ? "operator" : "operators"],
-      [whole(dispatchCards.length), dispatchCards.length === 1 ? "dispatch" : "dispatches"],
-      plan.fails ? ["all", "on the CPU"] : plan.onCpu > 0 && [whole(plan.onCpu), "on the CPU"],
-      [formatBytes(sum(plan.bytes)), "moved"],
-      plan.ms && [formatTime(sum(plan.ms)), "on this machine"],
-    ]),
-    paged(findingsByCode(), ([first, ...alike]) => findingBox(first, true, alike), 3),
-    check && section("Outputs", outputsTable()),
+    leadsWithBlockers && blockersSection(),
+    totals(),
+    paged(findingsByCode(), ([first, ...alike]) => findingBox(first, alike.filter((other) => !other.isInTable)), 3),
+    !leadsWithBlockers && blockersSection(),
+    check && section(`Outputs (${plan.name})`, outputsTable()),
     pictures && section(["Output ", html("code", cards[worst.card].title)], pictures),
     reasons.size > 0 && section("Why edges are not fused", html("div.list", data.reasons.map(reasonRow))),
-    dispatchCards.length > 3 && section(plan.ms ? "Slowest dispatches" : "Most memory traffic", costliestTable()),
+    dispatchCards.length > 3 && !plan.isStandIn && section(plan.ms ? "Slowest dispatches" : "Most memory traffic", costliestTable()),
     check && section("The run", runFacts()),
     data.notes.map((note) => html("p", `Note: ${note}.`)),
-    html("p.faint.small", "Select a card for its GLSL, or an edge for why it was not fused."),
+    html("p.faint.small", "Select a card for its code, or an edge for why it was not fused."),
+  ];
+}
+
+function totals() {
+  const operators = Object.values(data.operators);
+  const absent = operators.filter((operator) => !operator.cards.length).length;
+  const costs = [
+    [whole(dispatchCards.length), dispatchCards.length === 1 ? "dispatch" : "dispatches"],
+    [formatBytes(sum(plan.bytes)), "moved"],
+    plan.ms && [formatTime(sum(plan.ms)), "on this machine"],
+  ];
+  return [
+    tiles([
+      [whole(operators.length), operators.length === 1 ? "operator in the file" : "operators in the file"],
+      plan.starts ? plan.onCpu > 0 && [whole(plan.onCpu), "on the CPU"] : ["all", "on the CPU"],
+      ...(plan.isStandIn ? [] : costs),
+    ]),
+    !plan.starts && !plan.isStandIn && html("p.faint.small", "The graph and its costs are those of a plan that never runs."),
+    absent > 0 &&
+      html("p.faint.small", `The graph holds ${counted(operators.length - absent, "operator")}. It leaves out ${whole(absent)} whose result is a constant or is not needed.`),
   ];
 }
 
@@ -36,17 +52,19 @@ function verdict(findings) {
     html(`div.verdict.${kind}`, html("span.sign", { "aria-hidden": "true" }, sign), html("div", html("h2", title), text && html("p", text)));
   const unchecked = !check && `Nothing was run${data.unchecked && `: ${data.unchecked}`}`;
   if (!findings.length) {
-    if (!check) return box("plain", "i", "Decisions only", unchecked);
-    return box("good", "✓", "No findings", check.coverage);
+    if (check) return plan.standing.kind === "good" ? box("good", "✓", "No findings", check.coverage) : box("warn", "?", `No findings, but ${plan.standing.word}`, check.coverage);
+    if (!data.findings.length) return box("plain", "i", "Decisions only", unchecked);
+    return box("warn", "?", `Not run: ${counted(data.findings.length, "hazard")} predicted`, unchecked);
   }
   const wrong = check?.outputs.filter((output) => output.fails).length;
   const consequences = [
-    plan.fails && "The delegate would not start.",
-    plan.onCpu > 0 && `${counted(plan.onCpu, "operator")} would run on the CPU.`,
+    !plan.starts && `${counted(findings.length, "finding")}. An application would run all of it on the CPU.`,
+    plan.starts && plan.onCpu > 0 && `${counted(plan.onCpu, "operator")} would run on the CPU.`,
     wrong > 0 && (check.outputs.length > 1 ? `Wrong outputs: ${wrong} of ${check.outputs.length}.` : "The output is wrong."),
     unchecked,
   ];
-  return box("bad", "!", counted(findings.length, "finding"), consequences.filter(Boolean).join(" "));
+  const title = plan.starts ? counted(findings.length, "finding") + (check ? "" : " predicted") : `${plan.name} ${check ? "does" : "would"} not start`;
+  return box("bad", "!", title, consequences.filter(Boolean).join(" "));
 }
 
 function outputsTable() {
@@ -73,7 +91,7 @@ function costliestTable() {
 function runFacts() {
   const first = check.firstDivergence;
   return [
-    first !== null && html("p", "The error first passes the tolerance at ", cardButton(first), "."),
+    first && html("p", "In the stored tensors, the error first passes the tolerance at ", operatorButton(first), "."),
     check.details.map((line) => html("p", line)),
     html("p.faint", `Inputs: ${check.inputs}. Renderer: ${check.renderer}. An error is a share of the largest expected magnitude.`),
   ];

@@ -3,7 +3,7 @@
 function reasonRow({ code, title, count }) {
   return html(
     "button.reason",
-    { value: code, "aria-pressed": String(code === state.reason), onclick: () => toggleReason(code) },
+    { value: code, onclick: () => toggleReason(code) },
     badge(code),
     html("span", title),
     bar(count / data.reasons[0].count),
@@ -19,7 +19,7 @@ function unfusedPanel() {
   const item = (number) => linkItem(number, () => selectLink(number, { tab: "unfused" }));
   return [
     html("h2", `${counted(total, "edge")} not fused`),
-    html("p.faint", "Each goes through memory. Choose a reason to see only its edges."),
+    total > 0 && html("p.faint", "Each goes through memory. Choose a reason to see only its edges."),
     html("div.list", data.reasons.map(reasonRow)),
     section(chosen ? html("code", chosen.code) : "All reasons", chosen && html("p", chosen.rule), paged(listed, item)),
   ];

@@ -3,6 +3,7 @@
 const canvas = byId("canvas");
 const viewport = (() => {
   const MARGIN = 56;
+  const GAP = 6;
   const LEAST_READABLE = 0.65;
   const DRAG_SLOP = 4;
   const [worldWidth, worldHeight] = data.size;
@@ -28,10 +29,17 @@ const viewport = (() => {
     });
   }
 
-  function centreOn(x, y, scale = view.scale) {
-    // The legend on the left is wider than the map on the right.
-    const aside = minimap.hidden ? 0 : Math.max(byId("legend").offsetWidth - minimap.offsetWidth, 0);
-    Object.assign(view, { scale, x: (size[0] + aside) / 2 - x * scale, y: size[1] / 2 - y * scale });
+  /** The parts of the canvas that nothing floats over: above the legend, and beside it. */
+  function clearings() {
+    const legend = byId("legend");
+    const right = minimap.offsetWidth ? minimap.offsetLeft - GAP : size[0];
+    const all = { left: 0, top: byId("zoom").offsetTop + byId("zoom").offsetHeight, right, bottom: size[1] };
+    if (!legend.offsetWidth) return [all];
+    return [{ ...all, left: legend.offsetLeft + legend.offsetWidth + GAP }, { ...all, bottom: legend.offsetTop - GAP }];
+  }
+
+  function centreOn(x, y, scale = view.scale, [middleX, middleY] = [size[0] / 2, size[1] / 2]) {
+    Object.assign(view, { scale, x: middleX - x * scale, y: middleY - y * scale });
     apply();
   }
 
@@ -52,10 +60,15 @@ const viewport = (() => {
   function isInSight([x, y, width, height]) {
     const [left, top] = [view.x + x * view.scale, view.y + y * view.scale];
     const [right, bottom] = [left + width * view.scale, top + height * view.scale];
-    const legend = byId("legend");
-    const isCovered = left < legend.offsetLeft + legend.offsetWidth && bottom > legend.offsetTop;
-    const isInside = left >= 0 && right <= size[0] - minimap.offsetWidth && top >= 44 && bottom <= size[1] - 20;
-    return isInside && !(isCovered && !minimap.hidden);
+    return clearings().some((free) => left >= free.left && right <= free.right && top >= free.top && bottom <= free.bottom);
+  }
+
+  /** In the middle of the first clearing that has room for it; or smaller, in the last. */
+  function bringIntoSight([x, y, width, height], scale) {
+    const room = (free) => Math.min((free.right - free.left - 2 * GAP) / width, (free.bottom - free.top - 2 * GAP) / height);
+    const free = clearings().find((own) => room(own) >= scale) ?? clearings().at(-1);
+    const middle = [(free.left + free.right) / 2, (free.top + free.bottom) / 2];
+    centreOn(x + width / 2, y + height / 2, clamp(room(free), LEAST_READABLE, scale), middle);
   }
 
   /** Brings these cards into sight, or the first of them if they lie far apart. */
@@ -63,10 +76,11 @@ const viewport = (() => {
     const boxes = numbers.map((number) => cards[number].box);
     const isReadable = view.scale >= LEAST_READABLE;
     if (!boxes.length || (isReadable && boxes.every(isInSight))) return;
-    const centres = boxes.map(([x, y, width, height]) => [x + width / 2, y + height / 2]);
-    const mean = (axis) => sum(centres.map((centre) => centre[axis])) / centres.length;
-    centreOn(mean(0), mean(1), isReadable ? view.scale : 1);
-    if (!isInSight(boxes[0])) centreOn(...centres[0]);
+    const scale = isReadable ? view.scale : 1;
+    const [left, top] = [0, 1].map((axis) => Math.min(...boxes.map((box) => box[axis])));
+    const [right, bottom] = [0, 1].map((axis) => largest(boxes.map((box) => box[axis] + box[axis + 2])));
+    bringIntoSight([left, top, right - left, bottom - top], scale);
+    if (view.scale < scale || !isInSight(boxes[0])) bringIntoSight(boxes[0], scale);
   }
 
   /** All of a small graph; of a large one, the part in focus or else its start, at full size. */
@@ -76,7 +90,8 @@ const viewport = (() => {
     const [x, y, width, height] = cards[focus ?? 0].box;
     const across = worldWidth < size[0] - 3 * MARGIN ? worldWidth / 2 : x + width / 2;
     const reach = Math.min(size[1] / 2 - MARGIN, worldHeight / 2);
-    centreOn(across, clamp(y + height / 2, reach, worldHeight - reach), 1);
+    const free = clearings().find(({ left, right }) => right - left > 2 * width) ?? clearings().at(-1);
+    centreOn(across, clamp(y + height / 2, reach, worldHeight - reach), 1, [(free.left + free.right) / 2, size[1] / 2]);
   }
 
   function drawMap() {
@@ -88,8 +103,10 @@ const viewport = (() => {
     const pen = picture.getContext("2d");
     const colour = (name) => getComputedStyle(minimap).getPropertyValue(name);
     pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.fillStyle = colour("--outline");
-    for (const [x, y, w, h] of cards.map((card) => card.box)) {
+    const [plain, onGpu] = [colour("--outline"), colour(state.overlay === "place" ? "--accent" : "--outline")];
+    for (const card of cards) {
+      const [x, y, w, h] = card.box;
+      pen.fillStyle = card.kind === "dispatch" ? onGpu : plain;
       pen.fillRect(x * mapScale.x, y * mapScale.y, Math.max(w * mapScale.x, 1), Math.max(h * mapScale.y, 1));
     }
     for (const { box, findings } of cards.filter((card) => card.findings.length)) {
@@ -154,6 +171,7 @@ const viewport = (() => {
     pan((size[0] - width) / 2, (size[1] - height) / 2);
     drawMap();
     if (!width || !height || fittingScale() >= LEAST_READABLE) open();
+    reveal(cardsInFocus());
   }
   new ResizeObserver(measure).observe(canvas);
 

@@ -1,0 +1,127 @@
+"""Plans, checks and times all that `explain` puts on a page."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from glfuse.base.choices import ALL_ENGINES, FUSIONS
+from glfuse.base.errors import EngineUnavailable, GlfuseError, require
+from glfuse.checking.check import Checked
+from glfuse.checking.judge import Scope
+from glfuse.checking.report import Report
+from glfuse.importers import ModelFile
+from glfuse.importers.samples import Sample
+from glfuse.ir.model import AnyModel
+from glfuse.ir.options import PlanOptions
+from glfuse.request import Request
+from glfuse.views.console import progress_bar, say
+from glfuse.views.page.subject import Subject, Variant, checked_variant, planned_variant
+from glfuse.views.page.timing import timed
+
+_NO_RUN = "--no-run was given"
+_ONLY_PLANNED = "`--engine all` or `--compare drift` runs it"
+
+
+class _Source(NamedTuple):
+    file: ModelFile
+    sample: Sample  # that the plans are made and timed for
+    model: AnyModel
+    is_fixed: bool
+
+
+class _Side(NamedTuple):
+    request: Request
+    excuse: str = ""  # for not running it
+
+
+def gather(
+    request: Request,
+    file: ModelFile,
+    fixed: ModelFile | None,
+    names: Sequence[str],
+    runs: int | None,
+) -> Subject:
+    """`runs` are the timed ones; with None, nothing is run at all."""
+    require(file.is_tflite or "drift" not in names, "ML Drift runs only .tflite models")
+    repaired = fixed and _source(request, fixed, is_fixed=True)
+    shown, checked = _shown(request, file, runs is not None)
+    sample = checked.sample if checked else request.samples(file)[0]
+    original = _Source(file, sample, shown.model, is_fixed=False)
+    sides = list(_sides(request, shown, file, names))
+    if runs is None:
+        sides = [side._replace(excuse=_NO_RUN) for side in sides]
+    known = (
+        {(part.report.engine, part.options): part.report for part in checked.parts}
+        if checked
+        else {}
+    )
+    variants = [shown, *(_variant(side, original, known) for side in sides[1:])]
+    if repaired:
+        variants += (_variant(side, repaired, {}) for side in sides)
+    if runs:
+        arrays = {own.is_fixed: own.sample.arrays for own in (original, repaired) if own}
+        variants = timed(
+            variants, lambda own: arrays[own.is_fixed], runs, request.backend, progress_bar
+        )
+    return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
+
+
+def _source(request: Request, file: ModelFile, is_fixed: bool) -> _Source:
+    sample = request.samples(file)[0]
+    return _Source(file, sample, file.model(sample.shapes), is_fixed)
+
+
+def _shown(request: Request, file: ModelFile, is_run: bool) -> tuple[Variant, Checked | None]:
+    unchecked = _NO_RUN
+    if is_run:
+        try:
+            checked = request.check(file, progress_bar)
+            return checked_variant(checked), checked
+        except EngineUnavailable as error:
+            unchecked = str(error)
+            say(f"The page shows decisions only: {error}", "yellow", stderr=True)
+    return _variant(_Side(request, unchecked), _source(request, file, is_fixed=False), {}), None
+
+
+def _sides(
+    request: Request, shown: Variant, file: ModelFile, names: Sequence[str]
+) -> Iterator[_Side]:
+    """The one that is shown, then the others, each once."""
+    inputs = request.captured if request.inputs is None else request.inputs
+    plain = replace(request, engine=None, engine_command=None, captured=None, inputs=inputs)
+    if shown.engine in ("command", "captured"):
+        yield _Side(replace(request, engine=None))
+    else:
+        yield _Side(_asking_for(plain, shown.engine))
+    defaults = [] if shown.is_stand_in else ["tuned", "gl", *["drift"] * file.is_tflite]
+    seen = {(shown.engine, shown.options)}
+    for name in names or defaults:
+        own = _asking_for(plain, name)
+        engine = own.engines()[0]
+        if (engine.name, engine.options) not in seen:
+            seen.add((engine.name, engine.options))
+            # The real ML Drift takes a process of its own, and many runs to place an error.
+            is_unasked = name == "drift" and not names and request.engine != ALL_ENGINES
+            yield _Side(own, _ONLY_PLANNED if is_unasked else "")
+
+
+def _asking_for(plain: Request, name: str) -> Request:
+    if name == "drift":
+        return replace(plain, engine=name, fusion="delegate", device="generic", switch_off=())
+    if name in FUSIONS:
+        return replace(plain, fusion=name)
+    return replace(plain, fusion="delegate", device=plain.device if name == "gl" else name)
+
+
+def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], Report]) -> Variant:
+    request, unchecked = side
+    engine = request.engines()[0]
+    report = known.get((engine.name, engine.options))
+    if not report and not unchecked:
+        try:
+            scope = Scope(tries_fp16=request.precision is None)
+            report = request.check(source.file, progress_bar, scope).report
+        except GlfuseError as error:
+            unchecked = str(error)
+    planned = planned_variant(engine.name, source.model, engine.options, request.backend)
+    return replace(planned, report=report, unchecked=unchecked, is_fixed=source.is_fixed)

@@ -1,0 +1,95 @@
+"""Findings and blockers, each with its card and its decision; and where each operator runs."""
+
+from collections import defaultdict
+from typing import Any
+
+from glfuse.checking.blockers import blockers_of
+from glfuse.checking.report import Finding
+from glfuse.views.blocker_text import why
+from glfuse.views.graph.diagram import Diagram
+from glfuse.views.page.subject import Subject, Variant
+from glfuse.views.report_text import is_plain_blocker
+from glfuse.views.words import one_line, without_folders
+
+
+def findings_data(subject: Subject, diagram: Diagram) -> dict[str, Any]:
+    source = subject.checked.report if subject.checked else subject.shown
+    # What stops the engine comes first, since nothing else matters until that is gone.
+    findings = sorted(source.findings, key=lambda finding: finding.blocks != "stops")
+    kinds = {"finding": findings, "warning" if subject.checked else "hazard": source.warnings}
+    locator = _Locator(diagram, subject.shown.engine)
+    return {
+        "findings": [
+            _finding_data(finding, kind) | locator.place_of(finding)
+            for kind, listed in kinds.items()
+            for finding in listed
+        ],
+        "blockers": [
+            {
+                "blocks": blocker.blocks,
+                "name": one_line(blocker.name),
+                "why": without_folders(why(blocker)),
+                "operators": blocker.operators,
+            }
+            for blocker in blockers_of(findings)
+        ],
+        "places": _places(subject.shown, diagram),
+    }
+
+
+def _finding_data(finding: Finding, kind: str) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "code": finding.code,
+        "operator": finding.operator,
+        "message": without_folders(
+            f"on {finding.engine}, " * bool(finding.engine) + finding.message
+        ),
+        "remedy": finding.remedy,
+        "predicted": finding.predicted,
+        "isInTable": kind == "finding" and is_plain_blocker(finding),
+        "lines": [one_line(line) for line in finding.lines],
+    }
+
+
+class _Locator:
+    def __init__(self, diagram: Diagram, engine: str) -> None:
+        self._diagram, self._engine = diagram, engine
+        self._origins = {origin.position: origin for origin in diagram.operators}
+        # By a switch, or by a code and an operator.
+        self._steps: dict[object, list[int]] = defaultdict(list)
+        for number, decision in enumerate(diagram.plan.trace.decisions):
+            if decision.applied:
+                keys = [(hazard.code, hazard.origin.position) for hazard in decision.hazards]
+                for key in (decision.switch, *keys):
+                    self._steps[key].append(number)
+        for hazard in diagram.plan.trace.hazards:  # a real engine's finding names no decision
+            self._steps[hazard.code, hazard.origin.position] += self._steps.get(hazard.switch, [])
+
+    def place_of(self, finding: Finding) -> dict[str, int | None]:
+        steps = self._steps.get(finding.decision or (finding.code, finding.operator))
+        is_own = finding.engine in (None, self._engine)  # another engine made other decisions
+        return {"card": self._card_of(finding), "step": steps[0] if steps and is_own else None}
+
+    def _card_of(self, finding: Finding) -> int | None:
+        origin = self._origins.get(finding.operator)
+        holders = self._diagram.cards_of_operator(origin) if origin else []
+        for number in holders:
+            card = self._diagram.cards[number]
+            if any(tensor.name == finding.tensor for tensor in (*card.writes, *card.fused_away)):
+                return number
+        return holders[0] if holders else None
+
+
+def _places(variant: Variant, diagram: Diagram) -> dict[int, str] | None:
+    """What a run found overrules what the plan says."""
+    if variant.is_stand_in:
+        return None
+    places: dict[int, str] = {
+        row.origin.position: "on_cpu" if card.kind == "cpu" else "on_gpu"
+        for card in diagram.cards
+        for row in card.rows
+    }
+    for blocker in reversed(blockers_of(variant.findings)):
+        places |= dict.fromkeys(blocker.operators, blocker.blocks)
+    return places

@@ -1,0 +1,41 @@
+"""Writing a page, and finding things in it."""
+
+from click.testing import CliRunner
+from playwright.sync_api import expect
+
+from glfuse.cli import cli
+
+expect.set_options(timeout=20_000)
+
+# Draws every panel that the page has, and returns all the text that they showed.
+TOUR = """() => {
+  const seen = [];
+  const look = (changes) => { update(changes); seen.push(byId("panel").textContent); };
+  Object.keys(TABS).forEach((tab) => look({ tab }));
+  cards.forEach((_, card) => look({ ...NOTHING, tab: "selection", card }));
+  links.forEach((_, link) => look({ ...NOTHING, tab: "selection", link }));
+  steps.forEach((_, step) => look({ tab: "steps", step }));
+  data.variants.forEach((_, base) => data.variants.forEach((_, variant) => {
+    update({ tab: "compare", base, variant });
+    byId("panel").querySelectorAll("[aria-expanded]").forEach((button) => button.click());
+    look({});
+  }));
+  Object.keys(overlays).forEach((overlay) => overlays[overlay].available && look({ overlay }));
+  return seen.join("\\n");
+}"""
+
+
+def explain(model, folder, *words):
+    path = folder / "report.html"
+    words = ["explain", str(model), "-o", str(path), "--runs", "1", *words]
+    assert CliRunner().invoke(cli, words, catch_exceptions=False).exit_code == 0
+    return path
+
+
+def card(page, text):
+    return page.locator("#graph .card", has_text=text)
+
+
+def tab(page, name):
+    page.get_by_role("tab", name=name).click()
+    return page.locator("#panel")
