@@ -16,9 +16,10 @@ def _copy_output(editor: Editor, hazard: Hazard) -> str | None:
         for n, tensor in enumerate(editor.operator.outputs)
         if editor.model.graph.is_output(tensor)
     ]
-    if not slots and hazard.engine == "drift":  # it is an output only of the GPU's part
+    readers = hazard.readers or hazard.pattern
+    if not slots and readers:  # it is an output only of the GPU's part
         own = editor.divert_output()
-        editor.redirect_readers(editor.output, own, only=hazard.pattern)
+        editor.redirect_readers(editor.output, own, only=readers)
         idioms.copy(editor, own, editor.output)
         return "gave the tensor that the CPU reads a copy of its own"
     for slot in slots:

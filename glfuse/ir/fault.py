@@ -65,6 +65,7 @@ class Hazard:
     spare_value: float = 0  # what lies in the spare lanes
     engine: str = "gl"  # whose way of going wrong it is
     pattern: tuple[Origin, ...] = ()  # the operators that show it on their own, where known
+    readers: tuple[Origin, ...] = ()  # of `tensor` on the GPU, where the CPU may have others
     reason: str = ""  # why it keeps an operator off the GPU, in words that fit others like it
     would_stop: bool = False  # it is left to the CPU, and would stop the engine if it were not
     inputs: Sequence[Array] = field(default=(), repr=False, compare=False)  # that set it off

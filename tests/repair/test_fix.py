@@ -29,6 +29,7 @@ REPAIRABLE = [
     ),
     *("dense_rank2", "multi_output_split", "strided_slice_shrink_axis"),
 ]
+_INT32_INDICES = options("ArgMax", outputType=schema.TensorType.INT32)
 QUIRKS = [
     "CONV_2D-pointwise_groups",
     "LEAKY_RELU-steep",
@@ -339,3 +340,26 @@ def test_a_transposed_convolution_with_bias_gets_the_size_that_the_file_gives(ro
     assert [change.code for change in repair.changes] == ["transpose_conv_padding"]
     with glfuse.compile(repair.content, "delegate") as program:
         assert_outputs_match(case, program(*case.inputs), case.reference_outputs())
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda s, x: s.unary("TANH", s.unary("ABS", x)), lambda s, x: s.unary("SIN", x)),
+        (lambda s, x: s.convolution(x), lambda s, x: s.binary("MUL", x, 2.0)),
+        (lambda s, x: s.unary("TANH", x), lambda s, x: s.binary("ADD", s.input(x.shape), x)),
+    ],
+    ids=["inline", "fold_constant", "auto_input"],
+)
+def test_a_tensor_that_the_cpu_reads_is_not_fused_away(first, second):
+    def draw(s):
+        x = first(s, s.input())
+        largest = s.builder.op("ARG_MAX", [x, s.integers(3)], x.shape[:3], _INT32_INDICES, "int32")
+        return [largest, second(s, x)]
+
+    content = sketched(draw).content
+    assert "output_fused_away" in {own.code for own in glfuse.check(content).findings}
+    repair = glfuse.fix(content, engine="gl", precision="fp32")
+    assert [(own.code, own.operator_name) for own in repair.unrepaired] == [
+        ("unsupported", "ARG_MAX")
+    ]
