@@ -73,8 +73,14 @@ class Drawing:
             header=_HEADER,
             row_height=_ROW,
             tints=TINTS,
-            format_size=format_size,
+            figure_of=self._figure_of,
         )
+
+    def _figure_of(self, card: Card) -> str:
+        """Its workload; or its result's shape, in a plan that knows no workloads."""
+        assert card.shader
+        has_workload = self._diagram.plan.has_glsl
+        return format_size(card.shader.workload if has_workload else card.shader.output.shape)
 
 
 def _size(card: Card, texts: list[Text]) -> Point:

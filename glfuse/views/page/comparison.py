@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glfuse.ir.model import AnyModel
+from glfuse.ir.plan import Dispatch, Plan
 from glfuse.runtime.memory import peak_bytes
 from glfuse.views.graph.diagram import file_entries
 from glfuse.views.page.listings import Listings
@@ -18,8 +19,10 @@ _ROOM_FOR_CODE = 600_000  # bytes, for each plan that is not the one drawn
 def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[str, Any]:
     plan, limit = variant.plan, listings.size + _ROOM_FOR_CODE
     faults = (finding for finding in variant.findings if not finding.blocks)
+    tensor_bytes = [_tensor_bytes(plan, dispatch) for dispatch in plan.dispatches]
     return {
         "name": variant.name,
+        "hasGlsl": plan.has_glsl,
         "standing": standing_of(variant)._asdict(),
         "starts": variant.partition.starts,
         "isFixed": variant.is_fixed,
@@ -27,7 +30,8 @@ def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[s
         "labels": [one_line(dispatch.shader.label, 200) for dispatch in plan.dispatches],
         "operators": [sorted(o.position for o in d.shader.origins) for d in plan.dispatches],
         "shapes": [[dispatch.shader.workload, dispatch.workgroup] for dispatch in plan.dispatches],
-        "bytes": [plan.bytes_moved(dispatch) for dispatch in plan.dispatches],
+        "bytes": list(map(plan.bytes_moved, plan.dispatches)) if plan.has_glsl else tensor_bytes,
+        "tensorBytes": tensor_bytes,
         "listings": [
             listings.add_dispatch(plan, dispatch) if is_shown or listings.size < limit else None
             for dispatch in plan.dispatches
@@ -39,6 +43,12 @@ def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[s
         "leftToCpu": [origin.position for origin in plan.on_cpu],
         "faults": {finding.operator: finding.code for finding in faults},
     }
+
+
+def _tensor_bytes(plan: Plan, dispatch: Dispatch) -> int:
+    """Its traffic without weights, of which a plan that has no code knows too little."""
+    tensors = {*dispatch.shader.inputs, *dispatch.shader.outputs}
+    return sum(plan.stored_bytes(tensor) for tensor in tensors if tensor.data is None)
 
 
 def fixed_data(subject: Subject) -> dict[str, Any] | None:

@@ -31,6 +31,9 @@ class Listings:
         self.size = 0  # in the page, roughly
 
     def add_dispatch(self, plan: Plan, dispatch: Dispatch) -> int:
+        """Without GLSL, it lists the kernel's operations."""
+        if not plan.has_glsl:
+            return self.add(dispatch.shader.kernel.source)
         return self.add(generate(plan, dispatch).lines)
 
     def add(self, code: Code) -> int:

@@ -7,9 +7,10 @@ from functools import cached_property
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
+from glfuse.drift.passes import plan_drift
 from glfuse.engines.modes import make_plan, plan_for_this_host
 from glfuse.engines.partition import Partition, partition_of
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 
@@ -18,6 +19,14 @@ _OWN_SHADERS = ("gl", "none", "tuned")
 _STAND_IN = (
     "this engine does not show its plan, so the graph has one card for each operator; the "
     "findings and the outputs are the engine's, but the dispatches and the GLSL are glfuse's"
+)
+_FORECAST = (
+    "ML Drift does not show its kernels, so its plan is glfuse's forecast for a generic device, "
+    "with no code; a phone may choose other special kernels"
+)
+_OTHER_SPLIT = (
+    "the real ML Drift did not split the model between GPU and CPU as that plan does; "
+    "the findings and the count of operators on the CPU are the real one's"
 )
 
 
@@ -51,6 +60,13 @@ class Variant:
     def partition(self) -> Partition:
         return self.report.partition if self.report else self.planned
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.plan.has_glsl:
+            return self.plan.notes
+        is_contradicted = self.partition != self.planned
+        return (*self.plan.notes, _FORECAST, *[_OTHER_SPLIT] * is_contradicted)
+
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Without a run, what would show on any inputs."""
@@ -79,6 +95,8 @@ def planned_variant(
 ) -> Variant:
     if engine in _OWN_SHADERS:
         return Variant(engine, model, options, plan_for_this_host(model, options, backend))
+    if engine == "drift" and isinstance(model, Model):
+        return Variant(engine, model, options, plan_drift(model, options))
     unfused = PlanOptions("none", precision=options.precision)
     plan = replace(make_plan(model, unfused), notes=(_STAND_IN,))
     return Variant(engine, model, unfused, plan, is_stand_in=True)

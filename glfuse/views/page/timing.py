@@ -26,7 +26,7 @@ def timed(
     results, loaded = list(variants), {}
     with ExitStack() as cleanup:
         for number, variant in enumerate(variants):
-            if variant.is_stand_in or not variant.report:
+            if variant.is_stand_in or not variant.plan.has_glsl or not variant.report:
                 continue
             try:
                 require_runnable(variant.plan)

@@ -2,17 +2,22 @@
 
 const MOST_NAMED = 6;
 
+/** A plan without code does not know its weights' size, so the other's are left out too. */
+const knowsWeights = (pair) => pair.every((variant) => variant.hasGlsl);
+const bytesIn = (pair, variant) => (knowsWeights(pair) ? variant.bytes : variant.tensorBytes);
+
 function comparePanel() {
   if (data.variants.length < 2) {
     return html("p.empty", withCode("`glfuse explain --compare tuned` or `--compare mali` sets another plan beside this one."));
   }
   const pair = [state.base, state.variant].map((number) => data.variants[number]);
+  const traffic = `Memory traffic${knowsWeights(pair) ? "" : ", weights apart"}`;
   return [
     html("div.stretch.sides", sideChoice("base", "Left side"), sideChoice("variant", "Right side")),
     html(
       "div.totals",
       measureBars(pair, "Dispatches", (variant) => variant.labels.length, whole),
-      measureBars(pair, "Memory traffic", (variant) => sum(variant.bytes), formatBytes),
+      measureBars(pair, traffic, (variant) => sum(bytesIn(pair, variant)), formatBytes),
       measureBars(pair, "Time on this machine", (variant) => variant.ms && sum(variant.ms), formatTime),
       measureBars(pair, "Tensors alive at once", (variant) => variant.peakBytes, formatBytes),
     ),
@@ -25,7 +30,7 @@ function comparePanel() {
 function sideChoice(key, label) {
   const variant = data.variants[state[key]];
   const option = ({ name }, number) => html("option", { value: number, selected: number === state[key] }, name);
-  const remarks = [variant.standing.detail, variant.untimed && `not timed, since ${variant.untimed}`, variant.isStandIn && "it does not show its plan"];
+  const remarks = [variant.standing.detail, variant.untimed && `not timed, since ${variant.untimed}`, variant.isStandIn && "it does not show its plan", !variant.hasGlsl && "its plan is a forecast"];
   return html(
     "div",
     html("select", { id: `side-${key}`, "aria-label": label, onchange: ({ target }) => update({ [key]: Number(target.value) }) }, data.variants.map(option)),
@@ -71,7 +76,7 @@ function stretchRow(pair, stretch) {
   const side = (variant, { dispatches, onCpu }) =>
     html(
       "div",
-      paged(dispatches, (number) => dispatchLine(variant, number, toggle), 8),
+      paged(dispatches, (number) => dispatchLine(pair, variant, number, toggle), 8),
       onCpu.length > 0 && html("div", html("code", operatorList(variant, onCpu)), html("div.faint.small", "on the CPU")),
       !dispatches.length && !onCpu.length && html("span.faint", "no dispatch"),
     );
@@ -85,13 +90,13 @@ function operatorList(variant, positions) {
   return positions.slice(0, MOST_NAMED).map(nameIn(variant)).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
 }
 
-function dispatchLine(variant, number, toggle) {
+function dispatchLine(pair, variant, number, toggle) {
   const [workload, workgroup] = variant.shapes[number].map((size) => size.join("x"));
-  const figures = [`${workload} in ${workgroup}`, formatBytes(variant.bytes[number]), variant.ms && formatTime(variant.ms[number])];
+  const figures = [variant.hasGlsl && `${workload} in ${workgroup}`, formatBytes(bytesIn(pair, variant)[number]), variant.ms && formatTime(variant.ms[number])];
   const label = html("code", operatorList(variant, variant.operators[number]));
   return html(
     "div",
-    action(label, ({ currentTarget }) => toggle(currentTarget, variant, number), { "aria-expanded": "false", title: "Show its code" }),
+    action(label, ({ currentTarget }) => toggle(currentTarget, variant, number), { "aria-expanded": "false", title: `Show its ${variant.hasGlsl ? "code" : "operations"}` }),
     faultsIn(variant, number).map((code) => html("div.small", html("b.bad", `! ${code}`))),
     html("div.faint.small", figures.filter(Boolean).join(" · ")),
   );

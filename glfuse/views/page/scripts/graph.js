@@ -68,7 +68,7 @@ function showOverlay() {
     const isError = state.overlay === "error";
     const isOver = isError && value > check.tolerance;
     const share = value === undefined ? 0 : isError ? errorShare(value) : value / most;
-    let text = plan.shapes[dispatch][0].join("x");
+    let text = plan.hasGlsl ? plan.shapes[dispatch][0].join("x") : data.tensors[cards[number].tensors[0]].shape.join("x");
     if (overlay.of) text = value === undefined ? "not measured" : (isOver ? "▲ " : "") + overlay.format(value);
     element.querySelector(".figure").textContent = text;
     element.style.setProperty("--share", isError ? Number(isOver) * share : share);

@@ -33,12 +33,12 @@ function cardDetails(number) {
     cardFigures(number),
     card.findings.map((finding) => findingBox(finding)),
     isWrong && result,
-    card.kind === "dispatch" && section("GLSL", codeView(plan.listings[card.dispatch], card.rows.map(([position]) => position), { marked: state.operator })),
+    card.kind === "dispatch" && section(plan.hasGlsl ? "GLSL" : "Operations, in order", codeView(plan.listings[card.dispatch], card.rows.map(([position]) => position), { marked: state.operator })),
     renaming && section("Renaming", renaming),
     edges.length > 0 && section("Edges", paged(edges, (link) => linkItem(link, () => selectLink(link)), 12)),
     !isWrong && result,
     applied.length > 0 && section("How it was made", paged(applied, stepItem, 12)),
-    card.buffers && section("Buffers", buffersTable(card)),
+    card.buffers && plan.hasGlsl && section("Buffers", buffersTable(card)),
     card.fusedAway.length > 0 && section("Never stored", paged(card.fusedAway, (tensor) => html("div", tensorText(tensor)), 12)),
   ];
 }
@@ -83,9 +83,9 @@ function cardFigures(number) {
   return html(
     "div.compact",
     tiles([
-      [workload.join("x"), "workload"],
-      [workgroup.join("x"), "workgroup"],
-      [formatBytes(plan.bytes[dispatch]), "moved"],
+      plan.hasGlsl && [workload.join("x"), "workload"],
+      plan.hasGlsl && [workgroup.join("x"), "workgroup"],
+      [formatBytes(plan.bytes[dispatch]), MOVED],
       plan.ms && [formatTime(plan.ms[dispatch]), "time"],
       errors && errorTile(errors.error, "error"),
       errors && errorTile(errors.own, "made here"),

@@ -3,6 +3,7 @@
 const data = JSON.parse(byId("data").textContent);
 const { cards, links, steps, check } = data;
 const plan = data.variants[0];
+const MOVED = plan.hasGlsl ? "moved" : "moved, weights apart";
 const reasons = new Map(data.reasons.map((reason) => [reason.code, reason]));
 const dispatchCards = cards.flatMap((card, number) => (card.kind === "dispatch" ? [number] : []));
 
@@ -16,7 +17,7 @@ data.findings.forEach((finding) => cards[finding.card]?.findings.push(finding));
 
 /** What can be laid over the cards: `of` gives a dispatch's card its value, if it has one. */
 const overlays = {
-  grid: { label: "Workload", available: true },
+  grid: { label: plan.hasGlsl ? "Workload" : "Result", available: true },
   place: { label: "Runs on", available: Boolean(data.places) },
   error: {
     label: "Error",
@@ -34,7 +35,7 @@ const overlays = {
   },
   bytes: {
     label: "Bytes",
-    title: "Bytes that each dispatch moves",
+    title: `Bytes that each dispatch moves${plan.hasGlsl ? "" : ", weights apart"}`,
     available: !plan.isStandIn,
     of: (number) => plan.bytes[cards[number].dispatch],
     format: formatBytes,

@@ -100,7 +100,7 @@ function appliedColumns(step) {
     section(isAtEnd ? "After, once all operators are rewritten" : "After", sketchView(step.after, false)),
     step.result
       ? [html("div.before", step.code.map((code) => namedCode(code, order))), html("div.after", namedCode(step.result, order, note))]
-      : html("p.faint.both", "This pass rewrites operators, before any code is written."),
+      : html("p.faint.both", "This pass rewrites operators, before they have kernels."),
   );
 }
 

@@ -17,7 +17,7 @@ function summaryPanel() {
     dispatchCards.length > 3 && !plan.isStandIn && section(plan.ms ? "Slowest dispatches" : "Most memory traffic", costliestTable()),
     check && section("The run", runFacts()),
     data.notes.map((note) => html("p", `Note: ${note}.`)),
-    html("p.faint.small", "Select a card for its code, or an edge for why it was not fused."),
+    html("p.faint.small", `Select a card for its ${plan.hasGlsl ? "code" : "operations"}, or an edge for why it was not fused.`),
   ];
 }
 
@@ -26,7 +26,7 @@ function totals() {
   const absent = operators.filter((operator) => !operator.cards.length).length;
   const costs = [
     [whole(dispatchCards.length), dispatchCards.length === 1 ? "dispatch" : "dispatches"],
-    [formatBytes(sum(plan.bytes)), "moved"],
+    [formatBytes(sum(plan.bytes)), MOVED],
     plan.ms && [formatTime(sum(plan.ms)), "on this machine"],
   ];
   return [
