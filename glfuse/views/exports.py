@@ -49,7 +49,9 @@ def node_data(diagram: Diagram) -> str:
             colour = "#d0d0d0" if number is None else _PASTELS[number % len(_PASTELS)]
             result = {"value": -1 if number is None else number, "bgColor": colour}
             results[entry.outputs[0].name] = result | {"textColor": "black"}
-    return json.dumps({"results": results}, indent=2) + "\n"
+    # Sums and means of dispatch numbers say nothing.
+    no_statistics = {"hideInAggregatedStatsTable": True, "hideInChildrenStatsTable": True}
+    return json.dumps({"results": results, **no_statistics}, indent=2) + "\n"
 
 
 def exporter_for(path: Path) -> Callable[[Diagram], str]:
