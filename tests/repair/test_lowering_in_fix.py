@@ -116,4 +116,9 @@ def test_a_lowering_that_only_a_later_run_shows_to_be_wrong_is_not_used(monkeypa
 
     monkeypatch.setattr(fix, "lower", forgetful)
     repair = glfuse.fix(content := decaying_sum(0.9), **ON_GL)
-    assert (repair.content, "once its variables hold values" in repair.notes[0]) == (content, True)
+    assert "once its variables hold values" in repair.notes[0]
+    assert [change.code for change in repair.changes] == ["output_fused_away"]
+    ones = np.ones(control.ROW, np.float32)
+    with glfuse.compile(content) as before, glfuse.compile(repair.content) as after:
+        for _ in range(3):
+            np.testing.assert_allclose(after(ones)[0], before(ones)[0], rtol=1e-5)
