@@ -78,6 +78,26 @@ class Reenactment:
         self._taken_by[producer] = readers[0]
         return list(readers)
 
+    def unite(self, boxes: Sequence[Box]) -> Box:
+        """The last one stands for them all from now on, under the name of the first."""
+        first, *_, last = boxes
+        inner = {tensor for box in boxes for tensor in box.outputs}
+        inputs = tuple(dict.fromkeys(t for box in boxes for t in box.inputs if t not in inner))
+        for box in boxes[:-1]:
+            self._rewire(box, ())
+            self._taken_by[box] = last
+        self._rewire(last, inputs)
+        last.outputs += first.outputs[1:]
+        self._writers |= dict.fromkeys(last.outputs, last)
+        last.name, last.last_taken = first.name, last.name
+        last.taken = sum(box.taken + 1 for box in boxes) - 1
+        return last
+
+    def replace(self, boxes: Sequence[Box], node: Node) -> Box:
+        """A node of another kind takes their place. It may not read all that they did."""
+        self.unite(boxes).taken = 0
+        return self.box_of(node)
+
     def drop(self, box: Box) -> list[Box]:
         """Its readers read its input instead. Returns the boxes that were next to it."""
         readers = self.readers_of(box)
@@ -87,8 +107,8 @@ class Reenactment:
         self._rewire(box, ())
         return readers or feeders
 
-    def sketch(self, focus: Sequence[Box], role: str = "focus") -> Sketch:
-        focus = list(dict.fromkeys(focus))[: _MOST_NEIGHBOURS + 1]
+    def sketch(self, focus: Sequence[Box], role: str = "focus", is_whole: bool = False) -> Sketch:
+        focus = list(dict.fromkeys(focus))[: None if is_whole else _MOST_NEIGHBOURS + 1]
         places: dict[object, int] = {box: place for place, box in enumerate(focus)}
         boxes = [(role, box.name, box.caption) for box in focus]
         arrows: dict[tuple[int, int], None] = {}

@@ -24,6 +24,8 @@ _BOX_LETTERS = 22
 # they are shown as their pass leaves them.
 _LONGEST_DRAFT = 300
 _ROOM_FOR_LONG_DRAFTS = 20_000  # lines
+# ML Drift appends to a kernel, which its other readers keep. Elsewhere, readers take a producer in.
+_APPENDING = "reorder", "join", "link"
 
 
 class Steps:
@@ -61,13 +63,13 @@ class Steps:
                 "message": one_line(decision.message),
                 "switch": decision.switch,
                 "cards": list(dict.fromkeys(card for holders in cards for card in holders)),
-                "before": self._drawn(graph.sketch(boxes)),
+                "before": self._drawn(graph.sketch(boxes, is_whole=True)),
                 "code": [self._listing(node, results) for node in nodes],
             }
             if decision.applied and _is_replacement(decision):
                 step |= {"after": self._drawn(results.heirs(decision.nodes[0])), "isLater": True}
             elif decision.applied:
-                step["after"] = self._drawn(_enact(graph, decision, boxes))
+                step["after"] = self._drawn(results.enact(graph, decision, boxes))
                 result, step["isLater"] = results.after(number, boxes[-1])
                 if draft := self._draft(decision, nodes, results):
                     drafts[boxes[-1]] = draft
@@ -122,8 +124,8 @@ def _is_replacement(decision: Decision) -> bool:
     return len(decision.nodes) == 1 and not decision.pass_name.startswith("drop_")
 
 
-def _enact(graph: Reenactment, decision: Decision, boxes: list[Box]) -> Sketch:
-    """Drop or merge, and draw what that changed."""
+def _drop_or_merge(graph: Reenactment, decision: Decision, boxes: list[Box]) -> Sketch:
+    """Draws what that changed."""
     *producers, consumer = dict.fromkeys(boxes)
     if len(decision.nodes) == 1:
         return graph.sketch(graph.drop(consumer), "other")
@@ -159,7 +161,14 @@ class _Results:
             boxes = list(map(self._finished.box_of, decision.nodes))
             if decision.applied and len(boxes) > 1:
                 self._last_change[decision.nodes[-1].output] = number
-                _enact(self._finished, decision, boxes)
+                self.enact(self._finished, decision, boxes)
+
+    def enact(self, graph: Reenactment, decision: Decision, boxes: list[Box]) -> Sketch:
+        if decision.pass_name == "subgraph":
+            return graph.sketch([graph.replace(boxes, self._left[decision.nodes[-1].output])])
+        if decision.pass_name in _APPENDING:
+            return graph.sketch([graph.unite(boxes)])
+        return _drop_or_merge(graph, decision, boxes)
 
     def heirs(self, node: Node) -> Sketch:
         """What stands for a node's operator once the pass is over."""

@@ -65,7 +65,7 @@ function showStep() {
       `div.outcome.${step.applied ? "good" : "plain"}`,
       html("b", step.applied ? "✓ Applied" : "✕ Refused"),
       html("span", `${step.message}.`),
-      html("code.faint", step.applied ? `--switch-off ${step.switch}` : step.reason),
+      html("code.faint", step.applied ? appliedName(step) : step.reason),
     ),
     data.findings.filter((finding) => finding.step === state.step).map(consequence),
     renamingTable([state.step]),
@@ -73,6 +73,9 @@ function showStep() {
   );
   requestAnimationFrame(scrollToSeam);
 }
+
+/** Only glfuse's own shaders have switches. */
+const appliedName = (step) => (plan.hasGlsl && !plan.isStandIn ? `--switch-off ${step.switch}` : step.pass);
 
 function consequence(finding) {
   const kind = finding.kind === "finding" ? "bad" : "warn";
