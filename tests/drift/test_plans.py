@@ -130,6 +130,7 @@ def test_fuse_plans_without_any_driver(glfuse_cli, no_opengl, split_model, monke
     table = glfuse_cli("fuse", split_model, "--engine", "drift").stdout
     assert "split -> subtract" in table
     assert "workgroup" not in table
+    assert "weights apart" in table
     assert "link:" in glfuse_cli("fuse", split_model, "--engine", "drift", "--passes").stdout
     why = glfuse_cli("fuse", split_model, "--engine", "drift", "--why", "SUB").stdout
     assert "is linked to" in why

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from glfuse.ir.model import AnyModel
-from glfuse.ir.plan import Dispatch, Plan
 from glfuse.runtime.memory import peak_bytes
 from glfuse.views.graph.diagram import file_entries
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.standing import standing_of
 from glfuse.views.page.subject import Subject, Variant
+from glfuse.views.plan_data import tensor_traffic, traffic
 from glfuse.views.words import one_line, without_folders
 
 _ROOM_FOR_CODE = 600_000  # bytes, for each plan that is not the one drawn
@@ -19,7 +19,6 @@ _ROOM_FOR_CODE = 600_000  # bytes, for each plan that is not the one drawn
 def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[str, Any]:
     plan, limit = variant.plan, listings.size + _ROOM_FOR_CODE
     faults = (finding for finding in variant.findings if not finding.blocks)
-    tensor_bytes = [_tensor_bytes(plan, dispatch) for dispatch in plan.dispatches]
     return {
         "name": variant.name,
         "hasGlsl": plan.has_glsl,
@@ -30,8 +29,8 @@ def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[s
         "labels": [one_line(dispatch.shader.label, 200) for dispatch in plan.dispatches],
         "operators": [sorted(o.position for o in d.shader.origins) for d in plan.dispatches],
         "shapes": [[dispatch.shader.workload, dispatch.workgroup] for dispatch in plan.dispatches],
-        "bytes": list(map(plan.bytes_moved, plan.dispatches)) if plan.has_glsl else tensor_bytes,
-        "tensorBytes": tensor_bytes,
+        "bytes": [traffic(plan, dispatch) for dispatch in plan.dispatches],
+        "tensorBytes": [tensor_traffic(plan, dispatch) for dispatch in plan.dispatches],
         "listings": [
             listings.add_dispatch(plan, dispatch) if is_shown or listings.size < limit else None
             for dispatch in plan.dispatches
@@ -43,12 +42,6 @@ def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[s
         "leftToCpu": [origin.position for origin in plan.on_cpu],
         "faults": {finding.operator: finding.code for finding in faults},
     }
-
-
-def _tensor_bytes(plan: Plan, dispatch: Dispatch) -> int:
-    """Its traffic without weights, of which a plan that has no code knows too little."""
-    tensors = {*dispatch.shader.inputs, *dispatch.shader.outputs}
-    return sum(plan.stored_bytes(tensor) for tensor in tensors if tensor.data is None)
 
 
 def fixed_data(subject: Subject) -> dict[str, Any] | None:
@@ -70,13 +63,13 @@ def _unique_names(model: AnyModel) -> Sequence[str]:
     return [name for name, count in counts.items() if count == 1]
 
 
-def _anchors(model: AnyModel, shared: dict[str, int]) -> dict[int, int]:
-    """For each operator, the nearest of the shared tensors that it leads to; -1 if none."""
-    anchors: dict[int, int] = {}
+def _anchors(model: AnyModel, shared: dict[str, int]) -> dict[int, list[int]]:
+    """For each operator, the shared tensors that it writes; else the nearest later one, or -1."""
+    anchors: dict[int, list[int]] = {}
     wanted_for: dict[object, int] = {}
     for origin, entry in reversed(file_entries(model).items()):
         own = [shared[tensor.name] for tensor in entry.outputs if tensor.name in shared]
         later = [wanted_for[tensor] for tensor in entry.outputs if tensor in wanted_for]
-        anchors[origin.position] = [*own, *later, -1][0]
-        wanted_for |= dict.fromkeys(entry.inputs, anchors[origin.position])
+        anchors[origin.position] = own or later[:1] or [-1]
+        wanted_for |= dict.fromkeys(entry.inputs, anchors[origin.position][0])
     return anchors

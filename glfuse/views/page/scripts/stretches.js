@@ -3,7 +3,7 @@
 /** `fix` renumbers operators, so between two files they go by the tensor that they lead to. */
 function keysOf(variant, other) {
   const anchors = variant.isFixed === other.isFixed ? null : data.fixed.anchors[Number(variant.isFixed)];
-  return (positions) => (anchors ? positions.map((position) => anchors[position]) : positions);
+  return (positions) => (anchors ? positions.flatMap((position) => anchors[position]) : positions);
 }
 
 const kindOf = (variant, position) => (variant.isFixed ? data.fixed.operators[position] : data.operators[position]?.name);
