@@ -42,7 +42,8 @@ def gather(
     runs: int | None,
 ) -> Subject:
     """`runs` are the timed ones; with None, nothing is run at all."""
-    require(file.is_tflite or "drift" not in names, "ML Drift runs only .tflite models")
+    wants_drift = "drift" in (request.engine, *names)
+    require(file.is_tflite or not wants_drift, "ML Drift runs only .tflite models")
     repaired = fixed and _source(request, fixed, is_fixed=True)
     shown, checked = _shown(request, file, runs is not None)
     sample = checked.sample if checked else request.samples(file)[0]

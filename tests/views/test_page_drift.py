@@ -2,16 +2,22 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
+import glfuse
 from glfuse.ir.options import PlanOptions
+from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page import Subject, render_page
+from glfuse.views.page.listings import Listings
+from glfuse.views.page.steps import Steps
 from glfuse.views.page.subject import planned_variant
 from tests.support import drift_plans
-from tests.support.drift_patterns import PATTERNS
+from tests.support.drift_patterns import MAP, PATTERNS, halves
+from tests.support.normalizations import centring, from_moments
 from tests.support.pages import TOUR, card, explain, tab
 from tests.support.quirks import sketched
-from tests.support.reported import data_of, model_of
+from tests.support.reported import FOLDER, data_of, model_of
 
 DRIFT = "--engine", "drift", "--precision", "fp32"
 
@@ -48,7 +54,7 @@ def test_the_real_engine_s_finding_lies_on_the_plan_and_leads_to_its_decision(vi
 
     panel.get_by_role("button", name="See the decision behind it").click()
 
-    expect(panel.locator(".outcome.good")).to_contain_text("merge_pad")
+    expect(panel.locator(".outcome.good code")).to_have_text("merge_pad")  # it has no switch
     tab(page, "Compare")
     expect(panel.locator("option:checked")).to_have_text(["ML Drift", "GL delegate"])
     expect(panel.locator(".same summary")).to_contain_text("1 place fused alike")
@@ -68,3 +74,62 @@ def test_every_decision_of_many_plans_has_its_step():
         assert page.count('"applied":') == len(decisions)
         passes |= {decision.pass_name for decision in decisions if decision.applied}
     assert passes >= {"link", "join", "subgraph", "drop_no_op", "merge_pad"}
+
+
+def first_step(draw, pass_name):
+    """Before and after: the boxes in focus, and those around them."""
+    shown = planned_variant("drift", sketched(draw).model(), PlanOptions("delegate"))
+    steps = Steps(Diagram(shown.model, shown.plan, shown.options), Listings()).steps
+    step = next(own for own in steps if own["pass"] == pass_name and own["applied"])
+    return [
+        [" ".join(words).strip() for role, *words in step[side]["boxes"] if (role == "focus") == on]
+        for side in ("before", "after")
+        for on in (True, False)
+    ]
+
+
+def test_a_special_kernel_is_drawn_with_all_its_members_and_then_as_one():
+    def normalized(s):
+        return s.unary("TANH", from_moments(s, s.unary("SIN", s.input(MAP)))["result"])
+
+    members, around, (kernel,), left = first_step(normalized, "subgraph")
+    assert len(members) == 10
+    assert around == left == ["sin #0", "tanh #11"]
+    assert kernel.startswith("mean_stddev")
+
+
+def test_a_special_kernel_is_drawn_without_the_operand_that_it_ignores():
+    def confused(s):
+        return centring(s, s.input(MAP), s.input(MAP))["result"]
+
+    _, read_before, _, read_after = first_step(confused, "subgraph")
+    assert (len(read_before), read_after) == (2, read_before[:1])
+
+
+def test_a_link_is_drawn_into_its_kernel_and_leaves_that_one_s_other_readers_alone():
+    def split(s):
+        return halves(s, lambda a, b: [s.unary("TANH", a), s.unary("SIN", b)])
+
+    _, around, kernel, left = first_step(split, "link")
+    assert kernel == ["split #0 + tanh #1"]
+    assert left == around
+    assert "sin #2" in left
+
+
+def test_a_split_is_compared_with_all_the_slices_that_replace_it(visit, tmp_path):
+    case = sketched(lambda s: halves(s, lambda a, b: s.binary("SUB", a, b)))
+    (model := tmp_path / "split.tflite").write_bytes(case.content)
+    fixed = tmp_path / "sliced.tflite"
+    fixed.write_bytes(glfuse.fix(model, engine="drift", precision="fp32").content)
+    page = visit(explain(model, tmp_path, *DRIFT, "--fixed", str(fixed), "--compare", "drift"))
+    expect(page.locator(".verdict")).to_contain_text("It starts, and then fails.")
+
+    places = tab(page, "Compare").locator(".different .list .stretch")
+
+    expect(places).to_have_text([re.compile("SPLIT #0.*SLICE #0.*SLICE #1")])
+
+
+@pytest.mark.parametrize("model", ["max_relu_add", FOLDER.parent / "xla" / "jax_top_k.hlo"])
+def test_only_a_tflite_file_gets_ml_drift_s_page(glfuse_cli, tmp_path, model):
+    done = glfuse_cli("explain", model, *DRIFT, "--no-run", "-o", tmp_path / "page.html")
+    assert (done.returncode, "only .tflite" in done.stderr) == (2, True)
