@@ -93,9 +93,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a page from disk. Any console message, script error or request fails the test."""
-    # Firefox has no command to emulate media features, so they are left alone.
-    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True, **media)
+    context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True)
     complaints, visited = [], set()
 
     def note_request(request):
