@@ -12,9 +12,10 @@ class Limits:
     thin_depthwise_channels: int
     thin_channels: int  # that a convolution of a thin block may write
     thin_weights: int  # of one such convolution
-    thin_convolutions: int = 3
-    thin_bytes: int = 2048  # of all weights of a thin block
-    winograd_slices: int = 16  # on each side, at least
+    thin_convolutions: int = 1
+    thin_bytes: int = 1024  # of all weights of a thin block
+    winograd_input_slices: int = 16  # at least
+    winograd_output_slices: int = 8
     winograd_tiles: int = 32
     softmax_pixels: int = 512  # from which a softmax takes two kernels
     concat_inputs: int = 124
@@ -22,7 +23,7 @@ class Limits:
 
 
 def limits_for(options: PlanOptions) -> Limits:
-    """Those of an Intel GPU with two compute units, which is what the judge of plans reports."""
+    """Those of an AMD GPU with two compute units, which is what the judge of plans reports."""
     if options.fp16:
-        return Limits(2, 16, thin_depthwise_channels=16, thin_channels=16, thin_weights=256)
-    return Limits(4, 8, thin_depthwise_channels=16, thin_channels=8, thin_weights=128)
+        return Limits(2, 16, thin_depthwise_channels=32, thin_channels=32, thin_weights=1024)
+    return Limits(4, 8, thin_depthwise_channels=16, thin_channels=32, thin_weights=512)

@@ -108,7 +108,8 @@ def _pays_as_winograd(node: Operator, op: ops.Convolution, limits: Limits) -> bo
     return (
         (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
         and depth == node.inputs[0].shape[3]
-        and divide_up(min(channels, depth), LANES) >= limits.winograd_slices
+        and divide_up(depth, LANES) >= limits.winograd_input_slices
+        and divide_up(channels, LANES) >= limits.winograd_output_slices
         and shape[0] * _tiles(shape) >= limits.winograd_tiles
     )
 
