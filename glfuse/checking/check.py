@@ -66,9 +66,12 @@ def check_model(
     for shapes, alike in groupby(sorted(samples, key=lambda s: s.shapes), lambda s: s.shapes):
         is_known = known and shapes == [array.shape for array in known.inputs]
         model = known.model if known and is_known else file.model(shapes)
+        group = list(alike)
+        for sample in group:
+            sample.require_outputs(model)
         with ExitStack() as sessions:
             judge = Judge(engine, file, model, tolerance, scope, sessions, progress)
-            for sample in alike:
+            for sample in group:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
                 right = known.values if known and known.inputs is sample.arrays else None
                 summary.add(judge.judge(sample, summary.findings, searches, right))

@@ -17,7 +17,7 @@ from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
 from glfuse.checking.half_range import first_out_of_range
-from glfuse.checking.notes import notes_on_reference, notes_on_sample
+from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of
 from glfuse.checking.recomputed import elements_of, right_values
 from glfuse.checking.report import Finding, KeepFp32
@@ -129,7 +129,7 @@ class Judge:
             fp16=fp16,
             litert_error=litert_error,
             notes=[
-                *notes_on_sample(sample, self._model),
+                *filter(None, [sample.note]),
                 *session.notes,
                 *notes_on_reference(self._model),
                 *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),

@@ -1,18 +1,11 @@
-"""What a reader must know of where a check's inputs and right values came from."""
+"""What a reader must know of where a check's right values came from."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from glfuse.importers.samples import Sample
-from glfuse.ir.model import AnyModel, Model, graph_of
+from glfuse.ir.model import AnyModel, Model
 
 _MOST_NAMED = 4
-
-
-def notes_on_sample(sample: Sample, model: AnyModel) -> Iterator[str]:
-    if sample.note:
-        empty = [tensor for tensor in graph_of(model).outputs if not tensor.size]
-        yield f"{empty[0].name!r} is empty, since {sample.note}" if empty else sample.note
 
 
 def notes_on_reference(model: AnyModel) -> Iterator[str]:

@@ -16,6 +16,7 @@ from glfuse.importers import ModelFile
 from glfuse.importers.arrays import dynamic_axes_note, fit_arrays, fit_shapes, input_keys
 from glfuse.importers.numpy_files import Archive, read_array
 from glfuse.ir.layout import Array, Shape
+from glfuse.ir.model import AnyModel, graph_of
 from glfuse.ir.tensor import Tensor
 
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike] | Array
@@ -34,6 +35,12 @@ class Sample(NamedTuple):
     @property
     def shapes(self) -> list[Shape]:
         return [array.shape for array in self.arrays]
+
+    def require_outputs(self, model: AnyModel) -> None:
+        """A stored size that leaves an output empty is a placeholder, and deserves no verdict."""
+        empty = [tensor for tensor in graph_of(model).outputs if not tensor.size]
+        if empty and self.note:
+            raise InputError(f"{empty[0].name!r} is empty, since {self.note}")
 
 
 def load_samples(

@@ -1,6 +1,7 @@
 """Chooses the inputs that a repair is found and verified on."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -36,9 +37,8 @@ def telling_samples(file: ModelFile, samples: Sequence[Sample], are_random: bool
 
     if are_random:
         others = (random_sample(file, samples[0].shapes, *span, seed=0) for span in _RANGES)
-        return [
-            samples[0] if is_finite(samples[0]) else next(filter(is_finite, others), samples[0])
-        ]
+        finite = next(filter(is_finite, chain(samples[:1], others)), samples[0])
+        return [finite._replace(note=samples[0].note)]
     if len(samples) == 1:
         return list(samples)
     return sorted(samples, key=lambda sample: -survey(sample)[1])

@@ -40,6 +40,7 @@ def fix_model(
     with during(progress, "reading the model"):
         given = Original.of(file, samples)
         wanted = given.cut_at(cut_at) if cut_at else given
+        wanted.samples[0].require_outputs(wanted.model)
         cut = wanted.file
         wanted = wanted.in_nhwc() if nhwc else wanted
         running, not_run = _split_by_readiness(engines, wanted.file, wanted.model)

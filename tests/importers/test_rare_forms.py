@@ -124,16 +124,20 @@ def frames(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("command", ["run", "check", "fuse"])
+@pytest.mark.parametrize("command", ["run", "check", "fuse", "fix", "explain"])
 def test_a_dynamic_axis_that_keeps_its_size_is_named(command, frames, glfuse_cli):
+    written = frames.with_name("written")
+    own = ["-o", written, "--engine", "gl"] if command in ("fix", "explain") else []
+
     def said(*more):
-        done = glfuse_cli(command, frames, *more)
+        done = glfuse_cli(command, frames, *own, *more)
         return done.returncode, " ".join((done.stdout + done.stderr).split())
 
     status, words = said()
     assert "axis 2 of 'signal' is dynamic, and keeps its stored size of 1" in words
     assert "--shape 1x1xNx4" in words
     assert command == "fuse" or "is empty, since" in words
-    assert command != "run" or status == 2
+    assert status == (0 if command == "fuse" else 2)
+    assert not written.exists()
     status, words = said("--shape", "1x1x9x4")
     assert (status, "is dynamic" in words) == (0, False)
