@@ -71,7 +71,7 @@ def runtime_kernel(op: ops.Elementwise, node: Operator, context: KernelContext) 
         return Kernel(code, input=Structure.ONLY_DEFINITIONS)
     if b.shape[1:] != (1, 1, a.shape[3]):
         fault = UNSUPPORTED if op.function == "add" else SMALL_OPERAND_FIRST
-        raise NoKernel("only a second operand of 1x1xC may broadcast", fault)
+        raise NoKernel("only a second operand of 1x1xC, with all C channels, may broadcast", fault)
     code = _binary_code(op.function, first, second, node, context)
     if context.rounds and f"{op.function}:half" in sections(_OWN):
         code = _code(f"{op.function}:half", first, second)
