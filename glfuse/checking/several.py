@@ -8,7 +8,6 @@ from glfuse.base.errors import EngineUnavailable, NotForEngine
 from glfuse.checking.check import Checked
 from glfuse.checking.report import EngineRow, Finding, Report
 from glfuse.engines.engine import Engine
-from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.model import Model
 
 
@@ -57,8 +56,7 @@ def _rows(checked: Checked, tries_fp16: bool) -> Iterator[EngineRow]:
     def row(precision: str, findings: Sequence[Finding]) -> EngineRow:
         if not findings:
             return EngineRow(report.engine, precision, "ok", report.partition)
-        # Wrong numbers matter more than an operator on the CPU.
-        first = min(findings, key=lambda finding: finding.code == UNSUPPORTED.code)
+        first = min(findings, key=_mildness)
         split = report.partition
         return EngineRow(report.engine, precision, "failed", split, first.code, first.operator)
 
@@ -70,6 +68,11 @@ def _rows(checked: Checked, tries_fp16: bool) -> Iterator[EngineRow]:
     elif tries_fp16:
         # A small fault can stay within the tolerance of fp16, but it is still there.
         yield row("fp16", (*report.findings, *checked.fp16_findings))
+
+
+def _mildness(finding: Finding) -> tuple[bool, bool]:
+    """What stops the engine comes first, then wrong numbers, then an operator on the CPU."""
+    return finding.blocks != "stops", finding.blocks is not None
 
 
 def _labelled(

@@ -2,6 +2,7 @@
 
 from glfuse.base.text import counted, elided, printable
 from glfuse.checking.report import Report
+from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 
 _MOST_INPUTS = 3
 
@@ -83,7 +84,9 @@ def _coverage_of_several(report: Report, samples: str) -> str:
             ran.setdefault(row.engine, []).append(row.precision)
     covered = ", ".join(f"{name} in {' and '.join(own)}" for name, own in ran.items())
     absent = dict.fromkeys(row.engine for row in report.engines if row.engine not in ran)
-    gaps = ", ".join([*absent, "other inputs"])
+    unproven = {own.tensor for own in report.warnings if own.code == INCONCLUSIVE_OUTPUT.code}
+    unsettled = [f"{counted(len(unproven), 'result')} that these inputs cannot settle"]
+    gaps = ", ".join([*absent, "other inputs", *(unsettled if unproven else ())])
     in_fp16 = "It FAILS in fp16, which Android's Java interface uses by default. "
     warning = in_fp16 if report.ok and report.fp16_ok is False else ""
     return f"{warning}This covers {covered}, on {samples}; not {gaps} or a phone's own driver."
