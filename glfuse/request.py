@@ -161,11 +161,12 @@ class Request:
     def fix(
         self, file: "ModelFile", cut_at: Sequence[str], nhwc: bool, progress: Progress = silent
     ) -> "Repair":
-        from glfuse.repair.evidence import telling_samples
+        from glfuse.repair.evidence import evidence_from
         from glfuse.repair.fix import fix_model
 
-        samples = telling_samples(file, self.samples(file), are_random=self.inputs is None)
+        samples, telling = evidence_from(file, self.samples(file), are_random=self.inputs is None)
         with ExitStack() as stack:
             chosen = replace(self, engine=self.engine or ALL_ENGINES).engines()
             engines = [stack.enter_context(closing(engine)) for engine in chosen]
-            return fix_model(engines, file, samples, progress, self.precision is None, cut_at, nhwc)
+            tries_fp16 = self.precision is None
+            return fix_model(engines, file, samples, progress, tries_fp16, cut_at, nhwc, telling)

@@ -77,13 +77,17 @@ def load_samples(
     return [_read(file, path, fitted, pixel_range, note) for path in paths]
 
 
-def random_sample(file: ModelFile, shapes: list[Shape], low: int, high: int, seed: int) -> Sample:
+def random_sample(
+    file: ModelFile, shapes: list[Shape], low: float, high: float, seed: int
+) -> Sample:
     rng, pairs = np.random.default_rng(seed), zip(file.reader.inputs, shapes, strict=True)
     arrays = [_random(tensor, shape, rng, low, high) for tensor, shape in pairs]
     return Sample(f"random, uniform in [{low}, {high}), seed {seed}", arrays)
 
 
-def _random(tensor: Tensor, shape: Shape, rng: np.random.Generator, low: int, high: int) -> Array:
+def _random(
+    tensor: Tensor, shape: Shape, rng: np.random.Generator, low: float, high: float
+) -> Array:
     if tensor.dtype.kind == "f":
         return np.asarray(rng.random(shape, np.float32) * (high - low) + low, tensor.dtype)
     if tensor.quantization:

@@ -98,6 +98,9 @@ class Draft:
             )
         return self._checks[engine]
 
+    def on(self, sample: int) -> "Draft":
+        return replace(self, job=replace(self.job, samples=[self.job.samples[sample]]))
+
     def key(self, problem: Hazard) -> tuple[str, int]:
         """Names a problem across drafts."""
         return problem.code, self.stems[problem.origin.position]

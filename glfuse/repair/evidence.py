@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from glfuse.checking.inconclusive import why_inconclusive
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample, random_sample
 from glfuse.ir.layout import Array
@@ -12,33 +14,59 @@ from glfuse.ir.tensor import Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import largest_magnitude
 
-_RANGES = ((-1, 1), (1, 4), (-4, -1), (4, 64), (-64, -4))
+_AGAINST_NANS = ((-1, 1), (1, 4), (-4, -1), (4, 64), (-64, -4))
+_AGAINST_SATURATION = ((-1, 1), (-1 / 32, 1 / 32))
+_MOST_KEPT = 4096  # values of a tensor inside the model, to tell whether it is saturated
 
 
-def telling_samples(file: ModelFile, samples: Sequence[Sample], are_random: bool) -> list[Sample]:
-    """The sample that reaches furthest comes first, since a rescaling must hold for all.
+class Evidence(NamedTuple):
+    samples: list[Sample]  # the one that reaches furthest is first: a rescaling must hold for all
+    telling: int  # the index of the first on which the most outputs prove something
 
-    A NaN hides every fault behind it, so random inputs are drawn again until the model has none.
-    """
 
-    def survey(sample: Sample) -> tuple[bool, float]:
-        """Whether all that the model computes is finite, and the largest magnitude."""
-        seen: list[tuple[bool, float]] = []
+class _Survey(NamedTuple):
+    sample: Sample
+    is_finite: bool  # all that the model computes
+    reach: float  # the largest magnitude
+    unproven: int  # outputs
 
-        def note(tensor: Tensor, values: Array) -> Array:
-            seen.append((bool(np.isfinite(values).all()), largest_magnitude(values)))
-            return values
 
-        evaluate(file.operators(sample.shapes).graph, sample.arrays, adjust=note, keeps=())
-        return all(own[0] for own in seen), max((own[1] for own in seen), default=0)
+def evidence_from(file: ModelFile, samples: Sequence[Sample], are_random: bool) -> Evidence:
+    if len(samples) == 1 and not are_random:
+        return Evidence(list(samples), 0)
+    surveys = _drawn(file, samples[0]) if are_random else [_survey(file, own) for own in samples]
+    surveys.sort(key=lambda own: -own.reach)
+    alike = (n for n, own in enumerate(surveys) if own.sample.shapes == surveys[0].sample.shapes)
+    return Evidence([own.sample for own in surveys], min(alike, key=lambda n: surveys[n].unproven))
 
-    def is_finite(sample: Sample) -> bool:
-        return survey(sample)[0]
 
-    if are_random:
-        others = (random_sample(file, samples[0].shapes, *span, seed=0) for span in _RANGES)
-        finite = next(filter(is_finite, chain(samples[:1], others)), samples[0])
-        return [finite._replace(note=samples[0].note)]
-    if len(samples) == 1:
-        return list(samples)
-    return sorted(samples, key=lambda sample: -survey(sample)[1])
+def _drawn(file: ModelFile, given: Sample) -> list[_Survey]:
+    """A NaN hides every fault behind it, and so does a saturated output, so draw again."""
+
+    def within(span: tuple[float, float]) -> _Survey:
+        sample = random_sample(file, given.shapes, *span, seed=0)
+        return _survey(file, sample._replace(note=given.note))
+
+    first = _survey(file, given)
+    first = next(
+        (own for own in chain([first], map(within, _AGAINST_NANS)) if own.is_finite), first
+    )
+    for other in map(within, _AGAINST_SATURATION if first.unproven else ()):
+        if other.is_finite and other.unproven < first.unproven:
+            return [first, other]
+    return [first]
+
+
+def _survey(file: ModelFile, sample: Sample) -> _Survey:
+    finite, magnitudes, kept = [], [], {}
+
+    def note(tensor: Tensor, values: Array) -> Array:
+        finite.append(bool(np.isfinite(values).all()))
+        magnitudes.append(largest_magnitude(values))
+        kept[tensor] = values.flat[:: 1 + values.size // _MOST_KEPT]
+        return values
+
+    graph = file.operators(sample.shapes).graph
+    outputs = evaluate(graph, sample.arrays, adjust=note, keeps=())
+    unproven = sum(bool(why_inconclusive(graph, own, kept | outputs)) for own in graph.outputs)
+    return _Survey(sample, all(finite), max(magnitudes, default=0), unproven)

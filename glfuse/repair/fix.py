@@ -36,7 +36,9 @@ def fix_model(
     tries_fp16: bool = False,
     cut_at: Sequence[str] = (),
     nhwc: bool = False,
+    telling: int = 0,
 ) -> Repair:
+    """The new model must equal the old on the first sample, and on the one at index `telling`."""
     with during(progress, "reading the model"):
         given = Original.of(file, samples)
         wanted = given.cut_at(cut_at) if cut_at else given
@@ -52,6 +54,9 @@ def fix_model(
         engine.close()  # its process keeps its memory, which the interpreter's needs next
     try:
         comparison = compare_on_cpu(original, draft, best.is_lowered)
+        if telling:
+            other = compare_on_cpu(original.on(telling), draft.on(telling), best.is_lowered)
+            comparison = max(comparison, other, key=lambda own: own.error)
     except RepairError as failure:
         raise RepairError(f"{failure}, so nothing is written") from None
     if comparison.excuse:

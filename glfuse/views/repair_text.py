@@ -9,6 +9,7 @@ from pathlib import Path
 from glfuse.base.progress import Item, Progress
 from glfuse.base.text import counted
 from glfuse.checking.report import Finding
+from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import Change, Repair, Unrepaired
 from glfuse.views.console import progress_bar, say, say_wrapped, show_table
 from glfuse.views.report_text import describe
@@ -113,6 +114,10 @@ def _show_verdict(repair: Repair, written: Path | None, is_changed: bool) -> Non
             say(f"\nThe GPU runs {on_gpu}, and the CPU {split.on_cpu}.")
         left = counted(len(repair.unrepaired), "finding")
         say(f"\nWrote {what}; run on {engines}, it has {left} left.", "bold red")
+    elif any(own.code == INCONCLUSIVE_OUTPUT.code for own in repair.warnings):
+        what = written if is_changed else f"{written}, an unchanged copy"
+        say(f"Wrote {what}; it was run on {engines}, with no findings.", "bold yellow")
+        say("But these inputs prove nothing of an output: give typical ones with --inputs.")
     elif is_changed:
         say(f"Wrote {written}; it was run, and is right, on {engines}.", "bold green")
     else:
