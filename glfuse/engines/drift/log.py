@@ -1,6 +1,7 @@
 """Reads LiteRT's log, which alone tells what ran on the GPU and whether that went wrong."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _ADAPTER = re.compile(r"Selected adapter: (.*?), arch=")
@@ -11,6 +12,7 @@ _SPLIT = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _REASON = re.compile(r"^(?:CUSTOM )?(\w+): (.*)", re.MULTILINE)
+_TENSOR_NAME = re.compile(r"(?<=Tensor dimensions must be less than \d\.).*")
 _ERROR = re.compile(
     r"^(?:ERROR:(?: \[.*?\])?|[EF]0000 .*?\]|WARNING:(?= Attempting to use a delegate)) "
     r"(?!Following operations are not supported)(.+)",
@@ -41,12 +43,16 @@ def splits_in(log: str) -> list[Split]:
         Split(
             on_gpu=0 if found["gpu"] == "No" else int(found["gpu"]),
             on_cpu=int(found["cpu"]),
-            reasons=[
-                (name, why.strip().rstrip(".")) for name, why in _REASON.findall(found["reasons"])
-            ],
+            reasons=list(dict.fromkeys(_reasons_in(found["reasons"]))),
         )
         for found in _SPLIT.finditer(log)
     ]
+
+
+def _reasons_in(lines: str) -> Iterator[tuple[str, str]]:
+    """Without a tensor's name, which would keep operators with the same reason apart."""
+    for name, why in _REASON.findall(lines):
+        yield name, _TENSOR_NAME.sub("", why).strip().rstrip(".")
 
 
 def first_error_in(log: str) -> str | None:
