@@ -62,7 +62,7 @@ def lower(file: ModelFile, model: Model, progress: Progress = silent) -> Lowered
     nodes = with_outputs_apart(rules.lowered(placement.nodes, rewriter), model.graph)
     nodes = Selector(declined(nodes, fatal), rewriter.outputs, _weight_scales(model)).selected()
     nodes = heads_first(rewriter.alive(nodes))
-    rewrites = _rewrites(model, nodes, blocked, rewriter.applied)
+    rewrites = _rewrites(model, nodes, blocked, _own_rules(model, rewriter))
     left = {
         node.origins[0].position: placement.left.get(node.origins[0], reason_for_cpu(node))
         for node in reversed(nodes)  # the first of an operator's nodes is why the others are there
@@ -88,6 +88,16 @@ def _weight_scales(model: Model) -> dict[Origin, Array]:
         for weights in operator.inputs[1:2]
         if weights and weights.scales is not None
     }
+
+
+def _own_rules(model: Model, rewriter: Rewriter) -> dict[Origin, str]:
+    """The first rule that met each operator's main part, and not a helper or a later step."""
+    found = {}
+    for operator in model.file_operators:
+        parts = sorted(operator.parts, key=lambda own: own.label in ("reshape", "transpose"))
+        if parts and (said := rewriter.applied.get(operator.origin, {}).get(parts[0].label)):
+            found[operator.origin] = said
+    return found
 
 
 def _rewrites(

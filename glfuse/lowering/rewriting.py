@@ -88,7 +88,8 @@ def rule(kind: type[AnyOp], description: str = "") -> Callable[[Rewrite[AnyOp]],
 @dataclass
 class Rewriter:
     outputs: Collection[Tensor]
-    applied: dict[Origin, str] = field(default_factory=dict)  # the first described rule of each
+    # The first described rule of each operator, for each label among the nodes that it became.
+    applied: dict[Origin, dict[str, str]] = field(default_factory=dict)
 
     def run(self, nodes: Sequence[Operator], rules: Sequence[Rule]) -> list[Operator]:
         nodes = self.alive(nodes)
@@ -157,7 +158,8 @@ class Rewriter:
             )
             if (result := candidate.rewrite(site, node.op)) is not None:
                 if candidate.description:
-                    self.applied.setdefault(node.origins[0], candidate.description)
+                    described = self.applied.setdefault(node.origins[0], {})
+                    described.setdefault(node.label, candidate.description)
                 return site.finish([site.reshape(result, node.output.shape)], node.outputs)
         return None
 

@@ -89,3 +89,12 @@ def test_a_large_product_is_made_in_pieces():
     wanted = case.litert_outputs()[0]
     error = np.abs(outcome.case.litert_outputs()[0] - wanted).max()
     assert error < 1e-5 * np.abs(wanted).max()
+
+
+def test_an_operator_is_not_described_by_the_transpose_that_moved_through_it():
+    def draw(s):
+        x = transposed(s, s.input((1, 5, 7)), (0, 2, 1))
+        return s.op("REDUCE_MAX", [x, s.integers([1, 2])], (1,), "Reducer")
+
+    said = {own.name: own.description for own in lowered(sketched(draw)).lowered.rewrites}
+    assert said["REDUCE_MAX"] == "wrote it as a pool or a convolution"
