@@ -12,7 +12,7 @@ _SPLIT = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _REASON = re.compile(r"^(?:CUSTOM )?(\w+): (.*)", re.MULTILINE)
-_TENSOR_NAME = re.compile(r"(?<=Tensor dimensions must be less than \d\.).*")
+_TENSOR_NAME = re.compile(r'(?<=Tensor dimensions must be less than \d\.).*|(?<=^Tensor) ".*"')
 _ERROR = re.compile(
     r"^(?:ERROR:(?: \[.*?\])?|[EF]0000 .*?\]|WARNING:(?= Attempting to use a delegate)) "
     r"(?!Following operations are not supported)(.+)",
