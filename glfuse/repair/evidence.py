@@ -15,7 +15,7 @@ from glfuse.reference import evaluate
 from glfuse.reference.compare import largest_magnitude
 
 _AGAINST_NANS = ((-1, 1), (1, 4), (-4, -1), (4, 64), (-64, -4))
-_AGAINST_SATURATION = ((-1, 1), (-1 / 32, 1 / 32))
+_AGAINST_SATURATION = ((-1, 1), (-1 / 16, 1 / 16), (-1 / 256, 1 / 256))
 _MOST_KEPT = 4096  # values of a tensor inside the model, to tell whether it is saturated
 
 
