@@ -23,6 +23,10 @@ def options(name: str, **fields: object) -> Any:
     return getattr(schema, f"{name}OptionsT")(**fields)
 
 
+class Overtaken(Exception):
+    """An edit needs an operator that an earlier one has removed."""
+
+
 class _Saved(NamedTuple):
     """One of the file's operators as it was before an edit."""
 
@@ -53,6 +57,8 @@ class Editor:
         self.at(position)
 
     def at(self, position: int) -> None:
+        if self._tables[position] not in self._runs[position]:
+            raise Overtaken(position)
         self.operator: FileOperator = self._operators[position]
         self.table, self._run = self._saving(position), self._runs[position]
         self._last: Any = None  # once the output is diverted: what the next operator follows

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from glfuse.base.errors import InputError
-from glfuse.editing.editor import Editor
+from glfuse.editing.editor import Editor, Overtaken
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
@@ -54,7 +54,11 @@ class Trial:
                 continue
             editor.begin(site.position)
             repair = problem.fault.repair_for(site.name)
-            description = repair(editor, problem) if repair and editor.operator.parts else None
+            try:
+                description = repair(editor, problem) if repair and editor.operator.parts else None
+            except Overtaken:
+                editor.undo()
+                continue
             if description is None:
                 self.inapplicable.append((problem, site))
             if description is None or not touched.isdisjoint(editor.touched):

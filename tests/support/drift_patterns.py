@@ -80,6 +80,11 @@ def sparse(s):
     return s.unary("SIN", s.op("CONV_2D", operands, MAP, "Conv2D", strideH=1, strideW=1))
 
 
+def sparse_apart(s):
+    """The repair of one layer stores the weights of both dense."""
+    return [sparse(s), sparse(s)]
+
+
 def leaky(s, slope):
     return s.op("LEAKY_RELU", [s.input()], kind="LeakyRelu", alpha=slope)
 
@@ -303,7 +308,7 @@ PATTERNS = {
             lambda s: s.convolution(s.unary("RELU", logarithm(s, 3)), 3),
         ],
     ),
-    "sparse_weights_lost": ([sparse], []),
+    "sparse_weights_lost": ([sparse, sparse_apart], []),
     "split_halves_merged": (
         [
             lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
