@@ -1,7 +1,7 @@
 """Tries in the reference whether the range of a half float, and not its bits, spoils an output."""
 
 from bisect import bisect_left
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,8 +48,7 @@ def first_out_of_range(
         def adjust(tensor: Tensor, own: Array) -> Array:
             return _confined(own) if tensor in confined else own
 
-        results = evaluate(graph, expectation.inputs, expectation.rounds, adjust, set(lost))
-        return bool(expectation.failing({tensor: results[tensor] for tensor in lost}))
+        return _is_spoilt_by(adjust, expectation, lost)
 
     if not suspects or not spoils(len(suspects)):
         return _infinite_factor(expectation, lost, halves)
@@ -88,6 +87,12 @@ def _nans_spoil(expectation: Expectation, node: Operator, lost: Sequence[Tensor]
     def adjust(tensor: Tensor, own: Array) -> Array:
         return np.where(own == 0, np.nan, own) if tensor is node.output else own
 
+    return _is_spoilt_by(adjust, expectation, lost)
+
+
+def _is_spoilt_by(
+    adjust: Callable[[Tensor, Array], Array], expectation: Expectation, lost: Sequence[Tensor]
+) -> bool:
     results = evaluate(expectation.graph, expectation.inputs, expectation.rounds, adjust, set(lost))
     return bool(expectation.failing({tensor: results[tensor] for tensor in lost}))
 

@@ -1,7 +1,5 @@
 """No pass of the delegate asks whether a tensor that it removes is an output of the model."""
 
-from dataclasses import replace
-
 from glfuse.faults.fusion import OUTPUT_FUSED_AWAY
 from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, N, Node
@@ -18,6 +16,5 @@ def note_removal(
             f"the GPU's output {producer.output.name!r} has one consumer there, so "
             f"{trace.decisions[-1].pass_name} removes it and {outcome}"
         )
-        trace.hazard_of_decision(OUTPUT_FUSED_AWAY, producer, message, effect)
         readers = (own for key in graph.consumers(producer.output) for own in graph[key].origins)
-        trace.hazards[-1] = replace(trace.hazards[-1], readers=tuple(readers))
+        trace.hazard_of_decision(OUTPUT_FUSED_AWAY, producer, message, effect, tuple(readers))

@@ -107,4 +107,11 @@ class Plan:
 
     def bytes_moved(self, dispatch: Dispatch) -> int:
         """The least traffic that a dispatch causes: each of its buffers once."""
+        if not self.has_glsl:  # it knows too little of its weights to count them
+            return self.tensor_bytes_moved(dispatch)
         return sum(map(self.stored_bytes, set(dispatch.shader.bindings.values())))
+
+    def tensor_bytes_moved(self, dispatch: Dispatch) -> int:
+        """The same without weights."""
+        tensors = {*dispatch.shader.inputs, *dispatch.shader.outputs}
+        return sum(self.stored_bytes(tensor) for tensor in tensors if tensor.data is None)

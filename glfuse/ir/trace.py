@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from glfuse.ir.fault import Effect, Fault, Hazard, fault_switch
-from glfuse.ir.graph import Graph, N, Node
+from glfuse.ir.graph import Graph, N, Node, Origin
 
 
 class Refusal(NamedTuple):
@@ -81,10 +81,19 @@ class Trace:
             self.hazards.append(Hazard(fault, node.origins[0], node.output, message, effect))
         return is_emulated
 
-    def hazard_of_decision(self, fault: Fault, node: Node, message: str, effect: Effect) -> None:
+    def hazard_of_decision(
+        self,
+        fault: Fault,
+        node: Node,
+        message: str,
+        effect: Effect,
+        readers: tuple[Origin, ...] = (),
+    ) -> None:
         """A hazard at `node` that the latest decision brings about."""
         switch = self.decisions[-1].switch
-        self.hazards.append(Hazard(fault, node.last_origin, node.output, message, effect, switch))
+        self.hazards.append(
+            Hazard(fault, node.last_origin, node.output, message, effect, switch, readers=readers)
+        )
 
     def finish_stage(self, name: str, graph: Graph[N]) -> None:
         self.stages.append(Stage(name, tuple(graph), len(self.decisions)))

@@ -40,18 +40,8 @@ def dispatch_data(plan: Plan, dispatch: Dispatch) -> dict[str, Any]:
         "inputs": len(shader.inputs),
         "auto_input_fusions": list(shader.kernel.auto_input_fusions),
         "linked": list(shader.kernel.linked),
-        "bytes": traffic(plan, dispatch),
+        "bytes": plan.bytes_moved(dispatch),
     }
-
-
-def traffic(plan: Plan, dispatch: Dispatch) -> int:
-    """In bytes. A plan that has no code knows too little of its weights to count them."""
-    return plan.bytes_moved(dispatch) if plan.has_glsl else tensor_traffic(plan, dispatch)
-
-
-def tensor_traffic(plan: Plan, dispatch: Dispatch) -> int:
-    tensors = {*dispatch.shader.inputs, *dispatch.shader.outputs}
-    return sum(plan.stored_bytes(tensor) for tensor in tensors if tensor.data is None)
 
 
 def relays_data(plan: Plan) -> list[dict[str, Any]]:

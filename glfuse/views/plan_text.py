@@ -16,7 +16,7 @@ from glfuse.views.blocker_text import show_blockers
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.graph.diagram import Card, Diagram
 from glfuse.views.graph.drawing import reason_letters
-from glfuse.views.plan_data import relays_data, traffic
+from glfuse.views.plan_data import relays_data
 from glfuse.views.words import format_bytes, one_line, reason_title
 
 _MOST_LINES = 3
@@ -30,7 +30,7 @@ def show_plan(diagram: Diagram) -> None:
     if applied:
         say_wrapped(f"Applied: {', '.join(f'{name} {n}' for name, n in applied.items())}.")
     operators = len({origin for shader in plan.graph for origin in shader.origins})
-    moved = format_bytes(sum(traffic(plan, dispatch) for dispatch in plan.dispatches))
+    moved = format_bytes(sum(map(plan.bytes_moved, plan.dispatches)))
     moved += "" if plan.has_glsl else ", weights apart"
     became = f"{counted(operators, 'operator')} became {counted(len(plan.dispatches), 'dispatch')}"
     say_wrapped(f"{became}, moving {moved}.", style="bold")

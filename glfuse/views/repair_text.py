@@ -105,17 +105,17 @@ def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
 
 def _show_verdict(repair: Repair, written: Path | None, is_changed: bool) -> None:
     engines = " and ".join(repair.run_on) + (", in fp32 only" if repair.fp16_ok is False else "")
+    what = written if is_changed else f"{written}, an unchanged copy"
     if written is None:
         say("\nNothing could be repaired, so nothing was written.", "bold red")
     elif repair.unrepaired:
-        split, what = repair.partition, written if is_changed else f"{written}, an unchanged copy"
+        split = repair.partition
         if split.starts and split.on_cpu:
             on_gpu = counted(split.on_gpu or 0, "operator")
             say(f"\nThe GPU runs {on_gpu}, and the CPU {split.on_cpu}.")
         left = counted(len(repair.unrepaired), "finding")
         say(f"\nWrote {what}; run on {engines}, it has {left} left.", "bold red")
     elif any(own.code == INCONCLUSIVE_OUTPUT.code for own in repair.warnings):
-        what = written if is_changed else f"{written}, an unchanged copy"
         say(f"Wrote {what}; it was run on {engines}, with no findings.", "bold yellow")
         say("But these inputs prove nothing of an output: give typical ones with --inputs.")
     elif is_changed:

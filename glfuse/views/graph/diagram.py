@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from glfuse.faults.fusion import OUTPUT_FUSED_AWAY
 from glfuse.ir.graph import Graph, Node, Origin
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
@@ -13,7 +14,7 @@ from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
 
-_LOST = "output_fused_away"
+_LOST = OUTPUT_FUSED_AWAY.code
 
 
 class Row(NamedTuple):

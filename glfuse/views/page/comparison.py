@@ -10,7 +10,6 @@ from glfuse.views.graph.diagram import file_entries
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.standing import standing_of
 from glfuse.views.page.subject import Subject, Variant
-from glfuse.views.plan_data import tensor_traffic, traffic
 from glfuse.views.words import one_line, without_folders
 
 _ROOM_FOR_CODE = 600_000  # bytes, for each plan that is not the one drawn
@@ -29,8 +28,8 @@ def variant_data(variant: Variant, listings: Listings, is_shown: bool) -> dict[s
         "labels": [one_line(dispatch.shader.label, 200) for dispatch in plan.dispatches],
         "operators": [sorted(o.position for o in d.shader.origins) for d in plan.dispatches],
         "shapes": [[dispatch.shader.workload, dispatch.workgroup] for dispatch in plan.dispatches],
-        "bytes": [traffic(plan, dispatch) for dispatch in plan.dispatches],
-        "tensorBytes": [tensor_traffic(plan, dispatch) for dispatch in plan.dispatches],
+        "bytes": [plan.bytes_moved(dispatch) for dispatch in plan.dispatches],
+        "tensorBytes": [plan.tensor_bytes_moved(dispatch) for dispatch in plan.dispatches],
         "listings": [
             listings.add_dispatch(plan, dispatch) if is_shown or listings.size < limit else None
             for dispatch in plan.dispatches

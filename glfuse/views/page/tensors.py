@@ -19,7 +19,6 @@ class Tensors:
             record = {
                 "name": one_line(tensor.name),
                 "type": tensor.describe(),
-                "shape": tensor.shape,
                 "bytes": self._plan.stored_bytes(tensor),
             }
             self.records.append(record)

@@ -2,6 +2,8 @@
 
 const cardElements = [...document.querySelectorAll("#graph .card")];
 const linkElements = [...document.querySelectorAll("#graph .link")];
+/** What each dispatch's card says when no overlay has replaced it. */
+const drawnFigures = dispatchCards.map((number) => cardElements[number].querySelector(".figure").textContent);
 
 /** Errors are drawn on a logarithmic scale, between these powers of ten. */
 const ERROR_SCALE = { low: -8, high: 0 };
@@ -68,7 +70,7 @@ function showOverlay() {
     const isError = state.overlay === "error";
     const isOver = isError && value > check.tolerance;
     const share = value === undefined ? 0 : isError ? errorShare(value) : value / most;
-    let text = plan.hasGlsl ? plan.shapes[dispatch][0].join("x") : data.tensors[cards[number].tensors[0]].shape.join("x");
+    let text = drawnFigures[dispatch];
     if (overlay.of) text = value === undefined ? "not measured" : (isOver ? "▲ " : "") + overlay.format(value);
     element.querySelector(".figure").textContent = text;
     element.style.setProperty("--share", isError ? Number(isOver) * share : share);
