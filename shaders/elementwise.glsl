@@ -9,7 +9,7 @@ value_0 = {{a}};
 //: add
 value_0 = {{a}} + {{b}};
 //: atan2
-value_0 = mix(atan({{a}}, {{b}}), vec4(0.0), equal(abs({{a}}) + abs({{b}}), vec4(0.0)));
+value_0 = angle_of({{a}}, {{b}});
 //: cast
 value_0 = {{result}}({{a}});
 //: cast:truncating
@@ -23,15 +23,12 @@ value_0 = {{ "min(max(%s, %s), %s)" % (a, low, high) if high else "max(%s, %s)" 
 //: copy
 value_0 = {{a}};
 //: cos
-value_0 = cos({{a}});
+value_0 = sine_of({{a}}, 1);
 //: div
 value_0 = {{a}} / {{b}};
 //: div:integer
-{
-  // GLSL leaves negative quotients open. Division by zero gives all ones.
-  ivec4 size = ivec4(uvec4(abs({{a}})) / max(uvec4(abs({{b}})), 1u));
-  value_0 = choose_each(equal({{b}}, ivec4(0)), ivec4(-1), size * sign({{a}}) * sign({{b}}));
-}
+// Division by zero gives all ones.
+value_0 = choose_each(equal({{b}}, ivec4(0)), ivec4(-1), truncated_quotient({{a}}, {{b}}));
 //: div:unsigned
 value_0 = choose_each(equal({{b}}, uvec4(0u)), uvec4(0xffffffffu), {{a}} / max({{b}}, 1u));
 //: elu
@@ -47,12 +44,20 @@ value_0 = exp({{a}});
 //: floor
 value_0 = floor({{a}});
 //: floor_div
-value_0 = floor({{a}} / {{b}});
+value_0 = floor(rounded_quotient({{a}}, {{b}}));
 //: floor_div:integer
-value_0 = {{T}}(floor(dvec4({{a}}) / dvec4({{b}})));
+value_0 = floored_quotient({{a}}, {{b}});
+//: floor_div:unsigned
+value_0 = {{a}} / max({{b}}, 1u);
 //: floor_mod
-// In doubles, because the product would round away the remainder.
-value_0 = {{T}}(dvec4({{a}}) - floor(dvec4({{a}}) / dvec4({{b}})) * dvec4({{b}}));
+{
+  vec4 divisor = {{b}}, rest = truncated_remainder({{a}}, divisor);
+  value_0 = mix(rest, rest + divisor, lessThan(sign(rest) * sign(divisor), vec4(0.0)));
+}
+//: floor_mod:integer
+value_0 = {{a}} - floored_quotient({{a}}, {{b}}) * {{b}};
+//: floor_mod:unsigned
+value_0 = {{a}} % max({{b}}, 1u);
 //: gelu
 {
   // The normal distribution's tail, by Abramowitz and Stegun 7.1.26: off by 1e-7 at most.
@@ -77,7 +82,7 @@ value_0 = ivec4(lessThan({{a}}, {{b}}));
 //: less_equal
 value_0 = ivec4(lessThanEqual({{a}}, {{b}}));
 //: log
-value_0 = log({{a}});
+value_0 = on_positives({{a}}, log({{a}}), -vec4({{infinity}}));
 //: logical_and
 value_0 = {{a}} & {{b}};
 //: logical_not
@@ -98,7 +103,8 @@ value_0 = ivec4(notEqual({{a}}, {{b}}));
 {
   // GLSL's pow knows neither a negative base nor a zero one.
   vec4 base = {{a}}, exponent = {{b}};
-  vec4 power = mix(exp2(exponent * log2(abs(base))), vec4(1.0), equal(exponent, vec4(0.0)));
+  vec4 logarithm = on_positives(abs(base), log2(abs(base)), -vec4({{infinity}}));
+  vec4 power = mix(exp2(exponent * logarithm), vec4(1.0), equal(exponent, vec4(0.0)));
   vec4 negated = mix(-power, power, equal(fract(0.5 * exponent), vec4(0.0)));
   negated = mix(vec4({{nan}}), negated, equal(fract(exponent), vec4(0.0)));
   value_0 = mix(power, negated, lessThan(base, vec4(0.0)));
@@ -123,7 +129,7 @@ value_0 = clamp(sign(value_0) * floor(abs(value_0) + 0.5), {{low}}, {{high}}) * 
 //: round
 value_0 = roundEven({{a}});
 //: rsqrt
-value_0 = inversesqrt({{a}});
+value_0 = on_positives({{a}}, inversesqrt({{a}}), with_sign_of(vec4({{infinity}}), {{a}}));
 //: select
 //% for lane in "xyzw"
 value_0.{{lane}} = {{a}}.{{lane}} != 0 ? {{b}}.{{lane}} : {{c}}.{{lane}};
@@ -135,9 +141,9 @@ value_0 = sign({{a}});
 //: sign:unsigned
 value_0 = min({{a}}, 1u);
 //: sin
-value_0 = sin({{a}});
+value_0 = sine_of({{a}}, 0);
 //: sqrt
-value_0 = sqrt({{a}});
+value_0 = on_positives({{a}}, sqrt({{a}}), {{a}});
 //: square
 value_0 = {{a}} * {{a}};
 //: squared_diff

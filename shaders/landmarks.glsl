@@ -1,8 +1,9 @@
 //: to_matrix
 int subset[{{subset | length}}] = int[]({{subset | join(", ")}});
 vec2 axis = ({{point(right)}} - {{point(left)}}) * $multiplier$;
-float angle = $target_rotation$ - ({{no_slope}} ? 0.0 : atan(axis.y, axis.x));
-mat2 turn = mat2(cos(angle), sin(angle), -sin(angle), cos(angle));
+float angle = $target_rotation$ - ({{no_slope}} ? 0.0 : angle_of(axis.yyyy, axis.xxxx).x);
+float sine = sine_of(vec4(angle), 0).x, cosine = sine_of(vec4(angle), 1).x;
+mat2 turn = mat2(cosine, sine, -sine, cosine);
 vec2 low = vec2(3e38), high = -low;
 for (int i = 0; i < subset.length(); ++i) {
   vec2 upright = turn * {{point("subset[i]")}} * $multiplier$;

@@ -3,9 +3,9 @@
 //: elu
 value_0 = mix({{a}}, exp({{a}}) - 1.0, lessThan({{a}}, vec4(0.0)));
 //: floor_mod
-value_0 = {{a}} - floor({{a}} / {{b}}) * {{b}};
+value_0 = {{a}} - floor(rounded_quotient({{a}}, {{b}})) * {{b}};
 //: gelu
-value_0 = 0.5 * {{a}} * (1.0 + tanh({{a}} * (0.7978845608 + 0.0356774081 * {{a}} * {{a}})));
+value_0 = 0.5 * {{a}} * (1.0 + bounded_tanh({{a}} * (0.7978845608 + 0.0356774081 * {{a}} * {{a}})));
 //: hard_swish
 value_0 = {{a}} * clamp({{a}} / 6.0 + 0.5, 0.0, 1.0);
 //: leaky_relu
@@ -17,7 +17,7 @@ value_0 = max({{a}}, 0.0) + {{b}} * min({{a}}, 0.0);
 //: quantize_and_dequantize
 value_0 = floor((clamp({{a}}, {{low}}, {{high}}) - {{low}}) / {{scale}} + 0.5) * {{scale}} + {{low}};
 //: tanh
-value_0 = tanh({{a}});
+value_0 = bounded_tanh({{a}});
 
 // In fp16, Mesa computes these two in half floats when both operands come straight from memory.
 //: subtract:half
@@ -63,5 +63,5 @@ vec4 {{gate}} = $input_data_0[0, 0, gid.z + {{slice}}]$;
 {{gate}} = vec4({{gate}}.{{"xyzw"[shift:]}}, $input_data_0[0, 0, gid.z + {{slice + 1}}]$.{{"xyzw"[:shift]}});
 //% endif
 //% endfor
-value_0 = tanh(candidate) / (1.0 + exp(-admit)) + $input_data_1[0, 0, gid.z]$ / (1.0 + exp(-keep));
-value_1 = tanh(value_0) / (1.0 + exp(-show));
+value_0 = bounded_tanh(candidate) / (1.0 + exp(-admit)) + $input_data_1[0, 0, gid.z]$ / (1.0 + exp(-keep));
+value_1 = bounded_tanh(value_0) / (1.0 + exp(-show));

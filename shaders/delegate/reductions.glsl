@@ -28,6 +28,7 @@ for (int tile = gid.y * {{side}} + gid.x; tile < {{across * down}}; tile += {{si
 int first = {{across * down}} * gid.z;
 if (gid.x < {{across}} || gid.y == {{side - 1}}) $partial[first + {{across}} * gid.y + gid.x] = value_0$;
 //% endif
+memoryBarrierShared();
 barrier();
 if (gid.xy == ivec2(0)) {
   vec4 total = vec4(0.0);
@@ -41,9 +42,11 @@ if (gid.xy == ivec2(0)) {
 //% macro pool(variable, combined)
 //% if threads > 1
 $partial[thread] = vec4({{variable}})$;
+memoryBarrierShared();
 barrier();
 {{variable}} = $partial[0]$.x;
 for (int other = 1; other < {{threads}}; ++other) {{variable}} = {{combined % (variable, "$partial[other]$.x")}};
+memoryBarrierShared();
 barrier();
 //% endif
 //% endmacro

@@ -87,6 +87,7 @@ for (int slice = gid.y; slice < {{source.slices}}; slice += {{threads}}) {
 }
 int first = int(gl_LocalInvocationID.x) * {{threads}};
 $partial[first + gid.y] = value_0$;
+memoryBarrierShared();
 barrier();
 if (gid.y == 0 && gid.x < {{target.slices}}) {
   //% for thread in range(1, threads)

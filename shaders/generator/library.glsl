@@ -45,12 +45,100 @@ vec4 to_bfloat(vec4 x) {
   bits = choose_each(are_nan(x), quiet, bits + 0x7fffu + (bits >> 16 & 1u));
   return uintBitsToFloat(bits & 0xffff0000u);
 }
+//: are_normal
+bvec4 are_normal(vec4 x) { return lessThan(uvec4(magnitude_bits(x) - 0x00800000), uvec4(0x7f000000u)); }
+//: significand_of
+ivec4 significand_of(vec4 x) { return floatBitsToInt(x) & 0x007fffff | 0x00800000; }
+//: rounded_quotient
+// As IEEE 754 divides. GLSL's quotient may be off by 2.5 units in the last place, so that 49 / 49
+// is less than 1. Here it only estimates the digits, and their remainder corrects them.
+vec4 rounded_quotient(vec4 a, vec4 b) {
+  ivec4 top = significand_of(a), bottom = significand_of(b), is_below = ivec4(lessThan(top, bottom));
+  top <<= is_below;
+  vec4 inverse = 1.0 / vec4(bottom);
+  ivec4 digits = ivec4(vec4(top) * inverse * 16777216.0);
+  ivec4 rest = (top << 24) - digits * bottom, more = ivec4(roundEven(vec4(rest) * inverse));
+  digits += more + (rest - more * bottom >> 31);
+  ivec4 exponent = (magnitude_bits(a) >> 23) - (magnitude_bits(b) >> 23) - is_below + 126;
+  ivec4 bits = min((clamp(exponent, -1, 254) << 23) + (digits + 1 >> 1), 0x7f800000);
+  bits &= 0x007fffff - bits >> 31;
+  vec4 finite = intBitsToFloat(bits | (floatBitsToInt(a) ^ floatBitsToInt(b)) & 0x80000000);
+  // Beside a zero, an infinity or a NaN, only the sign of a number matters.
+  precise vec4 special = choose_each(are_normal(a), sign(a), a) / choose_each(are_normal(b), sign(b), b);
+  return choose_each(bvec4(ivec4(are_normal(a)) & ivec4(are_normal(b))), finite, special);
+}
+//: truncated_remainder
+// C's fmod, which is exact: the long division of the significands, eight bits a round.
+vec4 truncated_remainder(vec4 a, vec4 b) {
+  uvec4 divisor = uvec4(significand_of(b)), rest = uvec4(significand_of(a));
+  ivec4 left = max((magnitude_bits(a) >> 23) - (magnitude_bits(b) >> 23), 0);
+  do {
+    ivec4 bits = min(left, 8);
+    rest = (rest << bits) % divisor;
+    left -= bits;
+  } while (left != ivec4(0));
+  precise vec4 size = vec4(rest) * uintBitsToFloat(0x34000000u) * intBitsToFloat(magnitude_bits(b) & 0x7f800000);
+  size = choose_each(lessThan(magnitude_bits(a), magnitude_bits(b)), a, size);
+  ivec4 is_defined = are_ordered(a, b) & ivec4(lessThan(magnitude_bits(a), ivec4(0x7f800000)));
+  is_defined &= ivec4(notEqual(ordinal_of(b), ivec4(0)));
+  return choose_each(bvec4(is_defined), with_sign_of(size, a), vec4(uintBitsToFloat(0x7fc00000u)));
+}
+//: truncated_quotient
+// GLSL leaves negative quotients open. Division by zero gives zero.
+ivec4 truncated_quotient(ivec4 a, ivec4 b) {
+  return ivec4(uvec4(abs(a)) / max(uvec4(abs(b)), 1u)) * sign(a) * sign(b);
+}
+//: floored_quotient
+ivec4 floored_quotient(ivec4 a, ivec4 b) {
+  ivec4 quotient = truncated_quotient(a, b);
+  return quotient + ((a ^ b) >> 31 & -ivec4(notEqual(quotient * b, a)));
+}
+//: sine_of
+// Of x plus some quarter turns. GLSL promises nothing about the precision of sin and cos.
+vec4 sine_of(vec4 x, int quarters) {
+  vec4 turns = roundEven(x * 0.636619772);
+  // A quarter turn in four parts, the first three so short that their products are exact.
+  precise vec4 r = x - turns * 1.5703125 - turns * 4.84466552734375e-4 + turns * 6.407499313354492e-7;
+  r = clamp(r - turns * 9.920936295e-10, -1.0, 1.0);
+  vec4 w = r * r;
+  vec4 sine = r * (1.0 + w * (-1.0 / 6.0 + w * (1.0 / 120.0 + w * (-1.0 / 5040.0 + w * (1.0 / 362880.0)))));
+  vec4 cosine = 1.0 + w * (-0.5 + w * (1.0 / 24.0 + w * (-1.0 / 720.0 + w * (1.0 / 40320.0 - w * (1.0 / 3628800.0)))));
+  ivec4 quadrant = ivec4(turns - 4.0 * floor(0.25 * turns)) + quarters;
+  sine = choose_each(lessThan(abs(x), vec4(1e-4)), x, sine);  // which keeps the sign of a zero
+  vec4 size = choose_each(bvec4(quadrant & 1), cosine, sine);
+  vec4 signed_size = intBitsToFloat(floatBitsToInt(size) ^ (quadrant & 2) << 30);
+  return choose_each(lessThan(magnitude_bits(x), ivec4(0x7f800000)), signed_size, vec4(uintBitsToFloat(0x7fc00000u)));
+}
+//: angle_of
+// C's atan2. GLSL's atan is coarse, and knows neither the zeros nor the infinities.
+vec4 angle_of(vec4 y, vec4 x) {
+  vec4 ratio = min(abs(x), abs(y)) / max(abs(x), abs(y));
+  ratio = choose_each(equal(magnitude_bits(x), magnitude_bits(y)), vec4(notEqual(magnitude_bits(x), ivec4(0))), ratio);
+  vec4 t = ratio / (1.0 + sqrt(1.0 + ratio * ratio)), series = vec4(0.0);  // of half the angle
+  //% for term in range(17, 0, -2)
+  series = 1.0 / {{term}}.0 - t * t * series;
+  //% endfor
+  vec4 angle = 2.0 * t * series;
+  angle = choose_each(lessThan(magnitude_bits(x), magnitude_bits(y)), 1.57079632679 - angle, angle);
+  angle = choose_each(lessThan(floatBitsToInt(x), ivec4(0)), 3.14159265359 - angle, angle);
+  return choose_each(bvec4(are_ordered(x, y)), with_sign_of(angle, y), vec4(uintBitsToFloat(0x7fc00000u)));
+}
+//: bounded_tanh
+// A driver may build tanh from exp, which overflows. Mesa bounds the argument in the same way.
+vec4 bounded_tanh(vec4 x) { return tanh(clamp(x, -10.0, 10.0)); }
+//: on_positives
+// GLSL leaves logarithms and roots open for other numbers.
+vec4 on_positives(vec4 x, vec4 result, vec4 at_zero) {
+  vec4 elsewhere = mix(vec4(uintBitsToFloat(0x7fc00000u)), at_zero, equal(x, vec4(0.0)));
+  return mix(elsewhere, result, greaterThan(x, vec4(0.0)));
+}
 //: logarithm_of
 // GLSL's log may be off by 2^-21 near 1, which there is more than the result itself.
 vec4 logarithm_of(vec4 x) {
   vec4 z = (x - 1.0) / (x + 1.0), w = z * z;
   vec4 series = 2.0 * z * (1.0 + w * (1.0 / 3.0 + w * (0.2 + w * (1.0 / 7.0 + w / 9.0))));
-  return choose_each(are_nan(x), x, choose_each(lessThan(abs(x - 1.0), vec4(0.3)), series, log(x)));
+  vec4 far = on_positives(x, log(x), vec4(uintBitsToFloat(0xff800000u)));
+  return choose_each(are_nan(x), x, choose_each(lessThan(abs(x - 1.0), vec4(0.3)), series, far));
 }
 //: exp_minus_one
 vec4 exp_minus_one(vec4 x) {

@@ -43,7 +43,7 @@ void write_{{name}}(int i, {{T}} value) {
   //% if guarded
   if (uint(i) >= {{layout.texels}}u) return;
   //% endif
-  //% if half and guarded
+  //% if half
   value = to_half(value);
   //% endif
   //% if paired
@@ -86,6 +86,7 @@ if (any(greaterThanEqual(gid, ivec3{{workload}}))) return;
 for (uint i = gl_LocalInvocationIndex; i < {{length}}u; i += {{workgroup[0] * workgroup[1] * workgroup[2]}}u) {{name}}[i] = vec4(0.0);
 //% endfor
 //% if shared
+memoryBarrierShared();
 barrier();
 //% endif
 

@@ -14,7 +14,7 @@ value_0 = uintBitsToFloat(uvec4({{a}}));
   ivec4 magnitude = {{a}} & 0x7fff;
   ivec4 bias = choose_each(lessThan(magnitude, ivec4(0x7c00)), ivec4(112), ivec4(224));
   vec4 normal = intBitsToFloat((magnitude << 13) + (bias << 23));
-  vec4 size = choose_each(lessThan(magnitude, ivec4(0x400)), vec4(magnitude) / 16777216.0, normal);
+  vec4 size = choose_each(lessThan(magnitude, ivec4(0x400)), vec4(magnitude) * {{2.0 ** -24}}, normal);
   value_0 = with_sign_of(size, intBitsToFloat({{a}} << 16));
 }
 //: cast:float_to_long
@@ -23,7 +23,7 @@ value_0 = uintBitsToFloat(uvec4({{a}}));
   dvec4 whole = choose_each(isnan({{a}}), dvec4(0), trunc(dvec4({{a}})));
   bvec4 too_large = greaterThanEqual(whole, dvec4({{most}}.0lf));
   dvec4 size = abs(choose_each(too_large, dvec4(0), max(whole, {{least}}.0lf)));
-  dvec4 high = floor(size / 4294967296.0lf);
+  dvec4 high = floor(size * {{2.0 ** -32}}lf);
   dvec4 magnitude = long_of(uvec4(size - high * 4294967296.0lf), uvec4(high));
   dvec4 largest = long_of(uvec4(0xffffffffu), uvec4({{most // 2**32}}u));
   value_0 = choose_each(too_large, largest, long_negated_where(lessThan(whole, dvec4(0)), magnitude));
@@ -75,18 +75,7 @@ value_0 = {{a}} | {{b}};
 //: popcount
 value_0 = {{T}}(bitCount(uvec4({{a}}) & {{2**bits - 1}}u));
 //: remainder
-{
-  // Exact: a double holds each 24 bits of the quotient times the divisor.
-  vec4 x = {{a}}, y = {{b}};
-  dvec4 rest = dvec4(abs(x)), divisor = dvec4(abs(y)) * {{2.0 ** 264}}lf;
-  for (int digit = 0; digit < 12; ++digit) {
-    rest -= floor(rest / divisor) * divisor;
-    divisor /= 16777216.0lf;
-  }
-  vec4 size = choose_each(lessThan(magnitude_bits(x), magnitude_bits(y)), x, vec4(rest));
-  ivec4 is_defined = are_ordered(x, y) & ivec4(not(isinf(x))) & ivec4(notEqual(ordinal_of(y), ivec4(0)));
-  value_0 = choose_each(bvec4(is_defined), with_sign_of(size, x), vec4({{nan}}));
-}
+value_0 = truncated_remainder({{a}}, {{b}});
 //: remainder:integer
 {
   uvec4 rest = uvec4(abs({{a}})) % max(uvec4(abs({{b}})), 1u);
@@ -103,7 +92,7 @@ value_0 = {{T}}(ivec4({{a}}) << {{32 - bits}} >> {{32 - bits}} >> min(uvec4({{b}
 //: shift_right_logical
 value_0 = {{T}}(choose_each(lessThan(uvec4({{b}}), uvec4({{bits}}u)), (uvec4({{a}}) & {{2**bits - 1}}u) >> (uvec4({{b}}) & 31u), uvec4(0u)));
 //: tan
-value_0 = tan({{a}});
+value_0 = sine_of({{a}}, 0) / sine_of({{a}}, 1);
 //: total_order
 value_0 = total_order_key({{a}});
 //: xor

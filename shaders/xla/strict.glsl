@@ -3,28 +3,13 @@
 
 //: add
 { precise vec4 exact = {{a}} + {{b}}; value_0 = exact; }
-//: atan2
-{
-  // GLSL's atan is coarse, and knows neither the zeros nor the infinities.
-  vec4 y = {{a}}, x = {{b}};
-  vec4 ratio = min(abs(x), abs(y)) / max(abs(x), abs(y));
-  ratio = choose_each(equal(magnitude_bits(x), magnitude_bits(y)), vec4(notEqual(magnitude_bits(x), ivec4(0))), ratio);
-  vec4 t = ratio / (1.0 + sqrt(1.0 + ratio * ratio)), series = vec4(0.0);  // of half the angle
-  //% for term in range(17, 0, -2)
-  series = 1.0 / {{term}}.0 - t * t * series;
-  //% endfor
-  vec4 angle = 2.0 * t * series;
-  angle = choose_each(lessThan(magnitude_bits(x), magnitude_bits(y)), 1.57079632679 - angle, angle);
-  angle = choose_each(lessThan(floatBitsToInt(x), ivec4(0)), 3.14159265359 - angle, angle);
-  value_0 = choose_each(bvec4(are_ordered(x, y)), with_sign_of(angle, y), vec4({{nan}}));
-}
 //: cast:truncating
 {
   dvec4 whole = dvec4(trunc(choose_each(are_nan({{a}}), vec4(0.0), {{a}})));
   value_0 = {{result}}(clamp(whole, {{least}}.0lf, {{most}}.0lf));
 }
 //: div
-{ precise vec4 exact = {{a}} / {{b}}; value_0 = exact; }
+value_0 = rounded_quotient({{a}}, {{b}});
 //: equal
 value_0 = ivec4(equal(ordinal_of({{a}}), ordinal_of({{b}}))) & are_ordered({{a}}, {{b}});
 //: exp

@@ -12,7 +12,8 @@ for (int next = first; next < min(first + {{length}}, {{candidates}}) && kept < 
     vec4 other = $input_data_0[$output_data_0[slot, gid.x, 0]$.x, 0, 0]$;
     float other_area = (other.z - other.x) * (other.w - other.y);
     vec2 sides = max(min(box.zw, other.zw) - max(box.xy, other.xy), 0.0);
-    float overlap = sides.x * sides.y / (area + other_area - sides.x * sides.y);
+    float shared_area = sides.x * sides.y;
+    float overlap = rounded_quotient(vec4(shared_area), vec4(area + other_area - shared_area)).x;
     survives = !(min(area, other_area) > 0.0 && overlap > {{most_overlap}});
   }
   if (survives) {

@@ -57,6 +57,7 @@ def function_code(op: ops.Elementwise, node: Operator, operands: Sequence[str]) 
         T=source.storage.vector,
         result=output.storage.vector,
         nan=literal(math.nan),
+        infinity=literal(math.inf),
         bits=8 * source.value_dtype.itemsize,
         signed=parameter_literal(source.storage is Storage.LONG),
         least=limits and limits.min,
@@ -69,7 +70,7 @@ def iterations_of(op: ops.Elementwise, node: Operator) -> int:
     storage = node.output.storage
     if op.function not in _LOOPING:
         return 0
-    loops = op.function == ("remainder" if storage is Storage.FLOAT else "pow")
+    loops = op.function in (("remainder", "floor_mod") if storage is Storage.FLOAT else ("pow",))
     return _LONGEST_LOOP if loops or storage.is_long else 0
 
 
