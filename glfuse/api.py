@@ -28,6 +28,7 @@ def compile(
     shapes: Sequence[Sequence[int]] | None = None,
     switch_off: Iterable[str] = (),
     backend: str | None = None,
+    renderer: str | None = None,
     topk_pays: Callable[[Any, int], bool] | None = None,
 ) -> Program:
     """Compile a model: a path, the name of an example or a known model, or a file's bytes.
@@ -35,8 +36,10 @@ def compile(
     The keywords are the command line's options; docs/commands.md describes them.
     `topk_pays(sort, k)` can veto the TopK rewrite of a sort; docs/xla.md describes it.
     """
-    request = Request(fusion, device, precision, switch_off, signature)
-    engine = ShaderEngine(replace(request.options(), topk_pays=topk_pays), backend)
+    request = Request(
+        fusion, device, precision, switch_off, signature, backend=backend, renderer=renderer
+    )
+    engine = ShaderEngine(replace(request.options(), topk_pays=topk_pays), request.gl)
     return Program(request.open(model), engine, shapes)
 
 
@@ -54,6 +57,7 @@ def check(
     shapes: Sequence[Sequence[int]] | None = None,
     switch_off: Iterable[str] = (),
     backend: str | None = None,
+    renderer: str | None = None,
     engine: str | None = None,
     engine_command: str | None = None,
     captured: str | os.PathLike[str] | None = None,
@@ -73,6 +77,7 @@ def check(
         signature=signature,
         shapes=shapes,
         backend=backend,
+        renderer=renderer,
         inputs=inputs,
         pixel_range=pixel_range,
         seed=seed,
@@ -100,6 +105,7 @@ def fix(
     signature: str | None = None,
     shapes: Sequence[Sequence[int]] | None = None,
     backend: str | None = None,
+    renderer: str | None = None,
     timeout: float = 600,
 ) -> "Repair":
     """Rewrite a .tflite model so that the GPU runs it, and computes it correctly.
@@ -113,6 +119,7 @@ def fix(
         signature=signature,
         shapes=shapes,
         backend=backend,
+        renderer=renderer,
         inputs=inputs,
         pixel_range=pixel_range,
         seed=seed,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glfuse.base.choices import ALL_ENGINES, ENGINES
+from glfuse.base.choices import ALL_ENGINES, ENGINES, GLChoice
 from glfuse.base.errors import InputError, require, require_one_of
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.options import PlanOptions
@@ -46,6 +46,11 @@ class Request:
     engine_command: str | None = None
     captured: "str | os.PathLike[str] | None" = None
     timeout: float = 600  # seconds, for each run of a real engine
+    renderer: str | None = None
+
+    @property
+    def gl(self) -> GLChoice:
+        return GLChoice(self.backend, self.renderer)
 
     def options(self) -> PlanOptions:
         from glfuse.engines.modes import require_valid
@@ -75,7 +80,7 @@ class Request:
         if name == "gl":
             from glfuse.engines.shaders import ShaderEngine
 
-            return ShaderEngine(self.options(), self.backend)
+            return ShaderEngine(self.options(), self.gl)
         if name == "cpu":
             from glfuse.engines.cpu import CpuEngine
 
@@ -109,7 +114,8 @@ class Request:
 
         self._require_one_choice()
         if self.engine != "drift":
-            return passes_of(model, self.fusion), plan_for_this_host(model, self.options())
+            plan = plan_for_this_host(model, self.options(), self.gl)
+            return passes_of(model, self.fusion), plan
         if not isinstance(model, Model) or not model.is_tflite:
             raise InputError("ML Drift plans only .tflite models")
         return PASSES, plan_drift(model, self.options())

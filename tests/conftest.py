@@ -67,9 +67,9 @@ def no_opengl(monkeypatch):
     def refuse():
         raise GLError("there is no OpenGL here")
 
-    monkeypatch.setattr(opening, "_contexts", {})
-    monkeypatch.setattr(opening, "_open_egl", refuse)
-    monkeypatch.setattr(opening, "_open_glfw", refuse)
+    monkeypatch.setattr(opening, "_opened", {})
+    monkeypatch.setattr(opening.egl, "devices", refuse)
+    monkeypatch.setattr(opening, "HiddenWindow", refuse)
 
 
 @pytest.fixture

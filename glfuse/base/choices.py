@@ -1,8 +1,25 @@
 """The values of options that `--help` lists, apart from the slow imports of the code they steer."""
 
+import os
+from typing import NamedTuple
+
 FUSIONS = ("none", "delegate", "tuned")
 ENGINES = ("gl", "drift")
 ALL_ENGINES = "all"
 PRECISIONS = ("fp32", "fp16")
 BACKENDS = ("auto", "egl", "glfw")
 PIXEL_RANGES = {"0,1": (0, 1), "-1,1": (-1, 1), "0,255": (0, 255)}
+
+
+class GLChoice(NamedTuple):
+    """Which OpenGL to run on. What is not given comes from the environment."""
+
+    backend: str | None = None
+    renderer: str | None = None
+
+    def completed(self) -> "GLChoice":
+        backend = self.backend or os.environ.get("GLFUSE_BACKEND")
+        return GLChoice(backend, self.renderer or os.environ.get("GLFUSE_RENDERER"))
+
+
+ANY_GL = GLChoice()

@@ -79,7 +79,7 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     if not isinstance(imported := file.model(sample.shapes), Model):
         raise InputError(f"{model} is a shader graph, whose kernels are run as they are written")
     imported.require_computable()
-    context = open_context(request.backend)
+    context = open_context(request.gl)
     result = search.tune(context, imported, sample.arrays, seconds, progress_bar)
     path = cache_path(context.renderer)
     if as_json:

@@ -69,6 +69,19 @@ PLANNING = [
         "--switch-off", multiple=True, metavar="PASS[:OPERATOR]", help="A pass or a decision."
     ),
 ]
+OPENGL = [
+    click.option(
+        "--backend",
+        type=click.Choice(BACKENDS),
+        help="Where OpenGL comes from.  [default: EGL, else a hidden GLFW window]",
+    ),
+    click.option(
+        "--renderer",
+        metavar="NAME",
+        help="Which GPU runs the shaders: `software`, `hardware`, or a number or a part of a name "
+        "from `glfuse doctor`.  [default: the first that works]",
+    ),
+]
 RUNNING = [
     click.option(
         "--inputs",
@@ -83,11 +96,7 @@ RUNNING = [
         help="Of pictures and random inputs.",
     ),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="Of random inputs."),
-    click.option(
-        "--backend",
-        type=click.Choice(BACKENDS),
-        help="Where OpenGL comes from.  [default: EGL, else a hidden GLFW window]",
-    ),
+    *OPENGL,
 ]
 
 TIMEOUT = [

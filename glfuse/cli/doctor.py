@@ -10,7 +10,7 @@ from glfuse.request import Request
 
 
 @click.command()
-@common.with_request(common.RUNNING[-1:])
+@common.with_request(common.OPENGL)
 def doctor(request: Request) -> None:
     """Say which engines can run here, or what to install."""
     from glfuse.base.errors import EngineUnavailable, GLError
@@ -40,7 +40,7 @@ def _show_opengl(request: Request) -> None:
     from glfuse.runtime.opening import open_context
     from glfuse.views.console import say, show_table
 
-    context = open_context(request.backend)
+    context = open_context(request.gl)
     rows = {**vars(context.renderer), **vars(context.limits), "cache": cache_folder()}
     rows |= context.driver.facts()
     show_table(

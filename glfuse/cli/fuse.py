@@ -23,7 +23,9 @@ _ENGINE = [
 
 @click.command()
 @common.model_argument
-@common.with_request(_ENGINE, common.fusion_option("delegate"), common.PLANNING, common.MODEL)
+@common.with_request(
+    _ENGINE, common.fusion_option("delegate"), common.PLANNING, common.MODEL, common.OPENGL
+)
 @click.option("--why", metavar="OPERATOR", help="Explain one: its index, name or output's name.")
 @click.option("--passes", is_flag=True, help="List the passes in order, and what each did.")
 @click.option(

@@ -61,9 +61,7 @@ def gather(
         variants += (_variant(side, repaired, {}) for side in sides)
     if runs:
         arrays = {own.is_fixed: own.sample.arrays for own in (original, repaired) if own}
-        variants = timed(
-            variants, lambda own: arrays[own.is_fixed], runs, request.backend, progress_bar
-        )
+        variants = timed(variants, lambda own: arrays[own.is_fixed], runs, request.gl, progress_bar)
     return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
 
 
@@ -124,5 +122,5 @@ def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], 
             report = request.check(source.file, progress_bar, scope).report
         except GlfuseError as error:
             unchecked = str(error)
-    planned = planned_variant(engine.name, source.model, engine.options, request.backend)
+    planned = planned_variant(engine.name, source.model, engine.options, request.gl)
     return replace(planned, report=report, unchecked=unchecked, is_fixed=source.is_fixed)

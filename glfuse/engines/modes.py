@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from glfuse.base.choices import FUSIONS, PRECISIONS
+from glfuse.base.choices import ANY_GL, FUSIONS, PRECISIONS, GLChoice
 from glfuse.base.errors import GLError, require, require_one_of
 from glfuse.delegate.devices import DEVICES
 from glfuse.delegate.passes import MODEL_PASSES, SHADER_PASSES, plan_delegate
@@ -56,13 +56,15 @@ def require_valid(options: PlanOptions) -> None:
         require(is_well_formed, f"a decision is named like {name}:12, not {switch!r}")
 
 
-def plan_for_this_host(model: AnyModel, options: PlanOptions, backend: str | None = None) -> Plan:
+def plan_for_this_host(model: AnyModel, options: PlanOptions, gl: GLChoice = ANY_GL) -> Plan:
     """The plan that a run would use. Only that of `tuned` depends on the GPU."""
     if options.fusion != "tuned":
         return make_plan(model, options)
     from glfuse.runtime.opening import open_context
 
     try:
-        return make_plan(model, options, open_context(backend).target())
+        return make_plan(model, options, open_context(gl).target())
     except GLError:
+        if gl.completed().renderer:
+            raise
         return replace(make_plan(model, options), notes=(_NO_OPENGL,))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from glfuse.base.choices import ANY_GL, GLChoice
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
 from glfuse.engines.inspector import Inspector
@@ -34,7 +35,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class ShaderEngine(Engine):
-    backend: str | None = None
+    gl: GLChoice = ANY_GL
 
     @property
     def name(self) -> str:
@@ -56,12 +57,12 @@ class ShaderEngine(Engine):
         return replace(self, options=PlanOptions("none", precision=self.options.precision))
 
     def plan(self, model: Model) -> Plan:
-        return plan_for_this_host(model, self.options, self.backend)
+        return plan_for_this_host(model, self.options, self.gl)
 
     def load(
         self, file: ModelFile, model: AnyModel, progress: Progress = silent
     ) -> "ShaderSession":
-        return ShaderSession(open_context(self.backend), model, self.options, progress)
+        return ShaderSession(open_context(self.gl), model, self.options, progress)
 
 
 class ShaderSession(Session):

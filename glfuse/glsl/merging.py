@@ -16,6 +16,7 @@ class Resources:
         self._shared: dict[str, int] = {}
         self._taken: set[str] = set()
         self._iterations = 0
+        self._has_unknown_loops = False
         self._may_leave_gaps = False
 
     def adopt(self, kernel: Kernel) -> Code:
@@ -26,6 +27,7 @@ class Resources:
         self._objects |= {names[name]: tensor for name, tensor in kernel.objects.items()}
         self._shared |= {shared[name]: length for name, length in kernel.shared.items()}
         self._iterations += kernel.iterations
+        self._has_unknown_loops |= kernel.has_unknown_loops
         self._may_leave_gaps |= kernel.may_leave_gaps
         sizes = {
             f"{name}_{axis}": f"{names[name]}_{axis}" for name in kernel.objects for axis in "whc"
@@ -57,6 +59,7 @@ class Resources:
             objects=self._objects,
             shared=self._shared,
             iterations=self._iterations,
+            has_unknown_loops=self._has_unknown_loops,
             may_leave_gaps=self._may_leave_gaps,
             **changes,
         )

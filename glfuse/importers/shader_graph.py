@@ -12,10 +12,11 @@ from msgspec import Meta
 from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
 from glfuse.importers.ordering import Wiring, execution_order
-from glfuse.ir.code import TemplateError, parse_code, templates
+from glfuse.ir.code import TemplateError, identifiers, parse_code, templates, with_own_macros
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.kernel import Kernel, Shader, Structure
 from glfuse.ir.layout import Shape
+from glfuse.ir.literals import parameter_storage
 from glfuse.ir.tensor import FLOAT32, Tensor, require_size
 
 FORMAT = 1
@@ -110,8 +111,11 @@ def _shader(node: _Node, origin: Origin, tensors: dict[str, Tensor]) -> Shader:
         tensors[name] = Tensor(name, shape, index=len(tensors))
     outputs = tuple(tensors[name] for name in node.outputs)
     stores_all = node.output is Structure.AUTO and not node.workload and "return" not in node.source
+    for name, value in node.parameters.items():
+        _require_32_bits(name, value if isinstance(value, tuple) else (value,))
+    source = with_own_macros(parse_code(node.source, origin), f"node{origin.position}_")
     kernel = Kernel(
-        parse_code(node.source, origin),
+        source,
         node.input,
         node.output,
         node.workload,
@@ -119,12 +123,21 @@ def _shader(node: _Node, origin: Origin, tensors: dict[str, Tensor]) -> Shader:
         node.parameters,
         {name: _constant(name, entry) for name, entry in node.objects.items()},
         node.shared,
+        has_unknown_loops=not identifiers(source).isdisjoint(("for", "while")),
         may_leave_gaps=not stores_all,
     )
     templates(kernel.source)  # raises if one is malformed
     if math.prod(node.workload or ()) > 4 * max(outputs[0].size, 1 << 16):
         raise InputError(f"its workload {list(node.workload or ())} is far larger than its output")
     return Shader(node.label, inputs, outputs, (origin,), kernel)
+
+
+def _require_32_bits(name: str, parts: Sequence[float]) -> None:
+    if parameter_storage(parts) is None:
+        raise InputError(
+            f"its parameter {name} fits neither GLSL's int nor its uint; "
+            "write it with a decimal point to make it a float"
+        )
 
 
 def _constant(name: str, entry: _Object) -> Tensor:

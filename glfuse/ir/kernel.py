@@ -37,6 +37,7 @@ class Kernel:
     shared: Mapping[str, int] = field(default_factory=dict)  # vec4 arrays, by length
     functions: Code = ()  # definitions that stand before main()
     iterations: int = 0  # of all loops in one invocation, where known
+    has_unknown_loops: bool = False  # written by hand, so `iterations` does not count them
     may_leave_gaps: bool = False  # in its output, which must then start as zeros
     portable: bool = False  # stays within its buffers and uses only `gid`, so it needs no guards
     runs: bool = True  # false where the delegate has no kernel, and this only holds the place

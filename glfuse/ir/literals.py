@@ -1,6 +1,7 @@
 """Python numbers as GLSL literals."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,10 +32,20 @@ def literal(value: float, storage: Storage = Storage.FLOAT) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
+def parameter_storage(parts: Sequence[float]) -> Storage | None:
+    """The type that holds all of them; None for integers that 32 bits cannot hold."""
+    if not all(isinstance(part, int) for part in parts):
+        return Storage.FLOAT
+    if all(-(1 << 31) <= part < 1 << 31 for part in parts):
+        return Storage.INT
+    return Storage.UINT if all(0 <= part < 1 << 32 for part in parts) else None
+
+
 def parameter_literal(value: Parameter) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     parts = value if isinstance(value, tuple) else (value,)
-    storage = Storage.INT if all(isinstance(part, int) for part in parts) else Storage.FLOAT
+    storage = parameter_storage(parts)
+    assert storage
     text = ", ".join(literal(part, storage) for part in parts)
     return f"{storage.vector[:-1]}{len(parts)}({text})" if isinstance(value, tuple) else text

@@ -37,14 +37,12 @@ class Buffers:
 
     def _allocate(self, alive: dict[Tensor, memory.Lifetime], is_constant: bool) -> int:
         arena = memory.place(self._plan, alive, self._context.limits.alignment)
-        complaint = f"{self._context.renderer.name} cannot allocate {arena.size:,} bytes"
         if arena.size > _MAX_BYTES:
-            raise GLError(complaint)
+            raise GLError(f"{self._context.renderer.name} cannot allocate {arena.size:,} bytes")
         buffer = self._context.gl.buffer(reserve=arena.size, dynamic=True)
         self._cleanup.callback(buffer.release)
-        if self._context.gl.error == "GL_OUT_OF_MEMORY":
-            raise GLError(complaint)
-        part = partial(Range, self._context.functions, self._cleanup, buffer)
+        self._context.require_sound(f"allocate {arena.size:,} bytes for")
+        part = partial(Range, self._context, self._cleanup, buffer)
         for is_half, texel_format in _FORMATS.items():
             self._arenas[is_constant, is_half] = part(0, arena.size, texel_format)
         for tensor, where in arena.ranges.items():
@@ -80,8 +78,7 @@ class Buffers:
         """As stored: (slice, pixel, lane), spare lanes included."""
         texels = self._blank(tensor)
         if tensor.size:
-            place = self._ranges[tensor]
-            place.buffer.read_into(texels, place.size, place.offset)
+            self._ranges[tensor].read_into(texels)
         return texels
 
     def range_of(self, tensor: Tensor) -> Range:

@@ -30,7 +30,7 @@ def compiled(context: Context, shader: Shader, source: Source) -> Iterator[moder
     context.shader_users[text] += 1
     try:
         if text not in context.shaders:
-            with _interrupt_deferred():
+            with interrupt_deferred():
                 context.shaders[text] = _compile(context, shader, source)
         yield context.shaders[text]
     finally:
@@ -42,7 +42,7 @@ def compiled(context: Context, shader: Shader, source: Source) -> Iterator[moder
 
 
 @contextmanager
-def _interrupt_deferred() -> Iterator[None]:
+def interrupt_deferred() -> Iterator[None]:
     """moderngl calls Python code after it has linked a shader, and crashes if that raises."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):

@@ -28,6 +28,7 @@ class LoadedRelays(NamedTuple):
 class Driver:
     """Any driver that glfuse knows nothing about."""
 
+    is_software = False
     max_loop_iterations: float = math.inf
 
     def prepare(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
 
-from glfuse.base.errors import GLError, InputError
+from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Dispatch, Plan
@@ -18,6 +18,7 @@ from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
 from glfuse.runtime.driver import LoadedRelays, NoRelays
 from glfuse.runtime.launches import launch_of
+from glfuse.runtime.loop_watch import recorded_with_watch
 from glfuse.runtime.ranges import Step
 
 _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
@@ -43,8 +44,7 @@ class Executable:
                 gapped = map(self.buffers.range_of, _not_wholly_written(plan))
                 self._clearings = [place.clearing() for place in gapped]
                 self._steps = self._load_relays(progress) or self._singly(progress)
-                if (error := context.gl.error) != "GL_NO_ERROR":
-                    raise GLError(f"{context.renderer.name} could not load the program: {error}")
+                context.require_sound("load")
         except BaseException:
             self.close()
             raise
@@ -80,6 +80,8 @@ class Executable:
             settle = partial(self.context.functions.memory_barrier, _BEFORE_HOST_ACCESS)
             return [settle, control_step(control.op, dispatch.shader, self.buffers, regions)]
         launch = launch_of(self.context, self.plan, self.buffers, dispatch)
+        if dispatch.shader.kernel.has_unknown_loops:
+            return recorded_with_watch(self.context, launch, self._cleanup)
         return launch.recorded(self.context, self._cleanup)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -123,7 +125,9 @@ class Executable:
             step()
         self.context.functions.memory_barrier(_BEFORE_HOST_ACCESS)
         self.context.gl.finish()
-        return time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        self.context.require_sound("run")
+        return seconds
 
     def time_dispatches(self, inputs: Sequence[Array]) -> list[float]:
         """The seconds of each dispatch in one run."""

@@ -58,7 +58,7 @@ def test_barriers_stand_where_the_specification_needs_them(context, monkeypatch)
 
     events = []
     monkeypatch.setattr(context.functions, "memory_barrier", events.append)
-    for owner, name in ((moderngl.ComputeShader, "run"), (moderngl.Buffer, "read_into")):
+    for owner, name in ((moderngl.ComputeShader, "run"), (context, "read_into")):
         monkeypatch.setattr(owner, name, lambda *arguments, name=name: events.append(name))
     glfuse.compile(model_of("diamond"), "none")(*arrays_of("diamond", "arg"))
 
@@ -94,7 +94,7 @@ def test_identical_shaders_compile_once(context):
 def live_objects(context):
     import ctypes
 
-    load = context.gl.mglo._context.load_opengl_function
+    load = context.native.load_opengl_function
     kinds = ("glIsBuffer", "glIsTexture", "glIsProgram", "glIsShader")
     with context.current():
         tests = [ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint)(load(kind)) for kind in kinds]
@@ -213,6 +213,7 @@ INTERRUPTED_IN_MODERNGL = """
 import signal, _moderngl, glfuse
 from glfuse.runtime.opening import open_context
 signal.signal(signal.SIGINT, signal.default_int_handler)
+open_context()
 describe = _moderngl.make_uniform
 _moderngl.make_uniform = lambda *a: signal.raise_signal(signal.SIGINT) or describe(*a)
 try:

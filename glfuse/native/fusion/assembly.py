@@ -37,6 +37,7 @@ def assemble(group: Group, costs: Costs) -> Shader:
         objects=writer.objects,
         functions=tuple(functions),
         iterations=max(host.kernel.iterations, round(group.iterations / invocations(host, costs))),
+        has_unknown_loops=any(member.kernel.has_unknown_loops for member in members),
         portable=all(member.kernel.portable for member in members),
     )
     ordered = sorted(members, key=lambda member: member.last_origin)

@@ -26,6 +26,7 @@ _ALIKE_IN_COST = ("softpipe", "swiftshader")
 
 @dataclass
 class SoftwareDriver(Driver):
+    is_software = True
     pool: ThreadPool | None = None  # where it can run relays
 
     def facts(self) -> dict[str, object]:

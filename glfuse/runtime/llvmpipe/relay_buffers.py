@@ -16,8 +16,6 @@ from glfuse.runtime.llvmpipe.relay_codegen import generate_relay
 from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 from glfuse.runtime.ranges import Range
 
-_WORD = 4
-
 
 def require_room(context: Context, buffers: Buffers) -> None:
     """A relay binds whole arenas, which may be too long where each tensor is not."""
@@ -36,7 +34,8 @@ class RelayBuffers:
         self.reset = self._counters.clearing()
 
     def verify(self) -> None:
-        if any(self._counters.buffer.read(_WORD)):
+        self._counters.read_into(overrun := np.zeros(1, np.int32))
+        if overrun.any():
             raise NoRelays("the driver cut a relay's loop short")
 
     def launch(self, relay: ChunkedRelay) -> Launch:
@@ -65,7 +64,5 @@ class RelayBuffers:
                 yield from (starts[row * LANES :][:LANES] for row in range(task.rows))
 
     def _range(self, words: Sequence[int]) -> Range:
-        buffer = self._context.gl.buffer(np.array(words, np.int32), dynamic=True)
-        self._cleanup.callback(buffer.release)
-        whole = buffer, 0, buffer.size, functions.RGBA32I
-        return Range(self._context.functions, self._cleanup, *whole)
+        values = np.array(words, np.int32)
+        return Range.holding(self._context, self._cleanup, values, functions.RGBA32I)

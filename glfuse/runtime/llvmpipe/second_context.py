@@ -4,19 +4,17 @@ llvmpipe makes a shader's machine code at its first launch, on the calling threa
 the calling context. So a second context takes some launches, and runs them ever after.
 """
 
-import ctypes
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from ctypes import c_int, c_void_p
-from functools import partial
 from itertools import chain, groupby
 
 import moderngl
 
 from glfuse.base.errors import GLError
 from glfuse.base.progress import Progress
+from glfuse.runtime import egl
 from glfuse.runtime.compiler import compiled
 from glfuse.runtime.context import Context
 from glfuse.runtime.launches import Launch
@@ -24,32 +22,14 @@ from glfuse.runtime.llvmpipe.threads import ThreadPool
 from glfuse.runtime.ranges import Step
 
 _LEAST_LINES = 1000  # less compiles too soon to repay a context
-_OPENGL_API = 0x30A2
-# The major and the minor version, the core profile, and the end of the list.
-_ATTRIBUTES = (0x3098, 4, 0x30FB, 3, 0x30FD, 1, 0x3038)
 
 
 class SecondContext:
-    """An EGL context that shares the objects of the current one."""
+    """An EGL context that shares the objects of the main one."""
 
-    def __init__(self) -> None:
-        egl = self._egl = ctypes.CDLL("libEGL.so.1")
-        for function in (egl.eglGetCurrentDisplay, egl.eglGetCurrentContext, egl.eglCreateContext):
-            function.restype = c_void_p
-        self._display = c_void_p(egl.eglGetCurrentDisplay())
-        main = c_void_p(egl.eglGetCurrentContext())
-        attributes = (c_int * len(_ATTRIBUTES))(*_ATTRIBUTES)
-        egl.eglBindAPI(_OPENGL_API)
-        self._own = c_void_p(egl.eglCreateContext(self._display, None, main, attributes))
-        self.enter, self.leave = (partial(self._make_current, c) for c in (self._own, main))
-
-    @property
-    def exists(self) -> bool:
-        return bool(self._own)
-
-    def _make_current(self, context: c_void_p) -> None:
-        if not self._egl.eglMakeCurrent(self._display, None, None, context):
-            raise GLError(f"EGL could not change contexts: error {self._egl.eglGetError():#x}")
+    def __init__(self, main: egl.EglContext) -> None:
+        self._own = egl.EglContext(main.device, shares_with=main)
+        self.enter, self.leave = self._own.enter, main.enter
 
     @contextmanager
     def working(self, work: Callable[[], None]) -> Iterator[None]:
@@ -58,13 +38,12 @@ class SecondContext:
 
         def in_own_context() -> None:
             try:
-                self._egl.eglBindAPI(_OPENGL_API)
                 self.enter()
                 work()
             except BaseException as error:
                 errors.append(error)
             finally:
-                self._egl.eglReleaseThread()
+                egl.library().eglReleaseThread()
 
         thread = threading.Thread(target=in_own_context)
         with suppress(RuntimeError):
@@ -78,16 +57,19 @@ class SecondContext:
             raise errors[0]
 
     def close(self) -> None:
-        self._egl.eglDestroyContext(self._display, self._own)
+        self._own.close()
 
 
 def second_context_for(
     context: Context, pool: ThreadPool, launches: Sequence[Launch], cleanup: ExitStack
 ) -> SecondContext | None:
     lengths = {launch.source.text: len(launch.source.lines) for launch in launches}
-    is_possible = pool.threads > 1 and context.renderer.backend == "egl"
-    pays = len(lengths) > 1 and sum(lengths.values()) >= _LEAST_LINES
-    if not (is_possible and pays and (second := SecondContext()).exists):
+    pays = pool.threads > 1 and len(lengths) > 1 and sum(lengths.values()) >= _LEAST_LINES
+    if not (pays and isinstance(context.native, egl.EglContext)):
+        return None
+    try:
+        second = SecondContext(context.native)
+    except GLError:
         return None
     cleanup.callback(second.close)
     return second

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from glfuse.base.choices import ANY_GL, GLChoice
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
@@ -91,10 +92,10 @@ class Subject:
 
 
 def planned_variant(
-    engine: str, model: AnyModel, options: PlanOptions, backend: str | None = None
+    engine: str, model: AnyModel, options: PlanOptions, gl: GLChoice = ANY_GL
 ) -> Variant:
     if engine in _OWN_SHADERS:
-        return Variant(engine, model, options, plan_for_this_host(model, options, backend))
+        return Variant(engine, model, options, plan_for_this_host(model, options, gl))
     if engine == "drift" and isinstance(model, Model):
         return Variant(engine, model, options, plan_drift(model, options))
     unfused = PlanOptions("none", precision=options.precision)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glfuse.base.choices import ANY_GL, GLChoice
 from glfuse.base.errors import DelegateError, GLError
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.layout import Array
@@ -19,7 +20,7 @@ def timed(
     variants: Sequence[Variant],
     arrays_for: Callable[[Variant], Sequence[Array]],
     runs: int,
-    backend: str | None = None,
+    gl: GLChoice = ANY_GL,
     progress: Progress = silent,
 ) -> list[Variant]:
     """The variants take turns, so that a busy machine slows them alike."""
@@ -31,7 +32,7 @@ def timed(
             try:
                 require_runnable(variant.plan)
                 plan = replace(variant.plan, relays=())
-                executable = Executable(open_context(backend), plan, progress=progress)
+                executable = Executable(open_context(gl), plan, progress=progress)
                 cleanup.enter_context(closing(executable))
                 executable.run(inputs := stored_inputs(variant.plan, arrays_for(variant)))
                 loaded[number] = executable, inputs
