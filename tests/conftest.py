@@ -15,6 +15,20 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.trace import Trace
 from glfuse.runtime import opening
 from glfuse.runtime.opening import open_context
+from tests.support import least_generous
+
+
+def pytest_addoption(parser):
+    text = "Make the driver the worst that the OpenGL specification allows."
+    parser.addoption("--least-generous", action="store_true", help=text)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _least_generous_if_asked(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--least-generous"):
+            least_generous.impose(open_context(), patch)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -67,6 +67,16 @@ vec4 rounded_quotient(vec4 a, vec4 b) {
   precise vec4 special = choose_each(are_normal(a), sign(a), a) / choose_each(are_normal(b), sign(b), b);
   return choose_each(bvec4(ivec4(are_normal(a)) & ivec4(are_normal(b))), finite, special);
 }
+//: rounded_root
+// The square root of a positive number, as IEEE 754 has it, found in the same way.
+vec4 rounded_root(vec4 x) {
+  ivec4 exponent = magnitude_bits(x) >> 23, top = significand_of(x) << (~exponent & 1);
+  ivec4 root = ivec4(sqrt(vec4(top) * 8388608.0));
+  root += ivec4(roundEven(vec4((top << 23) - root * root) / vec4(2 * root)));
+  ivec4 rest = (top << 23) - root * root;
+  root += ivec4(greaterThan(rest, root)) - ivec4(lessThanEqual(rest, -root));
+  return choose_each(are_normal(x), intBitsToFloat((exponent + 125 >> 1 << 23) + root), sqrt(x));
+}
 //: truncated_remainder
 // C's fmod, which is exact: the long division of the significands, eight bits a round.
 vec4 truncated_remainder(vec4 a, vec4 b) {
@@ -139,6 +149,19 @@ vec4 logarithm_of(vec4 x) {
   vec4 series = 2.0 * z * (1.0 + w * (1.0 / 3.0 + w * (0.2 + w * (1.0 / 7.0 + w / 9.0))));
   vec4 far = on_positives(x, log(x), vec4(uintBitsToFloat(0xff800000u)));
   return choose_each(are_nan(x), x, choose_each(lessThan(abs(x - 1.0), vec4(0.3)), series, far));
+}
+//: power_of
+// Of a positive base. The error of GLSL's exp2 grows with its argument, so whole powers of two are
+// kept apart from it.
+vec4 power_of(vec4 base, vec4 exponent) {
+  ivec4 twos = magnitude_bits(base) - 0x3f3504f3 >> 23;
+  vec4 rest = logarithm_of(intBitsToFloat(magnitude_bits(base) - (twos << 23))) * 1.44269504;
+  vec4 head = intBitsToFloat(floatBitsToInt(exponent) & 0xfffff000), rough = exponent * logarithm_of(base);
+  vec4 whole = roundEven(rough * 1.44269504);
+  precise vec4 fraction = (head * vec4(twos) - whole) + (exponent - head) * vec4(twos) + exponent * rest;
+  ivec4 first = ivec4(whole) >> 1, second = ivec4(whole) - first;
+  precise vec4 power = exp2(fraction) * intBitsToFloat(first + 127 << 23) * intBitsToFloat(second + 127 << 23);
+  return choose_each(bvec4(ivec4(are_normal(base)) & ivec4(lessThan(magnitude_bits(rough), ivec4(0x42c80000)))), power, exp(rough));
 }
 //: exp_minus_one
 vec4 exp_minus_one(vec4 x) {

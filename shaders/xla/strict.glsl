@@ -45,7 +45,7 @@ value_0 = ivec4(equal(ordinal_of({{a}}), ordinal_of({{b}}))) & are_ordered({{a}}
 //: pow
 {
   vec4 base = {{a}}, exponent = {{b}};
-  vec4 power = exp(exponent * logarithm_of(abs(base)));
+  vec4 power = power_of(abs(base), exponent);
   power = choose_each(equal(abs(base), vec4(1.0)), vec4(1.0), power);
   bvec4 is_whole = equal(floor(exponent), exponent);
   bvec4 is_odd = equal(abs(exponent - 2.0 * trunc(0.5 * exponent)), vec4(1.0));
@@ -57,6 +57,8 @@ value_0 = ivec4(equal(ordinal_of({{a}}), ordinal_of({{b}}))) & are_ordered({{a}}
 }
 //: sign
 value_0 = choose_each(are_nan({{a}}), {{a}}, with_sign_of(vec4(notEqual(ordinal_of({{a}}), ivec4(0))), {{a}}));
+//: sqrt
+value_0 = on_positives({{a}}, rounded_root({{a}}), {{a}});
 //: subtract
 { precise vec4 exact = {{a}} - {{b}}; value_0 = exact; }
 //: tanh

@@ -68,3 +68,49 @@ def test_reads_out_of_bounds_give_zero_and_unwritten_places_stay_zero():
     graph = GRAPH.replace("value_0 *= 2.0;", source).replace('["z"]', '["y"]', 1)
     (y,) = glfuse.compile(graph.encode())(X)
     np.testing.assert_array_equal(y[0, :, :, 0], [[1, 0], [1, 0]])
+
+
+def with_sources(first, second="value_0 += $shift$;"):
+    return GRAPH.replace("value_0 *= 2.0;", first).replace("value_0 += $shift$;", second).encode()
+
+
+@pytest.mark.parametrize("fusion", ["none", "delegate", "tuned"])
+@pytest.mark.parametrize("marker", ["", "$inplace_update:value_0$"])
+def test_a_macro_ends_with_its_node(fusion, marker):
+    first = f"#define max min\n#define shift 5.0\nvalue_0 = max(value_0 * shift, 7.0);\n{marker}"
+    (z,) = glfuse.compile(with_sources(first, "value_0 = max(value_0, 2.0 * $shift$);"), fusion)(X)
+    np.testing.assert_array_equal(z, X * [5, 5, 6, 8])
+
+
+@pytest.mark.parametrize("fusion", ["none", "delegate", "tuned"])
+@pytest.mark.parametrize("rounds", [60_000, 70_000])
+def test_a_long_loop_runs_to_its_end_or_is_refused(fusion, rounds):
+    loop = f"for (int i = 0; i < {rounds}; ++i) value_0 = abs(value_0) + 1.0;"
+    refusal = None
+    try:
+        (z,) = glfuse.compile(with_sources(loop), fusion)(X)
+        np.testing.assert_array_equal(z, X * [2, 3, 4, 5] + rounds)
+    except glfuse.GLError as error:
+        refusal = str(error)
+    assert refusal is None or (rounds > 65_535 and "cut a loop short" in refusal)
+
+
+def test_check_does_not_pass_a_loop_that_was_cut_short(context):
+    if context.driver.max_loop_iterations > 70_000 or "Mesa 22" not in context.renderer.version:
+        pytest.skip("this driver may run the whole loop")
+    loop = "int i = 0;\nwhile (++i < 70000) value_0 = abs(value_0) + 1.0;"
+    with pytest.raises(glfuse.GLError, match=r"shader of .*first.*cut a loop short"):
+        glfuse.check(with_sources(loop))
+
+
+@pytest.mark.parametrize("fusion", ["none", "delegate", "tuned"])
+@pytest.mark.parametrize("shift", [3_000_000_000, -(2**31), [1, 2, 3, 2**32 - 256]])
+def test_a_large_integer_keeps_its_value(fusion, shift):
+    graph = GRAPH.replace("[1.0, 2, 3, 4]", str(shift)).replace("+= $shift$", "= vec4($shift$)")
+    np.testing.assert_array_equal(glfuse.compile(graph.encode(), fusion)(X)[0], X * shift)
+
+
+@pytest.mark.parametrize("shift", [2**32, -(2**31) - 1, [-1, 2**31]])
+def test_an_integer_that_glsl_cannot_hold_is_refused(shift):
+    with pytest.raises(glfuse.InputError, match="parameter shift fits neither"):
+        glfuse.compile(GRAPH.replace("[1.0, 2, 3, 4]", str(shift)).encode())

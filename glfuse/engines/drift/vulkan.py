@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from glfuse.base.errors import EngineUnavailable
@@ -52,10 +52,7 @@ def install_driver(announce: Callable[[str], None], again: bool = False) -> None
             if _is_installed() and not again:
                 return
             announce(f"Installing a software Vulkan driver (80 MB, from conda-forge) in {folder}")
-            shutil.rmtree(folder, ignore_errors=True)
-            with tempfile.TemporaryDirectory(prefix=".download-", dir=folder.parent) as scratch:
-                asyncio.run(_install(folder, Path(scratch)))
-            (folder / "complete").touch()
+            install_packages(folder, _PACKAGES)
     except Exception as error:  # rattler's errors share no base
         raise EngineUnavailable(
             f"could not install a Vulkan driver in {folder}: {error}\n"
@@ -63,12 +60,20 @@ def install_driver(announce: Callable[[str], None], again: bool = False) -> None
         ) from None
 
 
-async def _install(folder: Path, scratch: Path) -> None:
+def install_packages(folder: Path, names: Sequence[str]) -> None:
+    """From conda-forge, in place of what the folder held. Its file `complete` comes last."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=".download-", dir=folder.parent) as scratch:
+        asyncio.run(_install(folder, names, Path(scratch)))
+    (folder / "complete").touch()
+
+
+async def _install(folder: Path, names: Sequence[str], scratch: Path) -> None:
     import rattler
 
     packages = await rattler.solve(
         [os.environ.get(_CHANNEL) or "conda-forge"],
-        _PACKAGES,
+        names,
         gateway=rattler.Gateway(cache_dir=scratch / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
