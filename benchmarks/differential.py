@@ -23,7 +23,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.reference.compare import TOLERANCES, error_of
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 from tests.support.dispatches import dispatch_difference
 from tests.support.random_models import any_model
 from tests.support.verdicts import operator_cases

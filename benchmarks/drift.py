@@ -26,7 +26,7 @@ from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.repair.fix import fix_model
 from glfuse.repair.reduce import reduce_model
 from glfuse.request import Request
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 
 
 def outcome(engine: Engine, content: bytes, case: Case) -> str:

@@ -10,10 +10,10 @@ from itertools import count
 import numpy as np
 
 from glfuse import reference
+from glfuse.selftest.builder import Ref, options
+from glfuse.selftest.case import Case
 from tests.support import normalizations
 from tests.support import random_steps as steps
-from tests.support.builder import Ref, options
-from tests.support.case import Case
 from tests.support.random_steps import Draft
 
 Step = Callable[[Draft, Ref], Ref | None]

@@ -19,8 +19,8 @@ from typing import Any
 
 from benchmarks.plan_graphs import plan_model
 from benchmarks.record import write
+from glfuse.selftest.case import Case
 from tests.support import drift_plans
-from tests.support.case import Case
 
 
 def real_plan(judge: str, case: Case) -> dict[str, Any] | None:

@@ -19,7 +19,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 
 _OPTIONS = PlanOptions("delegate")
 _PARTLY_ON_CPU = "not run: the runner has no CPU side"

@@ -5,8 +5,8 @@ import numpy as np
 from benchmarks import drift_graphs
 from benchmarks.drift_graphs import Step, drift_model
 from glfuse.editing import flatbuffer
-from tests.support.builder import ModelBuilder, Ref, options
-from tests.support.case import Case
+from glfuse.selftest.builder import ModelBuilder, Ref, options
+from glfuse.selftest.case import Case
 from tests.support.random_steps import Draft
 
 _STEPS: list[Step] = []

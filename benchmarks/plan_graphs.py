@@ -9,8 +9,8 @@ from flatbuffers import flexbuffers
 
 from benchmarks import drift_graphs
 from benchmarks.drift_graphs import Step, unary
-from tests.support.builder import Ref, options
-from tests.support.case import Case
+from glfuse.selftest.builder import Ref, options
+from glfuse.selftest.case import Case
 from tests.support.random_models import any_model
 from tests.support.random_steps import Draft
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tests.support.builder import ModelBuilder, Ref, options
+from glfuse.selftest.builder import ModelBuilder, Ref, options
 
 _SAME, _VALID = schema.Padding.SAME, schema.Padding.VALID
 _TABLES = {"ADD": "Add", "SUB": "Sub", "MUL": "Mul"}

@@ -23,7 +23,7 @@ from glfuse.importers.samples import load_samples
 from glfuse.ir.options import PlanOptions
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 
 COLUMNS = (
     *("model", "seconds", "peak MB", "million multiply-adds", "MB moved", "file MB"),

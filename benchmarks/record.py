@@ -15,8 +15,8 @@ from glfuse.base.files import replacing
 from glfuse.ir.layout import Array
 from glfuse.ir.options import PlanOptions
 from glfuse.reference.compare import TOLERANCES, largest_magnitude
+from glfuse.selftest.case import Case
 from tests.support import blockers, quirks, verdicts
-from tests.support.case import Case
 from tests.support.random_models import any_model
 
 _DECLINED = r"^(?!ERROR|INFO|WARNING)([A-Z_0-9]+): "

@@ -16,8 +16,8 @@ from PIL import Image
 
 import glfuse
 from glfuse.importers import known_models
+from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.testing.project import Project
-from tests.support.builder import ModelBuilder, options
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

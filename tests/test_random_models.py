@@ -4,7 +4,7 @@ import pytest
 
 import glfuse
 from tests.support import verdicts
-from tests.support.case import assert_outputs_match
+from tests.support.outputs import assert_outputs_match
 from tests.support.random_models import any_model
 
 

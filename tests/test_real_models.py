@@ -7,7 +7,8 @@ import pytest
 
 import glfuse
 from glfuse.importers import known_models
-from tests.support.case import Case, assert_outputs_match
+from glfuse.selftest.case import Case
+from tests.support.outputs import assert_outputs_match
 
 
 @pytest.fixture

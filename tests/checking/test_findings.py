@@ -6,7 +6,7 @@ import pytest
 import glfuse
 from glfuse.delegate.fusion import auto_input
 from glfuse.delegate.kernels import elementwise
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 

@@ -15,7 +15,7 @@ from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.ir.options import PlanOptions
 from glfuse.reference import evaluate
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.reported import data_of, model_of
 
 

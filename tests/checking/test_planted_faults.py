@@ -7,9 +7,9 @@ import glfuse
 from glfuse.engines import cpu
 from glfuse.importers.tflite import arithmetic, windows
 from glfuse.runtime import memory
+from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.testing import assert_equivalent
 from tests.runtime.test_relays import X, blocks
-from tests.support.builder import ModelBuilder, options
 from tests.support.quirks import QUIRKS, sketched
 from tests.support.reported import arrays_of, model_of
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import glfuse
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.quirks import sketched
 from tests.support.reported import arrays_of, data_of, model_of
 

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.graph_shapes import ladder
 from tests.support.reported import arrays_of, data_of, model_of
 

@@ -7,10 +7,10 @@ from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.reference.compare import error_of
+from glfuse.selftest.cases import CASES, operator_of
 from tests.support import verdicts
-from tests.support.case import assert_outputs_match
 from tests.support.dispatches import dispatch_difference
-from tests.support.operator_cases import CASES, operator_of
+from tests.support.outputs import assert_outputs_match
 from tests.support.reported import ROWS, arrays_of, model_of
 
 REAL = verdicts.recorded(verdicts.OPERATORS)

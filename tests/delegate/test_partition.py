@@ -5,9 +5,9 @@ import pytest
 from glfuse.engines.modes import make_plan
 from glfuse.engines.partition import partition_of
 from glfuse.ir.options import PlanOptions
+from glfuse.selftest.cases import CASES
+from glfuse.selftest.cases.control import counted_loop
 from tests.support.blockers import BLOCKERS, recorded, sliced_by_counter, split
-from tests.support.operator_cases import CASES
-from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import QUIRKS, sketched
 
 

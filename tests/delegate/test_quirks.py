@@ -6,8 +6,8 @@ import pytest
 import glfuse
 from glfuse.base.errors import DelegateError
 from glfuse.engines.modes import make_plan
-from tests.support.case import assert_outputs_match
 from tests.support.dispatches import dispatch_difference
+from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import QUIRKS, recorded
 
 RUNNING = [name for name in QUIRKS if recorded()[name]]

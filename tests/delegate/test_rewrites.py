@@ -6,8 +6,8 @@ import pytest
 import glfuse
 from glfuse.engines.modes import make_plan
 from glfuse.ir.options import PlanOptions
-from tests.support.case import assert_outputs_match
 from tests.support.drift_patterns import halves
+from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import MAP, QUIRKS, sketched
 
 CONV, DEPTHWISE, PIXEL = "convolution_2d", "depthwise_convolution", (1, 1, 1, 3)

@@ -8,11 +8,11 @@ from glfuse.drift.hazards import drift_hazards
 from glfuse.drift.passes import plan_drift
 from glfuse.faults import FAULTS
 from glfuse.ir.options import PlanOptions
+from glfuse.selftest.cases import CASES
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.words import reason_rule
 from tests.support import drift_plans
 from tests.support.drift_patterns import PATTERNS, halves
-from tests.support.operator_cases import CASES
 from tests.support.quirks import sketched
 
 OPTIONS = PlanOptions("delegate")

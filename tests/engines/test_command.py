@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.selftest.builder import options
 from tests.support import planted_engine
-from tests.support.builder import options
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 

@@ -22,6 +22,7 @@ from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
+from glfuse.selftest.case import Case
 from tests.support import drift_patterns
 from tests.support.blockers import (
     BLOCKERS,
@@ -32,10 +33,10 @@ from tests.support.blockers import (
     sliced_by_counter,
     typed,
 )
-from tests.support.case import Case, assert_outputs_match
 from tests.support.drift_patterns import PATTERNS
 from tests.support.lowering import lowered
 from tests.support.normalizations import centring
+from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import sketched
 
 

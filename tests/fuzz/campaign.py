@@ -23,7 +23,7 @@ from glfuse.importers import examples, open_model
 from glfuse.ir.graph import Graph
 from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
-from tests.support.operator_cases import CASES
+from glfuse.selftest.cases import CASES
 from tests.support.reported import FOLDER
 
 SECONDS, BYTES = 60, 4 << 30  # for one file

@@ -9,10 +9,10 @@ from glfuse.engines.modes import make_plan
 from glfuse.importers.tflite import control as converters
 from glfuse.ir import xla
 from glfuse.ir.options import PlanOptions
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import assert_outputs_match
-from tests.support.operator_cases import CASES, control, recurrent
-from tests.support.operator_cases.control import ROW, case_of
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.cases import CASES, control, recurrent
+from glfuse.selftest.cases.control import ROW, case_of
+from tests.support.outputs import assert_outputs_match
 
 WITH_STATE = [
     *("READ_VARIABLE-plain", "ASSIGN_VARIABLE-in_a_branch", "WHILE-variable", "SVDF-plain"),

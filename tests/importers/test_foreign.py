@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import glfuse
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
-from tests.support.operator_cases import control
-from tests.support.operator_cases.control import case_of, integer
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import control
+from glfuse.selftest.cases.control import case_of, integer
+from tests.support.outputs import assert_outputs_match
 
 MAP = (1, 4, 4, 4)
 

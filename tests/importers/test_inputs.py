@@ -10,7 +10,7 @@ from PIL import Image
 import glfuse
 from glfuse.importers import examples, open_model
 from glfuse.importers.samples import load_samples
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.reported import model_of
 
 PIXELS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3) * 15

@@ -8,7 +8,7 @@ from glfuse import importers
 from glfuse.base.files import MAX_FILE_BYTES
 from glfuse.importers import open_model, shader_graph
 from glfuse.importers.tflite import container
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.graph_shapes import chain
 
 

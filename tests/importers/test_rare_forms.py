@@ -9,10 +9,11 @@ from glfuse.editing import flatbuffer
 from glfuse.editing.extraction import Extractor
 from glfuse.importers import open_model
 from glfuse.reference import evaluate
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
-from tests.support.operator_cases import CASES, spectral, unusual_weights
-from tests.support.operator_cases.control import case_of
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES, spectral, unusual_weights
+from glfuse.selftest.cases.control import case_of
+from tests.support.outputs import assert_outputs_match
 
 
 @pytest.fixture

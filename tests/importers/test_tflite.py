@@ -6,10 +6,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.base.errors import InputError
 from glfuse.importers.tflite import TfliteFile
-from tests.support.builder import ModelBuilder, Ref, options
-from tests.support.case import Case
-from tests.support.operator_cases import CASES
-from tests.support.operator_cases.table import Sparse
+from glfuse.selftest.builder import ModelBuilder, Ref, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES
+from glfuse.selftest.cases.table import Sparse
 
 MAP = (1, 4, 4, 3)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.lowering_graphs import lowering_model
+from glfuse.selftest.cases import CASES, CUSTOM_OPERATORS, operator_of
 from tests.support.lowering import has_quantized_weights, lowered
-from tests.support.operator_cases import CASES, CUSTOM_OPERATORS, operator_of
 
 # They have no form that the delegate declines, and nothing that it runs can stand for them.
 UNMOVABLE = ("LSTM-full", "LSTM-basic_with_state", "QUANTIZE-per_axis", "DEQUANTIZE-per_axis_input")

@@ -7,12 +7,12 @@ from ai_edge_litert.interpreter import Interpreter
 
 from glfuse.editing import flatbuffer
 from glfuse.lowering.costs import costs_of
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES
+from glfuse.selftest.cases.control import counted_loop
 from tests.support.blockers import typed
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case
 from tests.support.lowering import lowered
-from tests.support.operator_cases import CASES
-from tests.support.operator_cases.control import counted_loop
 from tests.support.quirks import sketched
 
 _WIDTH = 64

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 from tests.support.lowering import lowered
 from tests.support.quirks import sketched
 

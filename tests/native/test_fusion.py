@@ -12,9 +12,10 @@ from glfuse.native.fusion.grouping import MAX_INPUTS
 from glfuse.native.targets import HARDWARE, Target
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.llvmpipe.targets import SOFTWARE
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
 from tests.support.graph_shapes import SHAPES
+from tests.support.outputs import assert_outputs_match
 from tests.support.random_models import random_model
 from tests.support.reported import ROWS, arrays_of, model_of
 

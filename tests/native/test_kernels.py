@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import glfuse
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
-from tests.support.operator_cases import CASES
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES
+from tests.support.outputs import assert_outputs_match
 
 RNG = np.random.default_rng(0)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.hlo import TYPES, assert_same, comparator, module, run, shape
 
 

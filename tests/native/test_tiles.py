@@ -12,8 +12,9 @@ from glfuse.native.kernels.tiled import Tile
 from glfuse.native.tiling import tiles
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.llvmpipe.targets import SOFTWARE, RelayTarget
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from tests.support.outputs import assert_outputs_match
 
 
 @dataclass(frozen=True)

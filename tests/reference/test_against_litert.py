@@ -1,8 +1,8 @@
 import pytest
 
 from glfuse.importers.tflite.reader import CONVERTERS
-from tests.support.case import assert_outputs_match
-from tests.support.operator_cases import CASES, CUSTOM_OPERATORS, operator_of
+from glfuse.selftest.cases import CASES, CUSTOM_OPERATORS, operator_of
+from tests.support.outputs import assert_outputs_match
 from tests.support.random_models import random_model
 
 NOT_IN_LITERT = (*CUSTOM_OPERATORS, "STABLEHLO_SORT")

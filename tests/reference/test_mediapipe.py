@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder
-from tests.support.case import Case
-from tests.support.operator_cases.mediapipe import (
+from glfuse.selftest.builder import ModelBuilder
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases.mediapipe import (
     SAME,
     VALID,
     box_options,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 
 
 @pytest.fixture

@@ -14,10 +14,11 @@ from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import load_samples, random_sample
 from glfuse.ir.options import PlanOptions
 from glfuse.repair.fix import fix_model
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case, assert_outputs_match
+from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES
 from tests.support.drift_patterns import int8_convolution, on_steps
-from tests.support.operator_cases import CASES
+from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 

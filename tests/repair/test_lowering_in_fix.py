@@ -10,9 +10,10 @@ from glfuse.editing.dequantizing import dequantized
 from glfuse.importers import open_model
 from glfuse.lowering import Lowered, Rewrite, lower
 from glfuse.repair import fix
-from tests.support.builder import options
-from tests.support.case import Case, assert_outputs_match
-from tests.support.operator_cases import control
+from glfuse.selftest.builder import options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import control
+from tests.support.outputs import assert_outputs_match
 
 ON_GL = {"engine": "gl", "precision": "fp32"}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import glfuse
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.quirks import QUIRKS
 from tests.support.reported import model_of
 

@@ -16,7 +16,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of
 from glfuse.repair.fix import fix_model
-from tests.support.case import Case
+from glfuse.selftest.case import Case
 from tests.support.half_ranges import HALF_RANGES, case_of
 from tests.support.quirks import sketched
 from tests.support.random_models import any_model

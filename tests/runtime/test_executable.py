@@ -18,7 +18,7 @@ from glfuse.importers import open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.runtime import functions, memory
 from glfuse.runtime.executable import Executable
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.random_models import random_model
 from tests.support.reported import arrays_of, model_of
 

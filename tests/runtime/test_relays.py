@@ -16,8 +16,8 @@ from glfuse.ir.plan import Access
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.llvmpipe import relay_planning, second_context
 from glfuse.runtime.llvmpipe.targets import SOFTWARE, RelayTarget
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.runtime.test_executable import live_objects
-from tests.support.builder import ModelBuilder, options
 
 SHAPE = (1, 24, 20, 12)
 X = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.builder import options
-from tests.support.operator_cases.control import counted_loop
+from glfuse.selftest.builder import options
+from glfuse.selftest.cases.control import counted_loop
 from tests.support.quirks import MAP, sketched
 
 RECORD = Path(__file__).parents[1] / "data" / "blockers.json"

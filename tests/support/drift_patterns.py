@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tests.support.builder import options
+from glfuse.selftest.builder import options
+from glfuse.selftest.cases.table import Sparse
 from tests.support.normalizations import centring, folding, from_moments
-from tests.support.operator_cases.table import Sparse
 
 MAP = (1, 4, 4, 4)
 WINDOW = {"filterHeight": 3, "filterWidth": 3, "strideH": 1, "strideW": 1, "padding": 1}

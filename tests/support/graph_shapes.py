@@ -1,6 +1,6 @@
 """Models of about any given number of operators, in the shapes that strain a planner."""
 
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 
 SHAPE = (1, 2, 2, 4)
 

@@ -8,7 +8,8 @@ from glfuse.importers import open_model
 from glfuse.ir.fault import Effect
 from glfuse.ir.options import PlanOptions
 from glfuse.lowering import Lowered, lower
-from tests.support.case import Case, assert_outputs_match
+from glfuse.selftest.case import Case
+from tests.support.outputs import assert_outputs_match
 
 
 @dataclass(frozen=True)

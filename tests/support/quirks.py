@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from glfuse.ir.options import PlanOptions
+from glfuse.selftest.builder import options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import CASES, mediapipe
 from tests.support import random_steps as steps
-from tests.support.builder import options
-from tests.support.case import Case
-from tests.support.operator_cases import CASES, mediapipe
 
 RECORD = Path(__file__).parents[1] / "data" / "quirks.json"
 MAP = (1, 2, 2, 3)

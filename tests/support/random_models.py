@@ -5,8 +5,8 @@ from itertools import count, pairwise
 import numpy as np
 
 from glfuse import reference
+from glfuse.selftest.case import Case
 from tests.support import random_models_awkward
-from tests.support.case import Case
 from tests.support.random_steps import STEPS, Draft
 
 _LARGEST, _SMALLEST = 30, 0.05

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from glfuse.selftest.builder import options
+from glfuse.selftest.cases import mediapipe
 from tests.support import random_steps as plain
-from tests.support.builder import options
-from tests.support.operator_cases import mediapipe
 from tests.support.random_steps import _binary, _either_way, _fits, _reshaped
 
 STEPS = {}  # each with how often it is drawn

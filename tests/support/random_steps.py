@@ -5,7 +5,7 @@ import math
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 
 MAX_SIDE, MAX_CHANNELS, MAX_INPUTS = 16, 32, 5
 

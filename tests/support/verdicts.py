@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.operator_cases import CASES
+from glfuse.selftest.cases import CASES
 
 _DATA = Path(__file__).parents[1] / "data"
 OPERATORS, RANDOM = _DATA / "operator_verdicts.json", _DATA / "random_verdicts.json"

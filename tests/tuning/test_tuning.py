@@ -16,8 +16,8 @@ from glfuse.native.kernels.tiled import Tile
 from glfuse.native.tiling import cache, tiles
 from glfuse.runtime.context import Renderer
 from glfuse.runtime.llvmpipe.targets import software_target
+from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.tuning import search
-from tests.support.builder import ModelBuilder, options
 from tests.support.reported import model_of
 
 RENDERER = Renderer("llvmpipe (sample)", "Mesa", "4.5 Mesa 22.3.6", "egl")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import glfuse
 from glfuse.base.text import printable
-from tests.support.builder import ModelBuilder, options
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.pages import TOUR, card, explain, tab
 from tests.support.reported import model_of
 

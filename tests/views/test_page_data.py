@@ -15,13 +15,13 @@ from glfuse.base.choices import FUSIONS
 from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
 from glfuse.ir.options import PlanOptions
+from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page import steps as page_steps
 from glfuse.views.page.listings import Listings
 from glfuse.views.page.pictures import is_picture, pictures_of
 from glfuse.views.page.steps import Steps
 from glfuse.views.words import without_folders
-from tests.support.builder import ModelBuilder, options
 from tests.support.reported import model_of
 
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import glfuse
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 from tests.support.pages import TOUR, card, explain, tab
 from tests.support.reported import data_of, model_of
 

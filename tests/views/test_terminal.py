@@ -9,7 +9,7 @@ import pytest
 from rich.cells import cell_len
 
 from glfuse.base.text import printable
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 
 
 def test_the_table_fits_80_columns_whatever_the_labels(glfuse_cli, faulty_model, tmp_path):

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from tests.support.builder import options
-from tests.support.operator_cases import arithmetic, movement  # noqa: F401  (plain cases first)
-from tests.support.operator_cases.table import MAP, ODD, Activation, Constant, Input, case
-from tests.support.operator_cases.windows import window
+from glfuse.ir.layout import Shape
+from glfuse.selftest.builder import Grid, options
+from glfuse.selftest.cases import arithmetic, movement  # noqa: F401  (plain cases first)
+from glfuse.selftest.cases.table import MAP, ODD, Activation, Constant, Input, case
+from glfuse.selftest.cases.windows import window
 
 STEP = 0.02
 SIGNED, UNSIGNED = (STEP, -5), (STEP, 120)
@@ -13,15 +14,17 @@ COARSE = (0.047, 3)
 PROBABILITY = (1 / 256, -128)
 
 
-def int8(shape=ODD, quantization=SIGNED):
+def int8(shape: Shape = ODD, quantization: Grid | None = SIGNED) -> Input:
     return Input(shape, "int8", quantization=quantization)
 
 
-def uint8(shape=ODD):
+def uint8(shape: Shape = ODD) -> Input:
     return Input(shape, "uint8", quantization=UNSIGNED)
 
 
-def weights_and_bias(shape, axis=None, dtype="int8"):
+def weights_and_bias(
+    shape: Shape, axis: int | None = None, dtype: str = "int8"
+) -> tuple[Constant, Constant]:
     """With an `axis`, each channel along it has a scale of its own."""
     channels = shape[axis or 0]
     scales = np.linspace(0.001, 0.003, 1 if axis is None else channels)
@@ -31,7 +34,7 @@ def weights_and_bias(shape, axis=None, dtype="int8"):
     return weights, Constant((channels,), "int32", (-9000, 9000), (scales * STEP, zeros, 0))
 
 
-def exactly_quantizable(shape, steps):
+def exactly_quantizable(shape: Shape, steps: int) -> Input:
     """LiteRT quantizes what meets dynamic-range weights; these values lose nothing by that."""
     return Input(shape, values=np.array([steps, 0, 17, 90, 3, 64, 111, 45, 29, 8, 77]) / steps)
 

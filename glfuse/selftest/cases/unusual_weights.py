@@ -2,12 +2,14 @@
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.random import Generator
 
-from tests.support.builder import options
-from tests.support.operator_cases import movement, quantized, windows  # noqa: F401 - plain first
-from tests.support.operator_cases.control import counted_loop, dense, integer, written
-from tests.support.operator_cases.table import ODD, VALID, Activation, Constant, Input, case
-from tests.support.operator_cases.windows import window
+from glfuse.ir.layout import Array, Shape
+from glfuse.selftest.builder import ModelBuilder, Ref, options
+from glfuse.selftest.cases import movement, quantized, windows  # noqa: F401 - plain first
+from glfuse.selftest.cases.control import counted_loop, dense, integer, written
+from glfuse.selftest.cases.table import ODD, VALID, Activation, Constant, Input, case
+from glfuse.selftest.cases.windows import window
 
 _PER_AXIS = ([0.02, 0.01, 0.005], [0, -7, 12], 1)
 
@@ -46,10 +48,10 @@ case(
 
 
 @written("DYNAMIC_UPDATE_SLICE-in_a_loop")
-def collecting_loop(builder, rng, steps=4):
+def collecting_loop(builder: ModelBuilder, rng: Generator, steps: int = 4) -> list[Ref]:
     """As TensorFlow converts a recurrent layer that returns its sequence."""
 
-    def step(inner, i, rows, y):
+    def step(inner: ModelBuilder, i: Ref, rows: Ref, y: Ref) -> list[Ref]:
         y = dense(inner, rng, y)
         starts = inner.op("PACK", [i, integer(inner, 0)], (2,), options("Pack", valuesCount=2))
         return [inner.op("DYNAMIC_UPDATE_SLICE", [rows, y, starts]), y]
@@ -59,7 +61,7 @@ def collecting_loop(builder, rng, steps=4):
 
 
 @written("QUANTIZE-per_axis")
-def _per_axis(builder, rng):
+def _per_axis(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     steps = builder.op("QUANTIZE", [builder.input((2, 3, 4))], dtype="int8", quantization=_PER_AXIS)
     return [builder.op("DEQUANTIZE", [steps], dtype="float32")]
 
@@ -69,14 +71,14 @@ case(
 )
 
 
-def stored(builder, raw, shape, kind):
+def stored(builder: ModelBuilder, raw: Array, shape: Shape, kind: str) -> Ref:
     ref = builder.retyped(builder.constant(raw.view(np.uint8), "uint8"), kind)
     builder.graph.tensors[ref.index].shape = list(shape)
     return ref
 
 
 @written("CAST-bfloat16_weights")
-def _bfloat16(builder, rng):
+def _bfloat16(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     upper_halves = (rng.normal(size=32).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     weights = builder.op(
         "CAST", [stored(builder, upper_halves, (4, 8), "BFLOAT16")], (4, 8), dtype="float32"
@@ -84,7 +86,9 @@ def _bfloat16(builder, rng):
     return [builder.op("FULLY_CONNECTED", [builder.input((1, 8)), weights, None], (1, 4))]
 
 
-def blockwise_layer(builder, rng, shape=(4, 64), block=32):
+def blockwise_layer(
+    builder: ModelBuilder, rng: Generator, shape: Shape = (4, 64), block: int = 32
+) -> tuple[Ref, Array]:
     """Also returns the numbers that its weights stand for."""
     steps = rng.integers(-8, 8, shape)
     scales = rng.uniform(0.01, 0.2, (shape[0], shape[1] // block)).astype(np.float16)

@@ -3,8 +3,8 @@
 `CASES[name]()` builds one. An operator's first case, OPERATOR-plain, is its simplest use.
 """
 
-from tests.support.case import Case
-from tests.support.operator_cases import (  # noqa: F401
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases import (  # noqa: F401
     arithmetic,
     control,
     mediapipe,
@@ -16,7 +16,7 @@ from tests.support.operator_cases import (  # noqa: F401
     unusual_weights,
     windows,
 )
-from tests.support.operator_cases.mediapipe import CUSTOM_OPERATORS
-from tests.support.operator_cases.table import CASES, operator_of
+from glfuse.selftest.cases.mediapipe import CUSTOM_OPERATORS
+from glfuse.selftest.cases.table import CASES, operator_of
 
 __all__ = ["CASES", "CUSTOM_OPERATORS", "Case", "operator_of"]

@@ -1,9 +1,14 @@
 """Operators that move elements, or that describe shapes."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
-from tests.support.builder import options
-from tests.support.operator_cases.table import (
+import numpy as np
+from numpy.random import Generator
+
+from glfuse.ir.layout import Array, Shape
+from glfuse.selftest.builder import ModelBuilder, Ref, options
+from glfuse.selftest.cases.table import (
     BATCH,
     EMPTY,
     MAP,
@@ -12,13 +17,14 @@ from tests.support.operator_cases.table import (
     RANK6,
     Constant,
     Input,
+    Operand,
     Sparse,
     case,
 )
 
 
 class StoredSparse(Sparse):
-    def add_to(self, builder, rng, inputs):
+    def add_to(self, builder: ModelBuilder, rng: Generator, inputs: list[Array]) -> Ref:
         return self.stored(builder, rng)
 
 
@@ -76,14 +82,24 @@ case("SPLIT_V-inferred", [Input(ODD), [1, -1, 2], 3], options("SplitV", numSplit
 
 case("SLICE-plain", [Input(), [0, 1, 2, 0], [1, 3, 3, 4]])
 case("SLICE-to_the_end", [Input(ODD), [0, 1, 0, 2], [-1, -1, 2, -1]])
-case("SLICE-rank5", [Input(RANK5), np.int64([1, 0, 0, 1, 1]), np.int64([1, 2, 1, 3, 2])])
+case(
+    "SLICE-rank5",
+    [Input(RANK5), np.array([1, 0, 0, 1, 1], "int64"), np.array([1, 2, 1, 3, 2], "int64")],
+)
 case("SLICE-empty", [Input((4, 5)), [2, 1], [0, 3]])
 case("REVERSE_V2-plain", [Input(), [2]])
 case("REVERSE_V2-two_axes", [Input(ODD), [2, 3]])
 
 
-def strided(variant, shape, begin, end, step, **masks):
-    operands = [Input(shape), begin, end, step]
+def strided(
+    variant: str,
+    shape: Shape,
+    begin: Sequence[int],
+    end: Sequence[int],
+    step: Sequence[int],
+    **masks: Any,
+) -> None:
+    operands: list[Operand] = [Input(shape), begin, end, step]
     case(f"STRIDED_SLICE-{variant}", operands, options("StridedSlice", **masks))
 
 
@@ -105,7 +121,7 @@ EVERYWHERE = [[1, 0], [0, 2], [2, 1], [3, 2]]
 case("PAD-plain", [Input(), AROUND])
 case("PAD-channels_after", [Input(ODD), [[0, 0], [0, 0], [0, 0], [0, 6]]])
 case("PAD-whole_slices", [Input(ODD), [[0, 0], [1, 0], [0, 0], [4, 1]]])
-case("PAD-everywhere", [Input(BATCH), np.int64(EVERYWHERE)])
+case("PAD-everywhere", [Input(BATCH), np.array(EVERYWHERE, "int64")])
 case("PAD-rank1_int32", [Input((5,), "int32"), [[2, 3]]])
 case("PAD-rank5", [Input(RANK5), [[0, 1], *EVERYWHERE]])
 case("PADV2-plain", [Input(), AROUND, np.float32(1.5)])
@@ -119,7 +135,7 @@ for variant, shape, amounts, mode in [
 
 case("TILE-plain", [Input(), [1, 2, 3, 1]])
 case("TILE-odd_channels", [Input(ODD), [1, 1, 2, 3]])
-case("TILE-batch_int32", [Input((2, 3), "int32"), np.int64([3, 2])])
+case("TILE-batch_int32", [Input((2, 3), "int32"), np.array([3, 2], "int64")])
 case("BROADCAST_TO-plain", [Input((1, 1, 6, 8)), MAP], version=2)
 case("BROADCAST_TO-more_axes", [Input((4, 1)), RANK5], version=2)
 case("FILL-plain", [ODD, Input(())])

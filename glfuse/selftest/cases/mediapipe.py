@@ -2,9 +2,12 @@
 
 import struct
 from array import array
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from tests.support.operator_cases.table import ODD, Constant, Input, case
+from glfuse.ir.layout import Shape
+from glfuse.selftest.cases.table import ODD, Constant, Input, case
 
 CUSTOM_OPERATORS = (
     "Convolution2DTransposeBias",
@@ -19,15 +22,15 @@ CUSTOM_OPERATORS = (
 SAME, VALID = 1, 2  # in the C API's numbering
 
 
-def transposed_options(padding, stride):
+def transposed_options(padding: int, stride: Shape) -> bytes:
     return struct.pack("<3i", padding, stride[1], stride[0])
 
 
-def pool_options(padding, size, stride):
+def pool_options(padding: int, size: Shape, stride: Shape) -> bytes:
     return struct.pack("<10i", padding, stride[1], stride[0], size[1], size[0], *[0] * 5)
 
 
-def box_options(subset, left, right, **fields):
+def box_options(subset: Sequence[int], left: int, right: int, **fields: Any) -> dict[str, object]:
     typed = array("i", subset)  # MediaPipe crashes on a vector of untyped values
     named = {"subset_idxs": typed, "left_rotation_idx": left, "right_rotation_idx": right}
     crop = {"output_height": 4, "output_width": 6, "scale_x": 1.5, "scale_y": 1.25}

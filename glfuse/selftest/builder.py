@@ -1,11 +1,16 @@
 """Builds small .tflite files."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
+from numpy.typing import ArrayLike, DTypeLike
+
+from glfuse.ir.layout import Shape
 
 
 @dataclass(frozen=True)
@@ -13,11 +18,15 @@ class Ref:
     """A tensor of the model being built."""
 
     index: int
-    shape: tuple
-    dtype: np.dtype
+    shape: Shape
+    dtype: np.dtype[Any]
 
 
-def options(name, /, **fields):
+Body = Callable[..., Sequence[Ref]]  # gets a builder first, and returns the outputs
+Grid = tuple[Any, ...]  # (scale, zero point) or, per channel, (scales, zero points, axis)
+
+
+def options(name: str, /, **fields: Any) -> Any:
     """`options("Conv2D", strideW=2)` is a Conv2DOptions table."""
     table = getattr(schema, f"{name}OptionsT")()
     for field, value in fields.items():
@@ -28,14 +37,14 @@ def options(name, /, **fields):
 
 
 class ModelBuilder:
-    def __init__(self, model=None):
+    def __init__(self, model: Any = None) -> None:
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
         self.model = model or schema.ModelT(
             version=3, operatorCodes=[], subgraphs=[], buffers=[schema.BufferT()]
         )
         self.model.subgraphs.append(self.graph)
 
-    def subgraph(self, like, write):
+    def subgraph(self, like: Sequence[Ref], write: Body) -> int:
         """The index of a new subgraph. `write` gets its builder and its inputs, typed `like`."""
         index, inner = len(self.model.subgraphs), ModelBuilder(self.model)
         inputs = [inner.input(ref.shape, ref.dtype) for ref in like]
@@ -45,13 +54,18 @@ class ModelBuilder:
         inner.graph.outputs = [ref.index for ref in write(inner, *inputs)]
         return index
 
-    def retyped(self, ref, kind):
+    def retyped(self, ref: Ref, kind: str) -> Ref:
         """For a type that NumPy lacks, such as RESOURCE."""
         self.graph.tensors[ref.index].type = getattr(schema.TensorType, kind)
         return ref
 
-    def tensor(self, shape, dtype="float32", name=None, quantization=None):
-        """`quantization` is (scale, zero point) or, per channel, (scales, zero points, axis)."""
+    def tensor(
+        self,
+        shape: Iterable[int],
+        dtype: DTypeLike = "float32",
+        name: str | None = None,
+        quantization: Grid | None = None,
+    ) -> Ref:
         dtype, index = np.dtype(dtype), len(self.graph.tensors)
         tensor = schema.TensorT(
             shape=[int(size) for size in shape],
@@ -68,19 +82,27 @@ class ModelBuilder:
         self.graph.tensors.append(tensor)
         return Ref(index, tuple(tensor.shape), dtype)
 
-    def input(self, shape, dtype="float32", **details):
+    def input(self, shape: Iterable[int], dtype: DTypeLike = "float32", **details: Any) -> Ref:
         ref = self.tensor(shape, dtype, **details)
         self.graph.inputs.append(ref.index)
         return ref
 
-    def constant(self, values, dtype="float32", **details):
+    def constant(self, values: ArrayLike, dtype: DTypeLike = "float32", **details: Any) -> Ref:
         values = np.asarray(values, dtype)
         ref = self.tensor(values.shape, dtype, **details)
         self.graph.tensors[ref.index].buffer = len(self.model.buffers)
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
         return ref
 
-    def operator(self, name, inputs, outputs, table=None, custom=None, version=1):
+    def operator(
+        self,
+        name: str,
+        inputs: Sequence[Ref | None],
+        outputs: Sequence[Ref],
+        table: Any = None,
+        custom: object = None,
+        version: int = 1,
+    ) -> None:
         """Add an operator. A name that is no builtin's is a custom one, with options `custom`."""
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         is_custom = code == schema.BuiltinOperator.CUSTOM
@@ -108,17 +130,26 @@ class ModelBuilder:
         )
         self.graph.operators.append(operator)
 
-    def op(self, name, inputs, shape=None, table=None, dtype=None, quantization=None, **more):
+    def op(
+        self,
+        name: str,
+        inputs: Sequence[Ref | None],
+        shape: Iterable[int] | None = None,
+        table: Any = None,
+        dtype: DTypeLike | None = None,
+        quantization: Grid | None = None,
+        **more: Any,
+    ) -> Ref:
         """Add an operator with one output, by default shaped and typed like its first input."""
-        output = self.tensor(
-            inputs[0].shape if shape is None else shape,
-            dtype or inputs[0].dtype,
-            quantization=quantization,
-        )
+        if shape is None or dtype is None:
+            first = inputs[0]
+            assert first
+            shape, dtype = first.shape if shape is None else shape, dtype or first.dtype
+        output = self.tensor(shape, dtype, quantization=quantization)
         self.operator(name, inputs, [output], table, **more)
         return output
 
-    def build(self, *outputs):
+    def build(self, *outputs: Ref) -> bytes:
         self.graph.outputs = [ref.index for ref in outputs]
         builder = flatbuffers.Builder(1024)
         builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")

@@ -5,15 +5,19 @@ constant).
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from tests.support.builder import ModelBuilder
-from tests.support.case import Case
+from glfuse.ir.layout import Array, Shape
+from glfuse.selftest.builder import Grid, ModelBuilder, Ref
+from glfuse.selftest.case import Case
 
 CASES: dict[str, Callable[[], Case]] = {}
 
@@ -32,38 +36,39 @@ Activation = schema.ActivationFunctionType
 class Input:
     """Random values within `span`, or the given `values`."""
 
-    shape: tuple = MAP
+    shape: Shape = MAP
     dtype: str = "float32"
-    span: tuple | None = None
-    quantization: tuple | None = None
+    span: tuple[float, float] | None = None
+    quantization: Grid | None = None
     values: object = None
 
-    def draw(self, rng):
+    def draw(self, rng: Generator) -> Array:
         dtype = np.dtype(self.dtype)
         if self.values is not None:
             return np.resize(np.asarray(self.values, dtype), self.shape)
         if dtype.kind == "b":
             return np.asarray(rng.random(self.shape) < 0.5)
         if dtype.kind == "f":
-            return np.asarray(rng.uniform(*self.span or (-2, 2), self.shape), dtype)
+            low, high = self.span or (-2, 2)
+            return np.asarray(rng.uniform(low, high, self.shape), dtype)
         whole = np.iinfo(dtype).min, np.iinfo(dtype).max
         low, high = self.span or (whole if dtype.itemsize == 1 else (-20, 20))
-        return np.asarray(rng.integers(low, high + 1, self.shape), dtype)
+        return np.asarray(rng.integers(int(low), int(high) + 1, self.shape), dtype)
 
-    def add_to(self, builder, rng, inputs):
+    def add_to(self, builder: ModelBuilder, rng: Generator, inputs: list[Array]) -> Ref:
         inputs.append(self.draw(rng))
         return builder.input(self.shape, self.dtype, quantization=self.quantization)
 
 
 class Constant(Input):
-    def add_to(self, builder, rng, inputs):
+    def add_to(self, builder: ModelBuilder, rng: Generator, inputs: list[Array]) -> Ref:
         return builder.constant(self.draw(rng), self.dtype, quantization=self.quantization)
 
 
 class Half(Constant):
     """Stored in float16, behind a DEQUANTIZE."""
 
-    def add_to(self, builder, rng, inputs):
+    def add_to(self, builder: ModelBuilder, rng: Generator, inputs: list[Array]) -> Ref:
         stored = builder.constant(self.draw(rng), "float16")
         return builder.op("DEQUANTIZE", [stored], dtype="float32", version=3)
 
@@ -74,13 +79,13 @@ class Sparse(Constant):
 
     block: int = 1
 
-    def add_to(self, builder, rng, inputs):
+    def add_to(self, builder: ModelBuilder, rng: Generator, inputs: list[Array]) -> Ref:
         dense = builder.op("DENSIFY", [self.stored(builder, rng)])
         if self.dtype == "float16":
             return builder.op("DEQUANTIZE", [dense], dtype="float32", version=3)
         return dense
 
-    def stored(self, builder, rng):
+    def stored(self, builder: ModelBuilder, rng: Generator) -> Ref:
         blocks = self.draw(rng).reshape(-1, self.shape[-1] // self.block, self.block)
         kept = rng.random(blocks.shape[:2]) < 0.5
         ref = builder.constant(blocks[kept], self.dtype)
@@ -102,21 +107,32 @@ class Sparse(Constant):
         return replace(ref, shape=self.shape)
 
 
-def operator_of(name):
+Operand = Input | ArrayLike | None
+
+
+def operator_of(name: str) -> str:
     return name.partition("-")[0]
 
 
-def case(name, operands, table=None, **more):
+def case(name: str, operands: Sequence[Operand], table: Any = None, **more: Any) -> None:
     """Add a case. Its `outputs` are typed like its first `Input`, unless `dtype` is given."""
     assert name not in CASES, name
     CASES[name] = partial(_build, name, operands, table, **more)
 
 
-def _build(name, operands, table, outputs=1, dtype=None, quantization=None, **more):
-    builder, inputs = ModelBuilder(), []
+def _build(
+    name: str,
+    operands: Sequence[Operand],
+    table: Any,
+    outputs: int = 1,
+    dtype: str | None = None,
+    quantization: Grid | None = None,
+    **more: Any,
+) -> Case:
+    builder, inputs = ModelBuilder(), list[Array]()
     rng = np.random.default_rng(zlib.crc32(name.encode()))
 
-    def add(operand):
+    def add(operand: Operand) -> Ref | None:
         if isinstance(operand, Input):
             return operand.add_to(builder, rng, inputs)
         if operand is None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.support.builder import options
-from tests.support.operator_cases.table import (
+from glfuse.selftest.builder import options
+from glfuse.selftest.cases.table import (
     BATCH,
     EMPTY,
     MAP,
@@ -14,6 +14,7 @@ from tests.support.operator_cases.table import (
     Constant,
     Half,
     Input,
+    Operand,
     case,
 )
 
@@ -72,7 +73,7 @@ for name, (kind, left, right) in BINARY.items():
     if name != "POW":
         divisors = Input((4, 5), "int32", values=[-7, -3, -1, 1, 2, 5, 9])
         case(f"{name}-int32", [Input(BATCH, "int32"), divisors], table)
-for variant, (left, right) in {
+for variant, shapes in {
     "both_broadcast": ((2, 1, 4, 1), (1, 3, 1, 5)),
     "mixed_rank": ((4, 1), BATCH),
     "rank0": ((), ()),
@@ -81,7 +82,7 @@ for variant, (left, right) in {
     "rank6": (RANK6, (1, 2, 1, 2, 1, 5)),
     "empty": (EMPTY, (3,)),
 }.items():
-    case(f"ADD-{variant}", [Input(left), Input(right)], options("Add"))
+    case(f"ADD-{variant}", [Input(shape) for shape in shapes], options("Add"))
 case("ADD-half_constant", [Input(), Half((8,))], options("Add"))
 case("ADD-int64", [Input(ODD, "int64", (-(2**40), 2**40))] * 2, options("Add"))
 case("MUL-int64", [Input(ODD, "int64", (-(2**20), 2**20))] * 2, options("Mul"))
@@ -131,7 +132,7 @@ for source, target in [
     case(f"CAST-{source}_to_{target}", [Input(ODD, source)], dtype=target)
 case("CAST-float32_to_bool", [Input(ODD, values=TIES)], dtype="bool")
 for variant, shape, axis in [("plain", (1, 3, 4), -1), ("first_axis", (2, 3), 0)]:
-    operands = [Input(shape, "int32", (-1, 5)), 5, np.float32(2), np.float32(-1)]
+    operands: list[Operand] = [Input(shape, "int32", (-1, 5)), 5, np.float32(2), np.float32(-1)]
     case(f"ONE_HOT-{variant}", operands, options("OneHot", axis=axis), dtype="float32")
 
 KEEP, DROP = options("Reducer", keepDims=True), options("Reducer")
@@ -177,7 +178,7 @@ for variant, shape, radius in [("plain", MAP, 2), ("wide", BATCH, 9)]:
     table = options("LocalResponseNormalization", radius=radius, bias=1.5, alpha=0.3, beta=0.75)
     case(f"LOCAL_RESPONSE_NORMALIZATION-{variant}", [Input(shape)], table)
 
-for variant, (left, right, fields) in {
+for variant, (first, second, fields) in {
     "plain": (Input(), Constant((8, 4)), {}),
     "runtime": (Input((2, 3, 5)), Input((2, 5, 7)), {}),
     "adj_x": (Input((2, 5, 3)), Input((2, 5, 7)), {"adjX": True}),
@@ -186,4 +187,4 @@ for variant, (left, right, fields) in {
     "broadcast": (Input((2, 1, 2, 3, 5)), Input((3, 1, 5, 2)), {}),
     "constant_left": (Constant((3, 5)), Input((2, 5, 6)), {}),
 }.items():
-    case(f"BATCH_MATMUL-{variant}", [left, right], options("BatchMatMul", **fields))
+    case(f"BATCH_MATMUL-{variant}", [first, second], options("BatchMatMul", **fields))

@@ -1,30 +1,44 @@
 """Cases of the recurrent layers."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.random import Generator
 
-from tests.support.builder import options
-from tests.support.operator_cases import windows  # noqa: F401 - LSTM-plain comes first
-from tests.support.operator_cases.control import written
-from tests.support.operator_cases.table import Activation
+from glfuse.ir.layout import Array, Shape
+from glfuse.selftest.builder import ModelBuilder, Ref, options
+from glfuse.selftest.cases import windows  # noqa: F401 - LSTM-plain comes first
+from glfuse.selftest.cases.control import written
+from glfuse.selftest.cases.table import Activation
 
 STEPS, WIDTH, UNITS = 4, 3, 5
 
+Draw = Callable[..., Ref]  # random weights, from the sizes of their axes
 
-def state(builder, shape, *details, **more):
+
+def state(builder: ModelBuilder, shape: Shape, *details: Any, **more: Any) -> Ref:
     ref = builder.tensor(shape, *details, **more)
     builder.graph.tensors[ref.index].isVariable = True
     return ref
 
 
-def drawing(builder, rng):
+def drawing(builder: ModelBuilder, rng: Generator) -> Draw:
     return lambda *shape: builder.constant(rng.uniform(-0.8, 0.8, shape))
 
 
-def lstm_operands(draw, width=WIDTH, out=UNITS, coupled=False, peepholes=False, diagonal=False):
+def lstm_operands(
+    draw: Draw,
+    width: int = WIDTH,
+    out: int = UNITS,
+    coupled: bool = False,
+    peepholes: bool = False,
+    diagonal: bool = False,
+) -> list[Ref | None]:
     """The seventeen of one direction."""
 
-    def gates(*shape):
+    def gates(*shape: int) -> list[Ref | None]:
         return [None if coupled and not gate else draw(*shape) for gate in range(4)]
 
     return [
@@ -36,7 +50,7 @@ def lstm_operands(draw, width=WIDTH, out=UNITS, coupled=False, peepholes=False, 
     ]
 
 
-def sequence(builder, batch, time_major, width=WIDTH):
+def sequence(builder: ModelBuilder, batch: int, time_major: bool, width: int = WIDTH) -> Ref:
     return builder.input((STEPS, batch, width) if time_major else (batch, STEPS, width))
 
 
@@ -47,18 +61,18 @@ def sequence(builder, batch, time_major, width=WIDTH):
 @written("UNIDIRECTIONAL_SEQUENCE_LSTM-coupled", coupled=True, activation=Activation.RELU)
 @written("UNIDIRECTIONAL_SEQUENCE_LSTM-plain", batch=1)
 def lstm(
-    builder,
-    rng,
-    name="UNIDIRECTIONAL_SEQUENCE_LSTM",
-    batch=2,
-    out=UNITS,
-    time_major=False,
-    normalized=False,
-    clip=0.0,
-    activation=Activation.TANH,
-    draw=None,
-    **form,
-):
+    builder: ModelBuilder,
+    rng: Generator,
+    name: str = "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    batch: int = 2,
+    out: int = UNITS,
+    time_major: bool = False,
+    normalized: bool = False,
+    clip: float = 0.0,
+    activation: int = Activation.TANH,
+    draw: Draw | None = None,
+    **form: bool,
+) -> list[Ref]:
     draw = draw or drawing(builder, rng)
     fields = {"fusedActivationFunction": activation, "cellClip": clip, "projClip": clip}
     if name == "LSTM":
@@ -74,7 +88,7 @@ def lstm(
 
 
 @written("LSTM-basic_with_state")
-def _basic_lstm(builder, rng):
+def _basic_lstm(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     draw, kind = drawing(builder, rng), schema.LSTMKernelType.BASIC
     held = [state(builder, (1, 4)) for _ in range(2)]
     operands = [builder.input((1, 4)), held[0], draw(16, 8), draw(16), held[1]]
@@ -84,7 +98,9 @@ def _basic_lstm(builder, rng):
     return results[:1]
 
 
-def both_ways(builder, name, x, operands, table):
+def both_ways(
+    builder: ModelBuilder, name: str, x: Ref, operands: Sequence[Ref | None], table: Any
+) -> list[Ref]:
     sizes = [2 * UNITS] if table.mergeOutputs else [UNITS] * 2
     results = [builder.tensor((*x.shape[:2], size)) for size in sizes]
     builder.operator(name, [x, *operands], results, table)
@@ -94,13 +110,19 @@ def both_ways(builder, name, x, operands, table):
 @written("BIDIRECTIONAL_SEQUENCE_LSTM-second_input", second="backward")
 @written("BIDIRECTIONAL_SEQUENCE_LSTM-auxiliary", second="both", time_major=True)
 @written("BIDIRECTIONAL_SEQUENCE_LSTM-plain", merged=True, time_major=True)
-def _bidirectional_lstm(builder, rng, second=None, merged=False, time_major=False):
+def _bidirectional_lstm(
+    builder: ModelBuilder,
+    rng: Generator,
+    second: str | None = None,
+    merged: bool = False,
+    time_major: bool = False,
+) -> list[Ref]:
     draw, x = drawing(builder, rng), sequence(builder, 2, time_major)
     operands = [
         *lstm_operands(draw),
         *lstm_operands(draw, peepholes=True),
         *(state(builder, (2, UNITS)) for _ in range(4)),
-        second and sequence(builder, 2, time_major),
+        sequence(builder, 2, time_major) if second else None,
         *(draw(UNITS, WIDTH) if second == "both" else None for _ in range(8)),
     ]
     table = options("BidirectionalSequenceLSTM", timeMajor=time_major, mergeOutputs=merged)
@@ -108,12 +130,12 @@ def _bidirectional_lstm(builder, rng, second=None, merged=False, time_major=Fals
     return both_ways(builder, "BIDIRECTIONAL_SEQUENCE_LSTM", x, operands, table)
 
 
-def rnn_operands(builder, draw, batch):
+def rnn_operands(builder: ModelBuilder, draw: Draw, batch: int) -> list[Ref]:
     return [draw(UNITS, WIDTH), draw(UNITS, UNITS), draw(UNITS), state(builder, (batch, UNITS))]
 
 
 @written("RNN-plain")
-def _rnn(builder, rng):
+def _rnn(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     operands = [builder.input((2, WIDTH)), *rnn_operands(builder, drawing(builder, rng), 2)]
     table = options("RNN", fusedActivationFunction=Activation.TANH)
     return [builder.op("RNN", operands, (2, UNITS), table)]
@@ -121,7 +143,7 @@ def _rnn(builder, rng):
 
 @written("UNIDIRECTIONAL_SEQUENCE_RNN-time_major", time_major=True)
 @written("UNIDIRECTIONAL_SEQUENCE_RNN-plain", time_major=False)
-def _sequence_rnn(builder, rng, time_major):
+def _sequence_rnn(builder: ModelBuilder, rng: Generator, time_major: bool) -> list[Ref]:
     x = sequence(builder, 2, time_major)
     operands = [x, *rnn_operands(builder, drawing(builder, rng), 2)]
     table = options("SequenceRNN", timeMajor=time_major, fusedActivationFunction=Activation.RELU)
@@ -131,12 +153,18 @@ def _sequence_rnn(builder, rng, time_major):
 @written("BIDIRECTIONAL_SEQUENCE_RNN-second_input", second="backward", time_major=True)
 @written("BIDIRECTIONAL_SEQUENCE_RNN-auxiliary", second="both", time_major=True)
 @written("BIDIRECTIONAL_SEQUENCE_RNN-plain", merged=True)
-def _bidirectional_rnn(builder, rng, second=None, merged=False, time_major=False):
+def _bidirectional_rnn(
+    builder: ModelBuilder,
+    rng: Generator,
+    second: str | None = None,
+    merged: bool = False,
+    time_major: bool = False,
+) -> list[Ref]:
     draw, x = drawing(builder, rng), sequence(builder, 2, time_major)
     operands = [
         *rnn_operands(builder, draw, 2),
         *rnn_operands(builder, draw, 2),
-        second and sequence(builder, 2, time_major),
+        sequence(builder, 2, time_major) if second else None,
         *(draw(UNITS, WIDTH) if second == "both" else None for _ in range(2)),
     ]
     table = options("BidirectionalSequenceRNN", timeMajor=time_major, mergeOutputs=merged)
@@ -145,31 +173,33 @@ def _bidirectional_rnn(builder, rng, second=None, merged=False, time_major=False
 
 
 @written("SVDF-plain")
-def _svdf(builder, rng):
+def _svdf(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     draw, held = drawing(builder, rng), state(builder, (2, 6 * 4))
     operands = [builder.input((2, WIDTH)), draw(6, WIDTH), draw(6, 4), draw(3), held]
     return [builder.op("SVDF", operands, (2, 3), options("SVDF", rank=2))]
 
 
-def steps_of(builder, values, scale=0.8 / 127, dtype="int8"):
+def steps_of(
+    builder: ModelBuilder, values: Array, scale: float = 0.8 / 127, dtype: str = "int8"
+) -> Ref:
     return builder.constant(np.rint(values / scale), dtype, quantization=(scale, 0))
 
 
-def hybrid_lstm(builder, rng):
+def hybrid_lstm(builder: ModelBuilder, rng: Generator) -> Sequence[Ref]:
     """Its matrices are int8, and LiteRT quantizes their inputs on the fly."""
 
-    def draw(*shape):
+    def draw(*shape: int) -> Ref:
         values = rng.uniform(-0.8, 0.8, shape)
         return steps_of(builder, values) if len(shape) == 2 else builder.constant(values)
 
     return lstm(builder, rng, draw=draw)
 
 
-def integer_lstm(builder, rng):
+def integer_lstm(builder: ModelBuilder, rng: Generator) -> list[Ref]:
     """All in integers, between a QUANTIZE and a DEQUANTIZE."""
     grid = (1 / 128, 0)
 
-    def draw(*shape):
+    def draw(*shape: int) -> Ref:
         values = rng.uniform(-0.8, 0.8, shape)
         if len(shape) == 2:
             return steps_of(builder, values)

@@ -1,9 +1,12 @@
 """Convolutions, pools, resizes and fully connected layers."""
 
+from typing import Any
+
 from ai_edge_litert import schema_py_generated as schema
 
-from tests.support.builder import options
-from tests.support.operator_cases.table import (
+from glfuse.ir.layout import Shape
+from glfuse.selftest.builder import options
+from glfuse.selftest.cases.table import (
     BATCH,
     MAP,
     ODD,
@@ -13,6 +16,7 @@ from tests.support.operator_cases.table import (
     Constant,
     Half,
     Input,
+    Operand,
     Sparse,
     case,
 )
@@ -20,14 +24,21 @@ from tests.support.operator_cases.table import (
 WIDE = (1, 9, 11, 3)
 
 
-def window(kind, padding=SAME, stride=(1, 1), dilation=None, activation=0, **fields):
+def window(
+    kind: str,
+    padding: int = SAME,
+    stride: Shape = (1, 1),
+    dilation: Shape | None = None,
+    activation: int = 0,
+    **fields: Any,
+) -> Any:
     if dilation:
         fields |= {"dilationHFactor": dilation[0], "dilationWFactor": dilation[1]}
     fields |= {"strideH": stride[0], "strideW": stride[1], "fusedActivationFunction": activation}
     return options(kind, padding=padding, **fields)
 
 
-def convolution(variant, shape, weights, **fields):
+def convolution(variant: str, shape: Shape, weights: Shape | Constant, **fields: Any) -> None:
     weights = Constant(weights) if isinstance(weights, tuple) else weights
     operands = [Input(shape), weights, Constant(weights.shape[:1])]
     case(f"CONV_2D-{variant}", operands, window("Conv2D", **fields))
@@ -56,7 +67,14 @@ convolution("sparse_half_blocks", MAP, Sparse((6, 1, 1, 8), "float16", block=4))
 case("CONV_2D-runtime_bias", [Input(ODD), Constant((5, 2, 2, 7)), Input((5,))], window("Conv2D"))
 
 
-def depthwise(variant, shape, size=(3, 3), multiplier=1, bias=Constant, **fields):
+def depthwise(
+    variant: str,
+    shape: Shape,
+    size: Shape = (3, 3),
+    multiplier: int = 1,
+    bias: type[Input] = Constant,
+    **fields: Any,
+) -> None:
     channels = shape[3] * multiplier
     operands = [Input(shape), Constant((1, *size, channels)), bias((channels,))]
     table = window("DepthwiseConv2D", depthMultiplier=multiplier, **fields)
@@ -73,8 +91,10 @@ depthwise("multiplier_one_channel", (1, 5, 4, 1), multiplier=6)
 depthwise("batch", BATCH, multiplier=2)
 
 
-def transposed(variant, shape, size, result, bias=True, **fields):
-    operands = [result, Constant((result[3], *size, shape[3])), Input(shape)]
+def transposed(
+    variant: str, shape: Shape, size: Shape, result: Shape, bias: bool = True, **fields: Any
+) -> None:
+    operands: list[Operand] = [result, Constant((result[3], *size, shape[3])), Input(shape)]
     operands += [Constant(result[3:])] if bias else []
     case(f"TRANSPOSE_CONV-{variant}", operands, window("TransposeConv", **fields))
 
@@ -87,8 +107,10 @@ transposed("stride_one", ODD, (3, 3), (1, 3, 5, 6), activation=Activation.RELU)
 transposed("batch", BATCH, (3, 3), (2, 6, 8, 3), stride=(2, 2))
 
 
-def dense(variant, shape, weights, bias=Constant, **fields):
-    operands = [Input(shape), weights, bias and bias(weights.shape[:1])]
+def dense(
+    variant: str, shape: Shape, weights: Input, bias: type[Input] | None = Constant, **fields: Any
+) -> None:
+    operands = [Input(shape), weights, bias(weights.shape[:1]) if bias else None]
     case(f"FULLY_CONNECTED-{variant}", operands, options("FullyConnected", **fields))
 
 
@@ -115,7 +137,7 @@ for variant, batch, width, units in [("plain", 1, 4, 8), ("odd_batch", 2, 5, 3)]
     case(f"LSTM-{variant}", operands, table, outputs=4)
 
 
-def pool(name, operand, size, **fields):
+def pool(name: str, operand: Input, size: Shape, **fields: Any) -> None:
     case(name, [operand], window("Pool2D", filterHeight=size[0], filterWidth=size[1], **fields))
 
 

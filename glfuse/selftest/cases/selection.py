@@ -1,21 +1,26 @@
 """Gathering, top-k, arg-max, sort, random bits and the detector's post-processing."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from tests.support.builder import ModelBuilder, options
-from tests.support.case import Case
-from tests.support.operator_cases.table import BATCH, CASES, MAP, ODD, RANK5, Constant, Input, case
+from glfuse.ir.layout import Array, Shape
+from glfuse.selftest.builder import Body, ModelBuilder, Ref, options
+from glfuse.selftest.case import Case
+from glfuse.selftest.cases.table import BATCH, CASES, MAP, ODD, RANK5, Constant, Input, case
+
+Add = Callable[[Input], Ref]  # puts an operand into the model
 
 INT8 = partial(Input, dtype="int8", quantization=(0.05, 3))
 
 
-def places(shape, below, dtype="int32"):
+def places(shape: Shape, below: int, dtype: str = "int32") -> Input:
     return Input(shape, dtype, (0, below - 1))
 
 
-def gather(axis, batch_dims=0):
+def gather(axis: int, batch_dims: int = 0) -> Any:
     return options("Gather", axis=axis, batchDims=batch_dims)
 
 
@@ -48,12 +53,12 @@ for name in ("ARG_MAX", "ARG_MIN"):
     case(f"{name}-long", [Input((2, 700), "int8"), 1], **int32)
 
 
-def written_out(name):
+def written_out(name: str) -> Callable[..., None]:
     """Add a case whose outputs differ in type, or that needs a second subgraph."""
 
-    def add(write, **details):
-        def build():
-            builder, inputs, rng = ModelBuilder(), [], np.random.default_rng(len(name))
+    def add(write: Body, **details: Any) -> None:
+        def build() -> Case:
+            builder, inputs, rng = ModelBuilder(), list[Array](), np.random.default_rng(len(name))
             outputs = write(builder, lambda x: x.add_to(builder, rng, inputs), **details)
             return Case(builder.build(*outputs), inputs)
 
@@ -62,7 +67,7 @@ def written_out(name):
     return add
 
 
-def top_k(builder, add, x, k):
+def top_k(builder: ModelBuilder, add: Add, x: Input, k: int) -> list[Ref]:
     shape = (*x.shape[:-1], k)
     outputs = [
         builder.tensor(shape, x.dtype, quantization=x.quantization),
@@ -79,7 +84,9 @@ written_out("TOPK_V2-int64")(top_k, x=Input((3, 10), "int64", (-(2**62), 2**62))
 written_out("TOPK_V2-quantized")(top_k, x=INT8((2, 40)), k=6)
 
 
-def random_bits(builder, add, algorithm, words, shape, dtype):
+def random_bits(
+    builder: ModelBuilder, add: Add, algorithm: int, words: int, shape: Shape, dtype: str
+) -> list[Ref]:
     state = add(Input((words,), "uint64", values=[0x0123456789ABCDEF, 2**64 - 2, 7][:words]))
     outputs = [builder.tensor((words,), "uint64"), builder.tensor(shape, dtype)]
     table = options("StablehloRngBitGenerator", algorithm=algorithm)
@@ -99,7 +106,7 @@ for variant, algorithm, words, shape, dtype in [
     written_out(f"STABLEHLO_RNG_BIT_GENERATOR-{variant}")(random_bits, **details)
 
 
-def sort(builder, add, operands, axis):
+def sort(builder: ModelBuilder, add: Add, operands: Sequence[Input], axis: int) -> list[Ref]:
     """Descending by the first operand's magnitude."""
     refs = [add(x) for x in operands]
     outputs = [builder.tensor(ref.shape, ref.dtype) for ref in refs]
@@ -121,7 +128,14 @@ written_out("STABLEHLO_SORT-pairs")(
 )
 
 
-def detection(builder, add, count=40, classes=3, background=1, **changes):
+def detection(
+    builder: ModelBuilder,
+    add: Add,
+    count: int = 40,
+    classes: int = 3,
+    background: int = 1,
+    **changes: Any,
+) -> list[Ref]:
     settings = {
         "y_scale": 10.0,
         "x_scale": 10.0,
@@ -143,11 +157,12 @@ def detection(builder, add, count=40, classes=3, background=1, **changes):
     return outputs
 
 
-for variant, changes in {
+DETECTIONS: dict[str, dict[str, Any]] = {
     "plain": {},
     "two_classes": {"max_classes_per_detection": 2, "background": 0},
     "regular": {"use_regular_nms": True},
     "regular_few": {"use_regular_nms": True, "nms_score_threshold": 0.95, "max_detections": 20},
     "several_runs": {"count": 1500, "max_detections": 100, "nms_iou_threshold": 0.55},
-}.items():
+}
+for variant, changes in DETECTIONS.items():
     written_out(f"TFLite_Detection_PostProcess-{variant}")(detection, **changes)
