@@ -18,6 +18,7 @@ from glfuse.ir.options import PlanOptions
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
     from glfuse.checking.judge import Scope
+    from glfuse.checking.report import Finding
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample
@@ -161,8 +162,14 @@ class Request:
                 return check_model(engine, file, samples, self.tolerance, progress, chosen)
 
         if self.engine == ALL_ENGINES:
-            return check_on_each(engines, check, chosen.tries_fp16)
-        return check(engines[0])
+            checked = check_on_each(engines, check, chosen.tries_fp16)
+        else:
+            checked = check(engines[0])
+        for part in checked.parts or [checked]:
+            report = part.report
+            ran = [engine for engine in engines if engine.name == report.engine]
+            _rule_out_the_driver(ran, (*report.findings, *report.warnings, *part.fp16_findings))
+        return checked
 
     def fix(
         self, file: "ModelFile", cut_at: Sequence[str], nhwc: bool, progress: Progress = silent
@@ -175,4 +182,22 @@ class Request:
             chosen = replace(self, engine=self.engine or ALL_ENGINES).engines()
             engines = [stack.enter_context(closing(engine)) for engine in chosen]
             tries_fp16 = self.precision is None
-            return fix_model(engines, file, samples, progress, tries_fp16, cut_at, nhwc, telling)
+            repair = fix_model(engines, file, samples, progress, tries_fp16, cut_at, nhwc, telling)
+        ran = [engine for engine in engines if engine.name in repair.run_on]
+        _rule_out_the_driver(ran, (*repair.unrepaired, *repair.warnings))
+        return repair
+
+
+def _rule_out_the_driver(engines: Iterable["Engine"], findings: Iterable["Finding"]) -> None:
+    """Wrong numbers without a cause may be the OpenGL driver's; if they are, raise `GLError`."""
+    from glfuse.faults.unexplained import MISMATCH
+
+    if all(finding.code != MISMATCH.code for finding in findings):
+        return
+    from glfuse.engines.shaders import ShaderEngine
+    from glfuse.runtime.opening import open_context
+    from glfuse.selftest.driver import require_right
+
+    for engine in engines:
+        if isinstance(engine, ShaderEngine):
+            require_right(open_context(engine.gl))

@@ -1,54 +1,79 @@
 """`glfuse doctor`, `glfuse setup` and `glfuse list`."""
 
+import sys
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import click
 
 from glfuse.cli import common
 from glfuse.request import Request
 
+_REPORT = Path("glfuse-report.md")
+
 
 @click.command()
 @common.with_request(common.OPENGL)
-def doctor(request: Request) -> None:
-    """Say which engines can run here, or what to install."""
-    from glfuse.base.errors import EngineUnavailable, GLError
-    from glfuse.views.console import say, say_wrapped
+@click.option(
+    "--full", is_flag=True, help="Run all operator cases and a benchmark, and write a report."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help=f"The report of --full.  [default: {_REPORT}]",
+)
+@common.json_option
+def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> None:
+    """Test the OpenGL driver, and say which engines can run here, or what to install."""
+    from dataclasses import asdict
 
-    no_opengl = None
+    from glfuse.base.errors import GLError, require
+    from glfuse.base.files import replacing
+    from glfuse.selftest.examination import examine
+    from glfuse.views.console import progress_bar, say, say_wrapped
+    from glfuse.views.doctor_report import report
+    from glfuse.views.doctor_text import show_examination, success_of
+
+    require(full or output is None, "--output names the report of --full, so give that too")
+    if full:
+        output = output or _REPORT
+        with replacing(output) as stream:  # first, so that a bad path costs no waiting
+            found = examine(request.gl, is_full=True, progress=progress_bar)
+            stream.write(report(found))
+    else:
+        found = examine(request.gl, is_full=False)
+    engines = {
+        name: _state_of(request, name, found.error if name == "gl" else None)
+        for name in ("gl", "drift", "cpu")
+    }
+    if as_json:
+        more = {"engines": engines, "report": output and str(output)}
+        common.print_json({"ok": not found.error, **asdict(found), **more})
+    else:
+        show_examination(found)
+        for name, state in engines.items():
+            say_wrapped(f"{name}: {state['text']}", style="" if state["ok"] else "yellow")
+        if output:
+            say(f"Wrote {output}; please send it to glfuse's developers.")
+        if not found.error:
+            say(success_of(found), "bold green")
+    if found.error:
+        common.print_error(found.error, as_json=False)
+        sys.exit(GLError.exit_status)
+
+
+def _state_of(request: Request, name: str, known_error: str | None) -> dict[str, object]:
+    from glfuse.base.errors import EngineUnavailable
+
+    if known_error:
+        return {"ok": False, "text": "NOT AVAILABLE. It needs an OpenGL driver that works."}
     try:
-        _show_opengl(request)
-    except GLError as error:
-        no_opengl = error
-    for name in ("gl", "drift", "cpu"):
-        engine = request.named_engine(name)
-        try:
-            with closing(engine):
-                say_wrapped(f"{name}: {engine.title} runs on {engine.self_test()}.")
-        except EngineUnavailable as reason:
-            say_wrapped(f"{name}: NOT AVAILABLE. {reason}", style="yellow")
-    if no_opengl:
-        raise no_opengl
-    say("OK: a test shader compiles and runs.", "bold green")
-
-
-def _show_opengl(request: Request) -> None:
-    from glfuse.api import check
-    from glfuse.base.errors import GLError
-    from glfuse.base.files import cache_folder
-    from glfuse.runtime.opening import open_context
-    from glfuse.views.console import say, show_table
-
-    context = open_context(request.gl)
-    rows = {**vars(context.renderer), **vars(context.limits), "cache": cache_folder()}
-    rows |= context.driver.facts()
-    show_table(
-        ("what", "found"), ((name.replace("_", " "), value) for name, value in rows.items()), 1
-    )
-    say()
-    if not check("max_relu_add", backend=request.backend).ok:
-        raise GLError(f"{context.renderer.name} computes a simple shader wrongly")
+        with closing(request.named_engine(name)) as engine:
+            return {"ok": True, "text": f"{engine.title} runs on {engine.self_test()}."}
+    except EngineUnavailable as reason:
+        return {"ok": False, "text": f"NOT AVAILABLE. {reason}"}
 
 
 @click.command()

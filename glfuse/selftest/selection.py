@@ -1,0 +1,35 @@
+"""Which operator cases test a driver, and in which modes."""
+
+import numpy as np
+
+from glfuse.selftest.cases import CASES, operator_of
+from glfuse.selftest.trials import Trial
+
+# One for each kind of kernel.
+QUICK = (
+    Trial("CONV_2D-plain", "tuned"),
+    Trial("DEPTHWISE_CONV_2D-plain", "tuned"),
+    Trial("SOFTMAX-one_pixel", "delegate"),  # reduces in shared memory
+    Trial("EXP-plain", "none"),
+    Trial("TANH-plain", "none"),
+    Trial("FLOOR_DIV-int32", "none"),
+    Trial("MUL-int64", "none"),
+    Trial("CONV_2D-pointwise", "delegate", "fp16"),
+)
+
+# These are continuous, so that rounding to halves moves a result only a little.
+_IN_HALVES = {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "MUL"),
+    *("AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "CONCATENATION", "PRELU", "LOGISTIC"),
+}
+
+
+def every_trial() -> list[Trial]:
+    trials = [Trial(name, fusion) for fusion in ("tuned", "none", "delegate") for name in CASES]
+    halves = [name for name in CASES if operator_of(name) in _IN_HALVES and _takes_floats(name)]
+    trials += [Trial(name, fusion, "fp16") for fusion in ("tuned", "delegate") for name in halves]
+    return trials
+
+
+def _takes_floats(name: str) -> bool:
+    return all(x.dtype == np.float32 for x in CASES[name]().inputs)
