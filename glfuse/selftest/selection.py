@@ -14,13 +14,15 @@ QUICK = (
     Trial("TANH-plain", "none"),
     Trial("FLOOR_DIV-int32", "none"),
     Trial("MUL-int64", "none"),
-    Trial("CONV_2D-pointwise", "delegate", "fp16"),
+    Trial("CONV_2D-pointwise", "tuned", "fp16"),  # reads halves
+    Trial("CUMSUM-exclusive", "tuned", "fp16"),  # writes them too
 )
 
 # These are continuous, so that rounding to halves moves a result only a little.
 _IN_HALVES = {
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "MUL"),
     *("AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR", "CONCATENATION", "PRELU", "LOGISTIC"),
+    *("CUMSUM", "BATCH_MATMUL"),
 }
 
 

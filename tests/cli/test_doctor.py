@@ -123,10 +123,10 @@ def test_fix_blames_the_driver_and_writes_nothing(glfuse_cli, miscompile):
 
 
 def test_the_driver_is_tested_once_and_only_after_a_mismatch(plant):
-    content = CASES["SIN-plain"]().content
+    content = CASES["CEIL-plain"]().content
     assert glfuse.check(content, "none").ok
     assert driver.quick_results.cache_info().misses == 0
-    plant("elementwise.glsl#sin", "sin(", "cos(")
+    plant("elementwise.glsl#ceil", "ceil(", "floor(")
     for _ in range(2):
         assert [found.code for found in glfuse.check(content, "none").findings] == ["mismatch"]
     assert driver.quick_results.cache_info().misses == 1
@@ -155,8 +155,8 @@ def test_wrong_results_are_listed_and_get_no_time(glfuse_cli, miscompile):
 
 
 def test_a_wrong_network_fails_though_every_case_passes(glfuse_cli, miscompile, monkeypatch):
-    monkeypatch.setattr(benchmark, "NETWORKS", {"tiny": CASES["COS-plain"]})
-    miscompile("cos", "sin")
+    monkeypatch.setattr(benchmark, "NETWORKS", {"tiny": CASES["CEIL-plain"]})
+    miscompile("ceil", "floor")
     done = glfuse_cli("doctor", "--full")
     assert (done.returncode, "tiny (tuned, fp32): its error is" in done.stderr) == (3, True)
 
