@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import glfuse
+from glfuse.selftest.builder import ModelBuilder
 from tests.support import hlo
-from tests.support.builder import ModelBuilder
 
 pytestmark = pytest.mark.usefixtures("either_driver")
 

@@ -15,7 +15,7 @@ from glfuse.runtime import context as contexts
 from glfuse.runtime import egl, opening
 from glfuse.runtime.driver import Driver
 from glfuse.runtime.opening import open_context
-from tests.support.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder
 
 X = np.arange(8, dtype=np.float32)
 TOO_OLD = -1

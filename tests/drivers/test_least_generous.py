@@ -8,11 +8,11 @@ from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.runtime.executable import Executable
+from glfuse.selftest.builder import ModelBuilder
+from glfuse.selftest.cases import CASES
 from tests import test_recorded_xla as recorded
 from tests.delegate import test_kernels as delegate
 from tests.native.test_kernels import assert_matches_reference
-from tests.support.builder import ModelBuilder
-from tests.support.operator_cases import CASES
 
 pytestmark = pytest.mark.usefixtures("least_generous_driver")
 
