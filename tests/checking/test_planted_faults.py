@@ -200,7 +200,7 @@ def test_a_bug_beside_a_known_fault_is_a_mismatch(source, name, code, bug, plant
 def test_a_nan_in_the_inputs_does_not_excuse_a_bug(plant, quick_check):
     x = RNG.random((1, 4, 4, 4), np.float32)
     x.flat[5] = np.nan
-    plant("elementwise.glsl#sin", "sin(", "cos(")
+    plant("elementwise.glsl#sin", ", 0)", ", 1)")
     assert found(quick_check(chain("RELU", "SIN"), [x])) == [("mismatch", 1)]
 
 
@@ -211,7 +211,7 @@ def test_ties_do_not_excuse_a_bug_that_is_smaller_than_a_step(fusion, plant, qui
 
 
 def test_an_error_that_does_no_harm_is_not_named_beside_one_that_does(plant, quick_check):
-    plant("elementwise.glsl#sin", "sin(", "1.0006 * sin(")
+    plant("elementwise.glsl#sin", "sine_of(", "1.0006 * sine_of(")
     case = sketched(lambda s: s.binary("POW", s.pool(s.unary("SIN", s.input((1, 4, 4, 4)))), 3.0))
     inputs = [-RNG.uniform(0.5, 1, (1, 4, 4, 4)).astype(np.float32)]
     report = quick_check(case.content, inputs)
