@@ -6,12 +6,15 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import Any, NoReturn
 
 import click
 
 from glfuse.base.errors import GlfuseError, InputError
 from glfuse.cli import bench, check, common, doctor, explain, fuse, repair, run
+
+_ENDINGS = signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU
 
 
 @contextmanager
@@ -29,7 +32,8 @@ def _reporting_failures(as_json: bool) -> Iterator[None]:
         common.print_error("there is not enough memory for this model", as_json)
         sys.exit(InputError.exit_status)
     except KeyboardInterrupt:
-        common.print_error("interrupted", as_json=False)
+        with suppress(OSError):  # after a hang-up there is no terminal
+            common.print_error("interrupted", as_json=False)
         sys.exit(128 + signal.SIGINT)
     except OSError as error:
         with suppress(OSError):  # else Python tries to write the rest again as it exits
@@ -80,10 +84,18 @@ for command in (
     cli.add_command(command)
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """As Ctrl-C, so that drafts, scratch folders and children go. A repeat must not stop that."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    handler = signal.getsignal(signal.SIGINT)  # the runtime puts it off while a shader compiles
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    for ending in _ENDINGS:
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that a locale cannot spell
     cli(prog_name="glfuse")
