@@ -1,9 +1,12 @@
 """Where glfuse's files live, and how they are written."""
 
 import codecs
+import errno
+import io
 import os
 import secrets
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,6 +45,25 @@ def _is_visible_file(path: Path, suffixes: tuple[str, ...]) -> bool:
     return path.suffix.lower() in suffixes and path.name[0] != "." and not path.is_dir()
 
 
+def files_under(folder: Path) -> list[Path]:
+    """In order, at any depth and through links, but not inside a virtual environment."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    found: list[Path] = []
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen or (seen and "pyvenv.cfg" in names):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        found += (Path(parent, name) for name in names)
+    return sorted(found)
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
@@ -73,33 +95,80 @@ def decode_text(content: bytes) -> str | None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file that appears whole or not at all. A link, a pipe or a device stays one."""
+    with _naming_failures(path), (_streaming if _is_stream(path) else _drafting)(path) as stream:
+        yield stream
+
+
+def require_writable(path: Path) -> None:
+    """So that a bad path costs no work. It leaves nothing behind."""
+    with _naming_failures(path):
+        if path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if not _is_stream(path):
+            tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent).close()
+
+
+def is_standard_output(path: Path) -> bool:
+    """A terminal or /dev/null does not count: nothing that is mixed there is kept."""
+    return _standard_descriptor(path) == 1 and not path.is_char_device()
+
+
+@contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
     try:
-        is_stream, target = _is_stream(path), Path(os.path.realpath(path))
-        folder = Path(tempfile.gettempdir()) if is_stream else target.parent
-        draft = folder / f".glfuse-{secrets.token_hex(6)}.tmp"
-        with draft.open("xb") as stream:
-            try:
-                yield stream
-                stream.close()
-                if is_stream:
-                    with path.open("ab") as sink:
-                        sink.write(draft.read_bytes())
-                else:
-                    draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[BinaryIO]:
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".glfuse-{secrets.token_hex(6)}.tmp"
+    try:
+        with draft.open("xb") as stream:
+            _copy_permissions(target, stream.fileno())
+            yield stream
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, descriptor: int) -> None:
+    with suppress(FileNotFoundError):
+        status = source.stat()
+        with suppress(OSError):  # anyone may choose among their groups, but only root an owner
+            os.fchown(descriptor, -1, status.st_gid)
+            os.fchown(descriptor, status.st_uid, -1)
+        os.fchmod(descriptor, status.st_mode & 0o777)
+
+
+@contextmanager
+def _streaming(path: Path) -> Iterator[BinaryIO]:
+    yield (content := io.BytesIO())
+    descriptor = _standard_descriptor(path)
+    sys.stdout.flush()
+    # Opened anew, a redirected stream would have a second offset, and later text would land on top.
+    with path.open("ab") if descriptor is None else os.fdopen(os.dup(descriptor), "wb") as sink:
+        sink.write(content.getvalue())
 
 
 def _is_stream(path: Path) -> bool:
     """A pipe, a device, or /dev/stdout, which may lead to a log that must keep its other lines."""
     with suppress(OSError):
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):
-            return path.is_symlink() and any(os.path.samestat(status, os.fstat(n)) for n in (1, 2))
-        return not stat.S_ISDIR(status.st_mode)
+        mode = path.stat().st_mode
+        if stat.S_ISREG(mode):
+            return path.is_symlink() and _standard_descriptor(path) is not None
+        return not stat.S_ISDIR(mode)
     return False
+
+
+def _standard_descriptor(path: Path) -> int | None:
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -111,7 +180,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
             stream = drafts.enter_context(replacing(folder / name))
             stream.write(content)
-            stream.close()
+            stream.flush()
 
 
 def require_other_file(output: Path, *inputs: object) -> None:

@@ -55,8 +55,9 @@ def explain(
 ) -> None:
     """Write one offline page with the graph, every decision, the GLSL and the errors."""
     from glfuse.base.errors import require
-    from glfuse.base.files import replacing, require_other_file
+    from glfuse.base.files import replacing
     from glfuse.base.text import counted
+    from glfuse.cli.outputs import reserve
     from glfuse.cli.sides import gather
     from glfuse.views.console import say
     from glfuse.views.page import render_page
@@ -67,11 +68,12 @@ def explain(
     file = request.open(model)
     repaired = None if fixed is None else request.open_tflite(fixed)
     sources = file.path, repaired and repaired.path, request.inputs, request.captured
-    require_other_file(output, *sources)
-    with replacing(output) as stream:  # opened first, so that a bad path costs no run
-        subject = gather(request, file, repaired, compare, None if no_run else runs)
-        size = stream.write(render_page(subject).encode())
+    reserve([output], sources)
+    subject = gather(request, file, repaired, compare, None if no_run else runs)
+    page = render_page(subject).encode()
+    with replacing(output) as stream:
+        stream.write(page)
     shown, checked = subject.shown, subject.checked
     facts = [] if shown.is_stand_in else [counted(len(shown.plan.dispatches), "dispatch")]
     facts.append(counted(len(checked.report.findings), "finding") if checked else "nothing was run")
-    say(f"Wrote {output} ({format_bytes(size)}): {', '.join(facts)}.")
+    say(f"Wrote {output} ({format_bytes(len(page))}): {', '.join(facts)}.")

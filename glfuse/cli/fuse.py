@@ -47,7 +47,8 @@ def fuse(
     as_json: bool,
 ) -> None:
     """Plan the dispatches and explain each decision. Needs no driver."""
-    from glfuse.base.files import replacing, require_other_file, write_folder
+    from glfuse.base.files import replacing, write_folder
+    from glfuse.cli.outputs import protect_inputs, reserve
     from glfuse.glsl.codegen.dispatch import generate
     from glfuse.importers.arrays import dynamic_axes_note, fit_shapes
     from glfuse.views.console import say
@@ -61,8 +62,9 @@ def fuse(
     require(has_glsl or not shaders, "ML Drift's plan has no GLSL for --shaders to write")
     exporters = {path: exporter_for(path) for path in exports}
     options, file = request.options(), request.open(model)
-    for path in exports:
-        require_other_file(path, file.path)
+    if shaders:
+        write_folder(shaders, {})  # an export may go into it
+    reserve(exporters, [file.path], as_json)
     imported = file.model(fit_shapes(file, request.shapes))
     with _collector_paused():
         passes_in_order, plan = request.plan(imported)
@@ -74,10 +76,13 @@ def fuse(
         sources = {name: generate(own, d).text for name, own, d in plan.named_dispatches()}
         for number, relay in enumerate(plan.relays):
             sources[f"relay-{number:03}"] = relay.glsl(plan)
-        write_folder(shaders, {f"{name}.glsl": text.encode() for name, text in sources.items()})
+        files = {f"{name}.glsl": text.encode() for name, text in sources.items()}
+        protect_inputs((shaders / name for name in files), [file.path])
+        write_folder(shaders, files)
     for path, exporter in exporters.items():
+        content = exporter(diagram).encode()
         with replacing(path) as stream:
-            stream.write(exporter(diagram).encode())
+            stream.write(content)
     if as_json:
         common.print_json(why_data(diagram, operator) if operator else plan_data(plan))
     elif passes:

@@ -26,11 +26,12 @@ def fix(
     model: str, output: Path, request: Request, cut_at: tuple[str, ...], nhwc: bool, as_json: bool
 ) -> None:
     """Write an equivalent model that the GPU runs, and computes correctly."""
-    from glfuse.base.files import replacing, require_other_file
+    from glfuse.base.files import replacing
+    from glfuse.cli.outputs import reserve
     from glfuse.views.repair_text import progress_of_fix, show_repair
 
     file = request.open_tflite(model)
-    require_other_file(output, file.path, request.inputs)
+    reserve([output], [file.path, request.inputs], as_json)
     repair = request.fix(file, cut_at, nhwc, progress_of_fix())
     if repair.is_usable:
         with replacing(output) as stream:
@@ -60,13 +61,15 @@ def fix(
 )
 def reduce(model: str, output: Path, code: str | None, request: Request) -> None:
     """Shrink a failing model to a case for a bug report."""
-    from glfuse.base.files import require_other_file, write_folder
+    from glfuse.base.files import write_folder
     from glfuse.base.text import counted
     from glfuse.checking.judge import Scope
-    from glfuse.repair.reduce import reduce_model
+    from glfuse.cli.outputs import protect_inputs
+    from glfuse.repair.reduce import FILE_NAMES, reduce_model
     from glfuse.views.console import progress_bar, say
 
     file = request.open_tflite(model)
+    protect_inputs((output / name for name in FILE_NAMES), [file.path, request.inputs])
     whole = request.check(file, progress_bar, Scope(asks_litert=True))
     wanted = [found for found in whole.report.findings if code in (None, found.code)]
     # The findings of a search come with a pattern, and matter more than an operator on the CPU.
@@ -78,8 +81,6 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     engine = next(own for own in request.engines() if own.name == whole.report.engine)
     engine.self_test()  # an engine that fails on everything would "reduce" to any operator
     reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
-    for name in reduction.files:
-        require_other_file(output / name, file.path, request.inputs)
     write_folder(output, reduction.files)
     before, after = whole.report.operators, len(reduction.operators)
     say(f"{counted(before, 'operator')} became {after}, which still show {finding.code}.", "bold")

@@ -17,7 +17,8 @@ def run(model: str, output: Path | None, request: Request) -> None:
     """Run a model on OpenGL."""
     import numpy as np
 
-    from glfuse.base.files import replacing, require_other_file
+    from glfuse.base.files import replacing
+    from glfuse.cli.outputs import reserve
     from glfuse.program import Program
     from glfuse.views.console import progress_bar, say
 
@@ -25,8 +26,7 @@ def run(model: str, output: Path | None, request: Request) -> None:
     sample, *others = request.samples(file)
     if others:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")
-    if output:
-        require_other_file(output, file.path, request.inputs)
+    reserve([output], [file.path, request.inputs])
     with Program(file, engine, sample.shapes, progress_bar) as program:
         results = {f"out{i}": values for i, values in enumerate(program(*sample.arrays))}
     empty = [name for name, values in results.items() if not values.size]

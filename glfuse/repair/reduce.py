@@ -26,6 +26,9 @@ from glfuse.ir.model import FileOperator, Model, graph_of
 from glfuse.reference import evaluate
 from glfuse.reference.compare import Tolerance
 
+_TEXTS = "report.md", "test_finding.py"
+FILE_NAMES = "model.tflite", "inputs.npz", *_TEXTS
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     undefined=jinja2.StrictUndefined,
@@ -124,8 +127,5 @@ def _files(
             for word in (f"--{name.replace('_', '-')}", value)
         ),
     }
-    texts = {
-        name: _TEMPLATES.get_template(f"{name}.jinja").render(values).encode()
-        for name in ("report.md", "test_finding.py")
-    }
-    return {"model.tflite": content, "inputs.npz": inputs.getvalue(), **texts}
+    texts = (_TEMPLATES.get_template(f"{name}.jinja").render(values).encode() for name in _TEXTS)
+    return dict(zip(FILE_NAMES, (content, inputs.getvalue(), *texts), strict=True))

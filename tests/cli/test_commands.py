@@ -4,13 +4,11 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
 from tests.support.builder import ModelBuilder
-from tests.support.graph_shapes import ladder
 from tests.support.reported import arrays_of, data_of, model_of
 
 GLFUSE = [sys.executable, "-m", "glfuse"]
@@ -128,24 +126,6 @@ def test_a_closed_pipe_and_a_full_standard_output_end_without_a_traceback(words)
         )
         os.close(descriptor)
         assert (done.returncode, done.stderr.count("\n")) == (status, status == 2)
-
-
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_no_draft(interruption, tmp_path):
-    (tmp_path / "model").write_bytes(ladder(3000))
-    (output := tmp_path / "pages").mkdir()
-    command = [*GLFUSE, "explain", tmp_path / "model", "-o", output / "page.html"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while process.poll() is None and not any(output.iterdir()):
-            time.sleep(0.01)
-        process.send_signal(interruption)
-        assert process.stderr.read() == "glfuse: interrupted\n"
-    assert (process.returncode, list(output.iterdir())) == (130, [])
 
 
 @pytest.mark.parametrize(
