@@ -55,7 +55,8 @@ def check(
 
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
-    from glfuse.base.files import replacing, require_other_file
+    from glfuse.base.files import replacing
+    from glfuse.cli.outputs import reserve
     from glfuse.faults import require_codes
     from glfuse.regression.suite import bundles_in_folders, expand_folders
     from glfuse.views import summaries
@@ -65,11 +66,8 @@ def check(
         common.print_error(f"left out the bundle {bundle}; name its models as FILE:NAME", False)
     names = expand_folders(models)
     writers = {junit: summaries.junit_xml, markdown: summaries.markdown}
-    if junit and junit == markdown:
-        raise InputError("--junit and --markdown need a file each")
-    for path in filter(None, writers):
-        bundles = (name.rpartition(":")[0] for name in names)
-        require_other_file(path, *names, *bundles, request.inputs, request.captured)
+    bundles = (name.rpartition(":")[0] for name in names)
+    reserve([junit, markdown], [*names, *bundles, request.inputs, request.captured], as_json)
     if len(models) == 1 and names == [*models]:
         results = [_check_one(names[0], request, accept, tensors, as_json)]
     elif request.captured:
