@@ -181,10 +181,3 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             stream = drafts.enter_context(replacing(folder / name))
             stream.write(content)
             stream.flush()
-
-
-def require_other_file(output: Path, *inputs: object) -> None:
-    for given in (path for path in inputs if isinstance(path, str | os.PathLike)):
-        with suppress(OSError):
-            if output.samefile(given):
-                raise InputError(f"{output} is an input, and glfuse does not overwrite those")
