@@ -27,13 +27,14 @@ class _Output(msgspec.Struct):
     largest: float
 
 
-class _Document(_Header):
+class _Document(_Header, omit_defaults=True):
     renderer: str
     inputs: str
     values: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]  # a digest; it names the .npz
     outputs: list[_Output]
     findings: tuple[str, ...]
     dispatches: tuple[str, ...]
+    portable: bool = False
 
 
 def load(path: Path) -> Snapshot:
@@ -47,9 +48,8 @@ def load(path: Path) -> Snapshot:
     if digest(outputs) != document.values:
         raise InputError(f"{_values_path(path, document)} does not belong to {path}")
     names = tuple(output.name for output in document.outputs)
-    return Snapshot(
-        document.renderer, document.inputs, names, outputs, document.dispatches, document.findings
-    )
+    facts = document.renderer, document.inputs, names, outputs
+    return Snapshot(*facts, document.dispatches, document.findings, is_portable=document.portable)
 
 
 def store(path: Path, snapshot: Snapshot) -> None:
@@ -59,7 +59,9 @@ def store(path: Path, snapshot: Snapshot) -> None:
         for name, x in zip(snapshot.names, snapshot.outputs, strict=True)
     ]
     facts = snapshot.renderer, snapshot.inputs, digest(snapshot.outputs)
-    document = _Document(FORMAT, *facts, outputs, snapshot.findings, snapshot.dispatches)
+    document = _Document(
+        FORMAT, *facts, outputs, snapshot.findings, snapshot.dispatches, snapshot.is_portable
+    )
     values, replaced = io.BytesIO(), None
     np.savez_compressed(
         values, allow_pickle=False, **{f"out{n}": x for n, x in enumerate(snapshot.outputs)}

@@ -9,7 +9,9 @@ import numpy as np
 
 from glfuse.base.text import counted
 from glfuse.checking.check import Checked
+from glfuse.engines.modes import make_plan
 from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
 from glfuse.ir.plan import Dispatch
 from glfuse.ir.trace import format_size
 from glfuse.reference.compare import DRIFT, Tolerance, error_of, tolerances_of
@@ -26,20 +28,27 @@ class Snapshot:
     dispatches: tuple[str, ...]
     findings: tuple[str, ...]
     floors: tuple[float, ...] = field(default=(), compare=False)  # of the outputs; never stored
+    is_portable: bool = field(default=False, compare=False)  # the dispatches are any machine's
 
     @classmethod
-    def of(cls, checked: Checked) -> "Snapshot":
-        recording, report = checked.recording, checked.report
+    def of(cls, checked: Checked, portable: bool = False) -> "Snapshot":
+        """With `portable`, a plan that was made for this GPU gives way to one for a fixed GPU."""
+        recording, report, plan = checked.recording, checked.report, checked.plan
+        is_hlo = isinstance(checked.model, Model) and not checked.model.is_tflite
+        is_portable = portable and (report.engine == "tuned" or (report.engine == "gl" and is_hlo))
+        if is_portable:
+            plan = make_plan(checked.model, checked.options)
         return cls(
             renderer=report.renderer,
             inputs=digest(recording.inputs),
             names=tuple(output.name for output in report.outputs),
             outputs=tuple(recording.outputs),
-            dispatches=tuple(map(_described, checked.plan.dispatches if checked.plan else ())),
+            dispatches=tuple(map(_described, plan.dispatches if plan else ())),
             findings=tuple(
                 f"{found.code} at operator {found.operator}" for found in report.findings
             ),
             floors=tuple(recording.floors),
+            is_portable=is_portable,
         )
 
 

@@ -1,7 +1,8 @@
 """What a test can demand of a checked model."""
 
+import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ class Guarded:
     def assert_as_before(self, path: Path, drift: Tolerance, update: bool) -> None:
         """An update leaves a baseline that still holds alone, so rounding makes no commits."""
         __tracebackhide__ = True
-        now = Snapshot.of(self.checked)
+        now = Snapshot.of(self.checked, portable=True)
         if not update and not path.exists():
             raise CheckFailed(
                 f"there is no baseline {path}; run pytest with --glfuse-update to write it"
@@ -71,8 +72,20 @@ class Guarded:
             if not update:
                 raise
             before = None
+        if before and now.is_portable and not before.is_portable:
+            before = None if update else self._made_portable(before, now, path)
         lines = before and differences(before, now, drift, self.report.precision)
         if update and (lines or before is None):
             baseline.store(path, now)
         elif lines:
             raise self._failure(f"{self.file.name} has changed since {path}:", *lines, _UPDATE)
+
+    def _made_portable(self, before: Snapshot, now: Snapshot, path: Path) -> Snapshot:
+        """One machine's dispatches can differ by its cores alone, which is no failure."""
+        if before.dispatches != Snapshot.of(self.checked).dispatches:
+            warnings.warn(
+                f"{path} holds one machine's dispatches, which differ here, so only outputs and "
+                "findings were compared; run pytest with --glfuse-update",
+                stacklevel=1,
+            )
+        return replace(before, dispatches=now.dispatches)

@@ -9,6 +9,9 @@ import glfuse
 from glfuse.base import files
 from glfuse.regression import baseline
 from glfuse.regression.snapshot import Snapshot, differences
+from glfuse.runtime.llvmpipe.threads import ThreadPool
+from glfuse.testing.assertions import Guarded
+from tests.support.reported import model_of
 
 FORMATS = Path(__file__).parent.parent / "data" / "formats"
 SNAPSHOT = Snapshot(
@@ -98,3 +101,37 @@ def test_a_damaged_baseline_is_named(damage, complaint, tmp_path):
     damage(*sorted(copies, key=lambda path: path.suffix))
     with pytest.raises(glfuse.InputError, match=complaint):
         baseline.load(tmp_path / "baseline-1.json")
+
+
+def tuned_on(threads, context, monkeypatch):
+    monkeypatch.setattr(context.driver, "pool", ThreadPool(threads, lanes=8), raising=False)
+    return Guarded.of(model_of("residual_block"), "tuned", precision="fp32")
+
+
+def test_a_baseline_of_tuned_holds_on_any_number_of_cores(context, tmp_path, monkeypatch):
+    few, many = (tuned_on(threads, context, monkeypatch) for threads in (1, 32))
+    few.assert_as_before(path := tmp_path / "m.json", None, update=True)
+    many.assert_as_before(path, None, update=False)
+    stored = baseline.load(path)
+    baseline.store(path, replace(stored, dispatches=stored.dispatches[1:]))
+    with pytest.raises(AssertionError, match="the dispatches changed"):
+        many.assert_as_before(path, None, update=False)
+
+
+def test_a_baseline_with_one_machines_dispatches_still_guards_the_outputs(tmp_path, recwarn):
+    guarded = Guarded.of(model_of("diamond"), "tuned", precision="fp32")
+    here, path = Snapshot.of(guarded.checked), tmp_path / "m.json"
+    baseline.store(path, here)
+    assert "portable" not in path.read_text()
+    guarded.assert_as_before(path, None, update=False)
+    assert not recwarn
+
+    baseline.store(path, replace(here, outputs=tuple(2 * x for x in here.outputs)))
+    with pytest.raises(AssertionError, match="moved by"):
+        guarded.assert_as_before(path, None, update=False)
+
+    baseline.store(path, replace(here, dispatches=SNAPSHOT.dispatches))
+    with pytest.warns(UserWarning, match="only outputs and findings were compared"):
+        guarded.assert_as_before(path, None, update=False)
+    guarded.assert_as_before(path, None, update=True)
+    assert baseline.load(path).is_portable
