@@ -45,6 +45,10 @@ def _is_visible_file(path: Path, suffixes: tuple[str, ...]) -> bool:
     return path.suffix.lower() in suffixes and path.name[0] != "." and not path.is_dir()
 
 
+def models_under(folder: Path) -> list[Path]:
+    return [path for path in files_under(folder) if is_model_file(path) or is_bundle(path)]
+
+
 def files_under(folder: Path) -> list[Path]:
     """In order, at any depth and through links, but not inside a virtual environment."""
 

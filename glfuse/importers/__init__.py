@@ -1,17 +1,16 @@
 """Opens whatever a user calls a model, and tells its format from its content."""
 
-import io
 import os
 import re
-import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import LFS_POINTER, MAX_FILE_BYTES, bundled, decode_text, read_bytes
-from glfuse.importers import known_models
+from glfuse.base.files import LFS_POINTER, bundled, decode_text, read_bytes
+from glfuse.importers import bundles, known_models
 from glfuse.importers.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers.shader_graph import ShaderGraphFile
 from glfuse.ir.graph import Graph
@@ -53,7 +52,7 @@ class ModelFile:
 
     @property
     def is_tflite(self) -> bool:
-        return _is_tflite(self.content)
+        return bundles.is_tflite(self.content)
 
     @property
     def input_names(self) -> list[list[str]]:
@@ -95,19 +94,26 @@ def open_model(
         path, member = _locate(name, announce)
         content = read_bytes(path)
     try:
-        if not _is_tflite(content) and b"PK\x03\x04" in content[:8]:
-            content = _member_of_bundle(content, member)
+        if bundles.is_zip(content):
+            content = bundles.read_model(content, member)
         return ModelFile(name, path, content, _reader(content, name, signature), signature)
     except InputError as error:
         raise type(error)(f"{name}: {error}") from None
 
 
+def members_of(bundle: Path) -> list[str]:
+    """The names of its models. A damaged one has none, and `open_model` says why."""
+    with suppress(InputError):
+        return bundles.model_names(read_bytes(bundle))
+    return []
+
+
 def _locate(name: str, announce: Callable[[str], None]) -> tuple[Path, str | None]:
-    bundle, _, member = name.rpartition(":")
     if os.path.isfile(name):  # noqa: PTH113 - unlike Path's, it takes any string without raising
         return Path(name), None
-    if os.path.isfile(bundle):  # noqa: PTH113
-        return Path(bundle), member
+    for colon in reversed(list(re.finditer(":", name))):  # either part may hold one
+        if os.path.isfile(bundle := name[: colon.start()]):  # noqa: PTH113
+            return Path(bundle), name[colon.end() :]
     if name in known_models.KNOWN_MODELS:
         return known_models.fetch(name, announce), None
     if name in examples():
@@ -117,32 +123,8 @@ def _locate(name: str, announce: Callable[[str], None]) -> tuple[Path, str | Non
     return Path(name), None
 
 
-def _is_tflite(content: bytes) -> bool:
-    return content[4:8] == b"TFL3"
-
-
-def _member_of_bundle(content: bytes, member: str | None) -> bytes:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as bundle:
-            names = [name for name in bundle.namelist() if name.lower().endswith(".tflite")]
-            chosen = [name for name in names if member in (None, name, name[: -len(".tflite")])]
-            if not names:
-                raise InputError("it is a zip archive with no .tflite model in it")
-            if len(chosen) != 1:
-                raise InputError(
-                    f"it is a bundle; choose a model as FILE:NAME, from {', '.join(names)}"
-                )
-            if bundle.getinfo(chosen[0]).file_size > MAX_FILE_BYTES:
-                raise InputError(f"{chosen[0]} is over the limit of {MAX_FILE_BYTES:,} bytes")
-            return bundle.read(chosen[0])
-    except InputError:
-        raise
-    except Exception as error:  # zipfile passes on what its decompressors raise
-        raise InputError(f"it is a damaged zip archive: {error}") from None
-
-
 def _reader(content: bytes, name: str, signature: str | None) -> Reader:
-    if _is_tflite(content):
+    if bundles.is_tflite(content):
         from glfuse.importers.tflite import TfliteFile  # its schema is slow to import
 
         return TfliteFile(content, signature)

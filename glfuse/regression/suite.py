@@ -13,8 +13,9 @@ from pathlib import Path
 import msgspec
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import MODEL_SUFFIXES, is_bundle, is_model_file
+from glfuse.base.files import MODEL_SUFFIXES, is_bundle, models_under
 from glfuse.checking.report import Report
+from glfuse.importers import members_of
 
 _GRACE_SECONDS = 2
 _LONGEST_POLL = 2e6  # seconds; the system call takes 31 bits of milliseconds
@@ -30,22 +31,21 @@ class Result:
 
 
 def expand_folders(models: Sequence[str]) -> list[str]:
+    """A folder and a bundle each stand for the models in them."""
     found = []
     for model in models:
         if not Path(model).is_dir():
-            found.append(model)
-        elif inside := [p for p in sorted(Path(model).rglob("*")) if is_model_file(p)]:
-            found += map(str, inside)
+            found += _unbundled(model)
+        elif inside := models_under(Path(model)):
+            found += (name for path in inside for name in _unbundled(str(path)))
         else:
-            raise InputError(f"{model} holds no {' or '.join(MODEL_SUFFIXES)} file")
+            raise InputError(f"{model} holds no {', '.join(MODEL_SUFFIXES)} or .task file")
     return found
 
 
-def bundles_in_folders(models: Sequence[str]) -> list[Path]:
-    """Those that `expand_folders` passes over, and that none of the models comes from."""
-    named = {Path(name) for model in models for name in (model, model.rpartition(":")[0])}
-    inside = (path for model in models if Path(model).is_dir() for path in Path(model).rglob("*"))
-    return sorted(set(filter(is_bundle, inside)) - named)
+def _unbundled(model: str) -> list[str]:
+    members = members_of(Path(model)) if is_bundle(Path(model)) else []
+    return [f"{model}:{member}" for member in members] if members[1:] else [model]
 
 
 def _completed(command: Sequence[str], timeout: float) -> "subprocess.CompletedProcess[str]":

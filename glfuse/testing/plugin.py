@@ -1,5 +1,6 @@
 """The pytest plugin. Until a project uses it, it imports nothing that pytest has not."""
 
+import os
 import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -10,7 +11,9 @@ import pytest
 
 from glfuse.base.errors import GlfuseError
 from glfuse.base.files import is_bundle, is_model_file, write_folder
+from glfuse.base.text import printable
 from glfuse.testing.failure import CheckFailed
+from glfuse.testing.selection import Selection, settings_folder
 
 if TYPE_CHECKING:
     from glfuse.checking.report import Report
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 _PROJECT = pytest.StashKey["Project"]()
 _WARNING = "glfuse warning"
-_FOLDERS = pytest.StashKey[list[Path]]()
+_SELECTION = pytest.StashKey[Selection]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,19 +43,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    folders = [config.invocation_params.dir / name for name in config.getoption("glfuse_models")]
-    settings = config.rootpath / "pyproject.toml"
-    if settings.is_file() and b"tool.glfuse" in settings.read_bytes():
-        folders += (config.rootpath / name for name in _project(config).table.models)
-    for folder in folders:
-        if not any(map(is_model_file, folder.rglob("*"))):
-            raise pytest.UsageError(f"glfuse: there is no model in {folder}")
-    config.stash[_FOLDERS] = [folder.resolve() for folder in folders]
-    if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        visited = [Path(argument).resolve() for argument in config.args]
-        config.args += (
-            str(f) for f in config.stash[_FOLDERS] if not any(map(f.is_relative_to, visited))
-        )
+    try:
+        root = settings_folder(config.rootpath)
+        folders = [root / name for name in _project(config).table.models] if root else []
+        config.stash[_SELECTION] = Selection.of(config, folders)
+    except GlfuseError as error:
+        raise pytest.UsageError(f"glfuse: {error}") from None
 
 
 def pytest_terminal_summary(
@@ -61,10 +57,14 @@ def pytest_terminal_summary(
     for pattern in _project(config).idle_patterns() if _PROJECT in config.stash else ():
         line = f"glfuse: the pattern {pattern!r} in [tool.glfuse.model] matches no file"
         terminalreporter.write_line(line, yellow=True)
+    for folder in config.stash[_SELECTION].left_out:
+        line = f"glfuse: the models in {folder} were not tested: the paths given leave them out"
+        terminalreporter.write_line(line, yellow=True)
     for report in terminalreporter.stats.get("passed", ()):
         for name, value in report.user_properties:
             if name == _WARNING:
-                terminalreporter.write_line(f"glfuse: {report.nodeid}: {value}", yellow=True)
+                line = printable(f"glfuse: {report.nodeid}: {value}")
+                terminalreporter.write_line(line, yellow=True)
 
 
 def _project(config: pytest.Config) -> "Project":
@@ -72,7 +72,9 @@ def _project(config: pytest.Config) -> "Project":
 
     if _PROJECT not in config.stash:
         try:
-            config.stash[_PROJECT] = Project.read(config.rootpath)
+            config.stash[_PROJECT] = Project.read(
+                settings_folder(config.rootpath) or config.rootpath
+            )
         except GlfuseError as error:
             raise pytest.UsageError(f"glfuse: {error}") from None
     return config.stash[_PROJECT]
@@ -96,36 +98,54 @@ def glfuse_guard(request: pytest.FixtureRequest) -> Callable[..., "Report"]:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    folders = parent.config.stash[_FOLDERS]
-    if (
-        folders
-        and (is_model_file(file_path) or is_bundle(file_path))
-        and any(map(file_path.parent.resolve().is_relative_to, folders))
-    ):
+    is_model = is_model_file(file_path) or is_bundle(file_path)
+    if is_model and file_path.resolve() in parent.config.stash[_SELECTION].known:
         return ModelTests.from_parent(parent, path=file_path)
     return None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
+    """Adds what pytest's own walk has missed: it enters no `build`, `dist` or hidden folder."""
+    config = session.config
+    found = {item.path for item in items if isinstance(item, ModelTest)}
+    for path in config.stash[_SELECTION].wanted:
+        is_ignored = config.hook.pytest_ignore_collect(collection_path=path, config=config)
+        if path not in found and not is_ignored:
+            name = os.path.relpath(path, config.rootpath)
+            items += session.genitems(ModelTests.from_parent(session, path=path, nodeid=name))
+
+
 class ModelTests(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        test = ModelTest.from_parent(self, name="glfuse")
-        if is_bundle(self.path):
-            reason = f'guard the models of a bundle with glfuse_guard("{self.path.name}:NAME")'
-            test.add_marker(pytest.mark.skip(reason=reason))
-        yield test
+        from glfuse.importers import members_of
+
+        members = members_of(self.path) if is_bundle(self.path) else []
+        for member in members:
+            yield ModelTest.from_parent(self, name=f"glfuse[{printable(member)}]", member=member)
+        if not members:
+            yield ModelTest.from_parent(self, name="glfuse")
 
 
 class ModelTest(pytest.Item):
+    def __init__(self, *, member: str | None = None, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._member = member
+
     def runtest(self) -> None:
-        _guard(self, self.path)
+        if self._member is None:
+            _guard(self, self.path)
+        else:
+            name = _project(self.config).name_of_member(self.path, self._member)
+            _guard(self, f"{self.path}:{self._member}", name=name)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CheckFailed | GlfuseError):
-            return str(excinfo.value)
+            return printable(str(excinfo.value))
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.path.name
+        return self.path, 0, printable(":".join(filter(None, (self.path.name, self._member))))
 
 
 @pytest.hookimpl(wrapper=True)

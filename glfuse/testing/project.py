@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -66,7 +67,9 @@ class Project:
         if not isinstance(model, bytes) and (self.root / model).exists():
             model = self.root / model
         own_name = self._name_of(model)
-        if not (name := name or own_name):
+        if isinstance(model, str) and (self.root / _bundle_of(model)).is_file():
+            model = self.root / model
+        if not (name := name or (own_name and _as_file_name(own_name))):
             raise InputError("a model given as bytes needs a `name` for its baseline")
         settings = self._settings(own_name or name) | given
         drift = settings.pop("drift", settings.get("tolerance"))
@@ -77,10 +80,15 @@ class Project:
             part.assert_as_before(path, drift, update)
         return guarded.report
 
+    def name_of_member(self, bundle: Path, member: str) -> str:
+        """For its baseline. Quoted, since a name in an archive may lead anywhere."""
+        return f"{self._name_of(bundle)}/{quote(member, safe='')}"
+
     def idle_patterns(self) -> list[str]:
         """Probably typos, but no error: a pattern may also match the `name` given to a guard."""
 
         def matches_a_file(pattern: str) -> bool:
+            pattern = _bundle_of(pattern)
             folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0].lstrip("/")
             folders = *self.table.models, folder
             files = (path for name in folders for path in (self.root / name).rglob("*"))
@@ -91,16 +99,18 @@ class Project:
     def _name_of(self, model: ModelSource) -> str | None:
         if isinstance(model, bytes):
             return None
-        path = Path(model)
-        return (
-            path.relative_to(self.root).as_posix()
-            if path.is_relative_to(self.root) and ".." not in path.parts
-            else path.name
-        )
+        path = Path(file := _bundle_of(str(model)))
+        is_inside = path.is_relative_to(self.root) and ".." not in path.parts
+        name = path.relative_to(self.root).as_posix() if is_inside else path.name
+        return name + str(model).removeprefix(file)
 
     def _settings(self, name: str) -> dict[str, Any]:
         """The table's own, then those of each pattern that matches, in the file's order."""
-        matching = (own for pattern, own in self.table.model.items() if fnmatchcase(name, pattern))
+        matching = (
+            own
+            for pattern, own in self.table.model.items()
+            if fnmatchcase(name, pattern) or fnmatchcase(_bundle_of(name), pattern)
+        )
         settings = {
             key: value
             for source in (self.table, *matching)
@@ -109,6 +119,17 @@ class Project:
         }
         paths = (key for key in ("inputs", "captured") if key in settings)
         return settings | {key: self.root / settings[key] for key in paths}
+
+
+def _bundle_of(name: str) -> str:
+    """`hands.task` of `hands.task:palm`; any other name stays."""
+    return re.split(r"(?i)(?<=\.task):", name)[0]
+
+
+def _as_file_name(name: str) -> str:
+    """A member's folders inside its bundle must not lead its baseline elsewhere."""
+    bundle = _bundle_of(name)
+    return bundle + name.removeprefix(bundle).replace("/", "%2F")
 
 
 def _variant(report: Report) -> str:

@@ -1,9 +1,11 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 from glfuse.regression import suite
+from tests.support.bundles import bundle
 from tests.support.reported import model_of
 
 
@@ -54,10 +56,13 @@ def test_diff_says_what_changed_and_where_it_starts(glfuse_cli, trained, tmp_pat
     assert "new finding: unsupported at operator 2" in longer.stdout
 
 
-def test_a_bundle_in_a_folder_is_named_as_left_out(glfuse_cli, tmp_path):
-    shutil.copy(model_of("diamond"), tmp_path)
-    (bundle := tmp_path / "hands.TASK").touch()
-    done = glfuse_cli("check", tmp_path, "--json")
-    assert (done.returncode, len(json.loads(done.stdout)["models"])) == (0, 1)
-    assert f"left out the bundle {bundle}" in done.stderr
-    assert suite.bundles_in_folders([str(tmp_path), f"{bundle}:palm"]) == []
+def test_a_folder_stands_for_the_models_of_its_bundles_and_of_its_links(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("models", "elsewhere"):
+        Path(folder).mkdir()
+    Path("models/link").symlink_to("../elsewhere")
+    Path("elsewhere/damaged.task").touch()
+    Path("models/hands.TASK").write_bytes(bundle({"a.tflite": b"", "b.tflite": b""}))
+    members = ["models/hands.TASK:a.tflite", "models/hands.TASK:b.tflite"]
+    assert suite.expand_folders(["models"]) == [*members, "models/link/damaged.task"]
+    assert suite.expand_folders(["models/hands.TASK", members[0]]) == [*members, members[0]]

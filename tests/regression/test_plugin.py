@@ -3,11 +3,11 @@
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 from glfuse.testing import assert_equivalent
+from tests.support.bundles import bundle
 from tests.support.reported import data_of, model_of
 
 SETTINGS = """
@@ -107,20 +107,35 @@ def test_the_assertion_names_the_layer():
         assert_equivalent(model_of(name))
 
 
-def test_a_bundle_and_a_mistyped_pattern_do_not_pass_in_silence(project):
-    with zipfile.ZipFile(project / "models" / "hands.task", "w") as bundle:
-        bundle.write(model_of("diamond"), "palm.tflite")
+def test_the_models_of_a_bundle_are_tested_and_a_mistyped_pattern_is_named(project):
+    sound, faulty = (model_of(n).read_bytes() for n in ("diamond", "pad_unaligned_channels"))
+    inner = bundle({"faulty.tflite": faulty})
+    members = {"palm.tflite": sound, "../../../known.tflite": faulty, "inner.task": inner}
+    (project / "models" / "hands.task").write_bytes(bundle(members))
+    (project / "models" / "net.tflite").rename(project / "net.tflite")
+    (project / "models" / "empty.task").write_bytes(bundle({"labels.txt": b""}))
     (project / "tests" / "test_net.py").write_text(
-        'def test_palm(glfuse_guard):\n    glfuse_guard("models/hands.task:palm")\n'
+        "def test_palm(glfuse_guard, monkeypatch):\n"
+        '    monkeypatch.chdir("tests")\n'
+        '    glfuse_guard("models/hands.task:palm", precision="fp32")\n'
     )
     (project / "pyproject.toml").write_text(
-        SETTINGS + '[tool.glfuse.model."model/*"]\n[tool.glfuse.model."*/net.*"]\n'
+        SETTINGS
+        + '[tool.glfuse.model."model/*"]\n'
+        + '[tool.glfuse.model."*/hands.task"]\nprecision = "fp16"\n'
+        + '[tool.glfuse.model."*/hands.task:*known*"]\naccept = ["spare_lanes"]\n'
     )
-    output = run_pytest(project, "--glfuse-update", "-rs")
-    assert "2 passed, 1 skipped" in output
-    assert "hands.task:NAME" in output
+    output = run_pytest(project, "--glfuse-update")
+    assert "2 failed, 3 passed" in output
+    assert "FAILED models/hands.task::glfuse[inner.task/faulty.tflite]" in output
+    assert "no .tflite model in it" in output
     assert "'model/*' in [tool.glfuse.model] matches no file" in output
     assert output.count("matches no file") == 1
+    assert {str(p.relative_to(project / "glfuse-baselines")) for p in project.rglob("*.json")} == {
+        "hands.task:palm.delegate-fp32-generic.json",
+        "models/hands.task/palm.tflite.delegate-fp16-generic.json",
+        "models/hands.task/..%2F..%2F..%2Fknown.tflite.delegate-fp16-generic.json",
+    }
 
 
 def test_each_engine_has_a_baseline_of_its_own(project, trained):
