@@ -58,12 +58,10 @@ def check(
     from glfuse.base.files import replacing
     from glfuse.cli.outputs import reserve
     from glfuse.faults import require_codes
-    from glfuse.regression.suite import bundles_in_folders, expand_folders
+    from glfuse.regression.suite import expand_folders
     from glfuse.views import summaries
 
     require_codes(accept)
-    for bundle in bundles_in_folders(models):
-        common.print_error(f"left out the bundle {bundle}; name its models as FILE:NAME", False)
     names = expand_folders(models)
     writers = {junit: summaries.junit_xml, markdown: summaries.markdown}
     bundles = (name.rpartition(":")[0] for name in names)
