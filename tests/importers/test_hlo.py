@@ -92,7 +92,7 @@ def test_bfloat16_comes_and_goes_as_float32():
         ("y = f32[4] sort(x), dimensions={0}, to_apply=other", "there is no computation other"),
         ("y = (f32[5], s32[5]) topk(x), k=5", "k is 5, outside [0, 4]"),
         ("y = f32[4] call(x), to_apply=main", "main calls itself"),
-        ("y = f32[4] while(x), condition=order, body=main", "order takes (s32[], s32[]), but gets"),
+        ("y = f32[4] while(x), condition=order, body=order", "order takes (s32[], s32[]), but gets"),
         ('y = f32[4] custom-call(x), custom_call_target="fft"', "must be one of TopK"),
         ("y = (f32[4], u32[2]) rng-bit-generator(x), algorithm=rng_philox", "must be uint64[2]"),
         (f"y = {'(' * 40}{')' * 40} tuple()", "tuples nest deeper than the limit of 32"),
@@ -121,11 +121,21 @@ def nested_calls(depth, calls):
 
 
 def test_calls_may_neither_nest_nor_multiply_without_end(monkeypatch):
-    monkeypatch.setattr("glfuse.importers.hlo.inlining.MAX_INSTRUCTIONS", 1000)
+    open_model(nested_calls(31, 1))  # with the entry's, 32 calls
+    monkeypatch.delattr("glfuse.importers.hlo.Writer")  # a refusal writes nothing out
     with pytest.raises(InputError, match="calls nest deeper than the limit of 32"):
-        open_model(nested_calls(40, 1))
-    with pytest.raises(InputError, match="over 1,000 instructions"):
+        open_model(nested_calls(32, 1))
+    with pytest.raises(InputError, match="over 100,000 instructions"):
         open_model(nested_calls(25, 2))
+
+
+def test_too_many_instructions_are_refused_unparsed(monkeypatch):
+    monkeypatch.setattr("glfuse.importers.hlo.size.MAX_INSTRUCTIONS", 2)
+    lines = X, 'y = (f32[4]) tuple(x), metadata={op_name="a = f32[4]"} // b = f32[4]'
+    open_model(module(*lines))
+    monkeypatch.delattr("glfuse.importers.hlo.parse")
+    with pytest.raises(InputError, match="it has 3 instructions; the limit is 2"):
+        open_model(module(*lines, "z = f32[4] negate(x)"))
 
 
 def test_importing_makes_no_large_array():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from glfuse.base.errors import require
 from glfuse.importers.hlo.inlining import Shared, Writer, parameters_of
 from glfuse.importers.hlo.site import structured, tensors_of, type_of
+from glfuse.importers.hlo.size import require_short_module, require_short_text
 from glfuse.importers.hlo.syntax import located, parse
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Origin
@@ -18,7 +19,9 @@ class HloFile:
     """Tuples are flattened at the edges, where bfloat16 comes and goes as float32."""
 
     def __init__(self, text: str) -> None:
+        require_short_text(text)
         module = parse(text)
+        require_short_module(module)
         writer, parameters = Writer(Shared(module)), parameters_of(module.entry)
         declared = tensors_of(parameters)
         self.inputs = tuple(replace(t, dtype=_at_the_edge(t.dtype)) for t in declared)

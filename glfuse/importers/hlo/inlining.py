@@ -1,7 +1,6 @@
 """Writes a module's computations out as operator graphs. Calls and tuples leave no nodes."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -10,7 +9,6 @@ from glfuse.importers.hlo import arithmetic, movement, systems  # noqa: F401
 from glfuse.importers.hlo.literals import literal_values
 from glfuse.importers.hlo.site import CONVERTERS, Site, Value, structured, tensors_of, type_of
 from glfuse.importers.hlo.syntax import (
-    MAX_NESTING,
     Computation,
     Instruction,
     LocatedError,
@@ -28,8 +26,6 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.reference import evaluate_operator
 
-MAX_INSTRUCTIONS = 100_000  # after inlining
-
 _CALLS = {"call": "to_apply", "fusion": "calls"}
 _IDENTITIES = ("copy", "opt-barrier")
 _STRUCTURAL = ("parameter", "constant", "tuple", "get-tuple-element", *_CALLS, *_IDENTITIES)
@@ -40,9 +36,7 @@ class Shared:
     """What the graphs of one module share."""
 
     module: Module
-    instructions: int = 0
     operators: int = 0
-    callers: list[str] = field(default_factory=list)
     constants: dict[int | None, Value] = field(default_factory=dict)  # by their place in the text
 
 
@@ -78,12 +72,10 @@ class Writer:
     def inline(self, computation: Computation, arguments: Sequence[Value]) -> Value:
         pairs = zip(computation.parameters, arguments, strict=True)
         values = {parameter.name: argument for parameter, argument in pairs}
-        with self._inside(computation):
-            for instruction in computation.instructions:
-                with located(instruction.token, f"{instruction.opcode} {instruction.name}: "):
-                    self._count()
-                    if instruction.opcode != "parameter":
-                        values[instruction.name] = self._value(instruction, values)
+        for instruction in computation.instructions:
+            with located(instruction.token, f"{instruction.opcode} {instruction.name}: "):
+                if instruction.opcode != "parameter":
+                    values[instruction.name] = self._value(instruction, values)
         return values[computation.root.name]
 
     def add(self, builder: Builder, results: Sequence[Tensor]) -> list[Tensor]:
@@ -102,22 +94,6 @@ class Writer:
         if parts:
             self.operators.append(FileOperator(origin, 1, None, (*inputs,), (*outputs,), parts))
         return outputs
-
-    @contextmanager
-    def _inside(self, computation: Computation) -> Iterator[None]:
-        callers = self._shared.callers
-        require(computation.name not in callers, f"{computation.name} calls itself")
-        require(len(callers) < MAX_NESTING, f"calls nest deeper than the limit of {MAX_NESTING}")
-        callers.append(computation.name)
-        yield
-        callers.pop()
-
-    def _count(self) -> None:
-        self._shared.instructions += 1
-        require(
-            self._shared.instructions <= MAX_INSTRUCTIONS,
-            f"with its calls written out, the module has over {MAX_INSTRUCTIONS:,} instructions",
-        )
 
     def _computation(self, name: str, takes: Sequence[Type] | None) -> Computation:
         computation = self._shared.module.computations.get(name.lstrip("%"))
