@@ -1,9 +1,26 @@
 """Small helpers for messages."""
 
+import re
+
+# An underscore within a word, and the mark before a number, mean nothing to Markdown.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@!]|(?<![^\W_])_|_(?![^\W_])|#(?!\d)|:(?=//)|(?<=www)\.")
+
 
 def printable(text: str) -> str:
     """Control and format characters become visible escapes; line breaks stay."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def markdown_text(text: str) -> str:
+    """Markdown that shows the text as it is, within a line."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def markdown_code(text: str) -> str:
+    """The same as code, where a backslash escapes nothing."""
+    fence = "`" + max(re.findall("`+", text), key=len, default="")
+    space = " " if "`" in text else ""
+    return fence + space + printable(text).replace("\n", r"\n") + space + fence
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
 from glfuse.base.progress import Progress, silent
-from glfuse.base.text import printable
+from glfuse.base.text import markdown_code, markdown_text
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
@@ -33,9 +33,8 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     undefined=jinja2.StrictUndefined,
     keep_trailing_newline=True,
-    finalize=lambda value: printable(str(value)),
 )
-_TEMPLATES.filters["repr"] = ascii
+_TEMPLATES.filters.update(repr=ascii, text=markdown_text, code=markdown_code)
 
 
 @dataclass(frozen=True)
@@ -121,11 +120,16 @@ def _files(
         "error": max((row.fused for row in checked.outcome.rows if row.fails), default=None),
         "tolerance": tolerance,
         "choices": engine.choices,
-        "flags": shlex.join(
-            word
-            for name, value in engine.choices.items()
-            for word in (f"--{name.replace('_', '-')}", value)
-        ),
+        "command": _command(engine, tolerance),
     }
     texts = (_TEMPLATES.get_template(f"{name}.jinja").render(values).encode() for name in _TEXTS)
     return dict(zip(FILE_NAMES, (content, inputs.getvalue(), *texts), strict=True))
+
+
+def _command(engine: Engine, tolerance: Tolerance) -> str:
+    words = ["glfuse", "check", "model.tflite", "--inputs", "inputs.npz"]
+    for name, value in engine.choices.items():
+        words += f"--{name.replace('_', '-')}", value
+    if isinstance(tolerance, float):
+        words += "--tolerance", str(tolerance)
+    return shlex.join(words)

@@ -1,10 +1,9 @@
 """The results of many checks, for a CI system: JUnit XML and Markdown."""
 
-import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from glfuse.base.text import counted, elided, printable
+from glfuse.base.text import counted, elided, markdown_text, printable
 from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
@@ -76,22 +75,16 @@ def markdown(results: Sequence[Result]) -> bytes:
                 str(report.dispatches or "-"),
                 f"{max(errors):.1e}" if is_whole else "not run",
             ]
-        lines.append(
-            f"| {' | '.join([_plain(result.model), _plain(headline(result)), *figures])} |"
-        )
+        cells = markdown_text(result.model), markdown_text(headline(result)), *figures
+        lines.append(f"| {' | '.join(cells)} |")
     for result in results:
         if result.report and result.report.findings:
-            lines += ["", f"### {_plain(result.model)}", ""]
+            lines += ["", f"### {markdown_text(result.model)}", ""]
             lines += (
-                f"- **{_plain(f.code)}** at operator {f.operator} ({_plain(elided(f.tensor))}): "
-                f"{_plain(f.message)}. {f.remedy}"
+                f"- **{f.code}** at operator {f.operator} ({markdown_text(elided(f.tensor))}): "
+                f"{markdown_text(f.message)}. {f.remedy}"
                 for f in _in_full(result.report)
             )
             blockers = blockers_of(filter(is_plain_blocker, result.report.findings))
-            lines += (f"- {_plain(line_of(blocker))}" for blocker in blockers)
+            lines += (f"- {markdown_text(line_of(blocker))}" for blocker in blockers)
     return "\n".join([*lines, ""]).encode()
-
-
-def _plain(text: str) -> str:
-    """Text that Markdown shows as it is, on one line."""
-    return re.sub(r"([\\`*_\[\]<>|&~#$@!])", r"\\\1", " ".join(printable(text).split()))

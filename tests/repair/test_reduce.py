@@ -2,8 +2,10 @@ import runpy
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 
 import glfuse
+from glfuse.base.text import markdown_code
 from tests.support.builder import ModelBuilder, options
 from tests.support.quirks import QUIRKS
 from tests.support.reported import model_of
@@ -61,3 +63,23 @@ def test_a_model_without_a_finding_is_refused(glfuse_cli, tmp_path):
 def test_a_finding_at_an_operator_on_constants_is_reduced(glfuse_cli, tmp_path):
     (tmp_path / "model").write_bytes(QUIRKS["operator_on_constants"].case().content)
     assert glfuse_cli("reduce", tmp_path / "model", "-o", tmp_path / "case").returncode == 0
+
+
+def test_names_stay_text_in_the_report(glfuse_cli, tmp_path):
+    name = "<img src=x> *a* _b_ [c](d) `e` &amp; \\"
+    builder = ModelBuilder()
+    x = builder.input((1, 72, 8, 4), name=f"{name}\n\n# heading")
+    (source := tmp_path / f"{name}.tflite").write_bytes(builder.build(tiled_mean(builder, x)))
+    assert glfuse_cli("reduce", source, "-o", tmp_path, "--tolerance=1e-5").returncode == 0
+    _, paragraph, _ = MarkdownIt().parse((tmp_path / "report.md").read_text())
+    assert {part.type for part in paragraph.children} == {"text", "code_inline", "softbreak"}
+    text = "".join(part.content for part in paragraph.children)
+    assert f"{name}.tflite" in text
+    assert "--tolerance 1e-05" in text
+
+
+def test_a_command_stays_code_in_the_report():
+    _, paragraph, _ = MarkdownIt().parse(markdown_code("run ``x` <b>\n\n`"))
+    assert [(part.type, part.content) for part in paragraph.children] == [
+        ("code_inline", r"run ``x` <b>\n\n`")
+    ]
