@@ -56,7 +56,7 @@ def files_under(folder: Path) -> list[Path]:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
     found: list[Path] = []
-    seen = set()
+    seen: set[str] = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         real = os.path.realpath(parent)
         if real in seen or (seen and "pyvenv.cfg" in names):

@@ -92,7 +92,7 @@ def test_bfloat16_comes_and_goes_as_float32():
         ("y = f32[4] sort(x), dimensions={0}, to_apply=other", "there is no computation other"),
         ("y = (f32[5], s32[5]) topk(x), k=5", "k is 5, outside [0, 4]"),
         ("y = f32[4] call(x), to_apply=main", "main calls itself"),
-        ("y = f32[4] while(x), condition=order, body=order", "order takes (s32[], s32[]), but gets"),
+        ("y = f32[4] while(x), condition=order, body=b", "order takes (s32[], s32[]), but gets"),
         ('y = f32[4] custom-call(x), custom_call_target="fft"', "must be one of TopK"),
         ("y = (f32[4], u32[2]) rng-bit-generator(x), algorithm=rng_philox", "must be uint64[2]"),
         (f"y = {'(' * 40}{')' * 40} tuple()", "tuples nest deeper than the limit of 32"),
