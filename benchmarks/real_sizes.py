@@ -5,16 +5,11 @@ python -m benchmarks.real_sizes [yolo_v8n vit_ti bert]
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from benchmarks.differential import ask_real_delegate
+from benchmarks.processes import GLFUSE, run_cold
 from benchmarks.real_models import MODELS
 from glfuse.editing.extraction import Extractor
 from glfuse.engines.modes import make_plan
@@ -29,32 +24,6 @@ COLUMNS = (
     *("model", "seconds", "peak MB", "million multiply-adds", "MB moved", "file MB"),
     "the real GL delegate, in fp32",
 )
-_POLL_SECONDS = 0.1
-
-
-def resident_bytes(pid: int) -> int:
-    """Of a process and all its descendants. Shared libraries count once for each."""
-    with suppress(OSError):
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for path in lists for child in path.read_text().split()]
-        return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
-    return 0
-
-
-def run_fix(model: Path, fixed: Path) -> tuple[dict[str, Any], float, int]:
-    """Its JSON, its seconds with no shader cached, and its peak memory."""
-    command = [sys.executable, "-m", "glfuse", "fix", str(model), "-o", str(fixed), "--json"]
-    cold = os.environ | {"MESA_SHADER_CACHE_DISABLE": "true"}
-    with tempfile.TemporaryFile() as output:
-        start, peak = time.perf_counter(), 0
-        process = subprocess.Popen(command, stdout=output, env=cold)
-        while process.poll() is None:
-            peak = max(peak, resident_bytes(process.pid))
-            time.sleep(_POLL_SECONDS)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        return json.load(output), seconds, peak
 
 
 def verdict(original: bytes, fixed: bytes) -> str:
@@ -82,8 +51,9 @@ def row_of(name: str) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         model, fixed = Path(scratch, f"{name}.tflite"), Path(scratch, "fixed.tflite")
         model.write_bytes(MODELS[name]())
-        answer, seconds, peak = run_fix(model, fixed)
-        cells = [name, f"{seconds:.0f}", f"{peak / 1e6:,.0f}"]
+        usage = run_cold([*GLFUSE, "fix", model, "-o", fixed, "--json"])
+        answer = json.loads(usage.output)
+        cells = [name, f"{usage.seconds:.0f}", f"{usage.peak_bytes / 1e6:,.0f}"]
         if not answer.get("written"):
             return [*cells, "-", "-", "-", f"not run: {answer.get('error', 'nothing was written')}"]
         for key, digits in (("multiply_adds", 0), ("bytes_moved", 0), ("file_bytes", 1)):
