@@ -61,7 +61,7 @@ def check_model(
     scope: Scope = FULL,
     known: Expectation | None = None,
 ) -> Checked:
-    """`known` holds the model and the right values of one of the samples, if they are at hand."""
+    """`known` holds the model and the right values of the first sample, if they are at hand."""
     summary = _Summary()
     for shapes, alike in groupby(sorted(samples, key=lambda s: s.shapes), lambda s: s.shapes):
         is_known = known and shapes == [array.shape for array in known.inputs]
@@ -73,7 +73,7 @@ def check_model(
             judge = Judge(engine, file, model, tolerance, scope, sessions, progress)
             for sample in group:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
-                right = known.values if known and known.inputs is sample.arrays else None
+                right = known.values if known and sample is samples[0] else None
                 summary.add(judge.judge(sample, summary.findings, searches, right))
             summary.search_runs += judge.search_runs
     worst, recording = summary.finish()
@@ -81,7 +81,7 @@ def check_model(
         report=_report(engine, file, samples, summary, worst),
         options=engine.options,
         plan=worst.session.plan,
-        sample=worst.sample,
+        sample=worst.sample._replace(content=list(worst.expectation.inputs)),
         outcome=worst.outcome,
         model=worst.expectation.model,
         hazards=summary.findings.hazards,
@@ -138,7 +138,7 @@ def _recording(judged: Judged) -> Recording:
     outputs, values = expectation.graph.outputs, judged.results
     drift = DRIFT["fp16" if expectation.is_half else "fp32"]
     return Recording(
-        inputs=judged.sample.arrays,
+        inputs=list(expectation.inputs),
         outputs=[
             tensor.from_values(values.get(tensor, expectation.values[tensor])) for tensor in outputs
         ],

@@ -130,6 +130,7 @@ class Judge:
             litert_error=litert_error,
             notes=[
                 *filter(None, [sample.note]),
+                *sample.remarks,
                 *session.notes,
                 *notes_on_reference(self._model),
                 *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),

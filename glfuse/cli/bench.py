@@ -1,11 +1,27 @@
 """`glfuse bench` and `glfuse tune`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from glfuse.base.choices import ALL_ENGINES, ENGINES, FUSIONS
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
+
+if TYPE_CHECKING:
+    from glfuse.importers import ModelFile
+    from glfuse.importers.sample import Sample
+
+
+def _first_sample(request: Request, file: "ModelFile") -> "Sample":
+    from glfuse.views.console import say
+
+    first, *others = request.samples(file)
+    choice = f"of {1 + len(others):,} samples, only the first is timed: {first.description}"
+    for note in (*first.remarks, *([choice] if others else [])):
+        say(f"Note: {note}.", "yellow", stderr=True)
+    return first
 
 
 @click.command()
@@ -53,7 +69,7 @@ def bench(
     engines |= {name: request.named_engine(name) for name in names}
     engines |= {command.name: command for command in commands}
     file = request.open(model)
-    timings = time_engines(engines, file, request.samples(file)[0], runs, warm_up, progress_bar)
+    timings = time_engines(engines, file, _first_sample(request, file), runs, warm_up, progress_bar)
     if as_json:
         common.print_json({"model": model, **asdict(timings)})
     else:
@@ -75,7 +91,7 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     from glfuse.views.console import progress_bar, say
 
     file = request.open(model)
-    sample = request.samples(file)[0]
+    sample = _first_sample(request, file)
     if not isinstance(imported := file.model(sample.shapes), Model):
         raise InputError(f"{model} is a shader graph, whose kernels are run as they are written")
     imported.require_computable()

@@ -140,11 +140,14 @@ def _check_many(
 @common.json_option
 def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
+    from glfuse.importers.sample import remarks_on
     from glfuse.regression.versions import first_difference
     from glfuse.views.console import progress_bar, say
 
     engines, files = request.engines(), [request.open(model) for model in (old, new)]
     samples = [request.samples(file) for file in files]
+    for remark in remarks_on(samples[0]):
+        say(f"Note: {remark}.", "yellow", stderr=True)
     lines: list[str] = []
     not_run = {}
     for engine in engines:

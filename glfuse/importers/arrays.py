@@ -1,6 +1,7 @@
 """Fits the arrays that a caller gives to a model's inputs, or says how they differ."""
 
 from collections.abc import Collection, Sequence
+from itertools import combinations
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +22,37 @@ def fit_arrays(file: ModelFile, arrays: Sequence[npt.ArrayLike]) -> list[Array]:
         )
     triples = zip(inputs, file.reader.dynamic_axes, arrays, strict=True)
     return [_fitted(tensor, dynamic, array) for tensor, dynamic, array in triples]
+
+
+def fit_samples(file: ModelFile, arrays: Sequence[npt.ArrayLike]) -> list[list[Array]]:
+    """The arrays as one sample; or else, as stacks of samples along their first axis."""
+    inputs = file.reader.inputs
+    if len(arrays) != len(inputs):
+        return [fit_arrays(file, arrays)]
+    given = list(map(_as_array, inputs, arrays))
+    lengths = list(map(_stack_length, inputs, file.reader.dynamic_axes, given))
+    if not any(lengths):
+        return [fit_arrays(file, given)]
+    for tensor, dynamic, array, length in zip(
+        inputs, file.reader.dynamic_axes, given, lengths, strict=True
+    ):
+        if not length:
+            _fitted(tensor, dynamic, array)  # a wrong shape is the better complaint
+    if len(set(lengths)) > 1:
+        pairs = zip(inputs, lengths, strict=True)
+        counts = ", ".join(f"{t.name!r} has {length or 'no stack'}" for t, length in pairs)
+        raise InputError(f"every input needs a stack of as many samples, but {counts}")
+    return [fit_arrays(file, sample) for sample in zip(*given, strict=True)]
+
+
+def _stack_length(tensor: Tensor, dynamic: tuple[int, ...], array: Array) -> int:
+    """0 for an array that is one sample, or fits in no way."""
+    if not array.ndim or _completions(tensor, dynamic, array.shape):
+        return 0
+    # Any sizes fit dynamic axes, so [H, W, 3] would pass for H grey pictures.
+    lacks_too_much = any(dynamic) and array.ndim < tensor.rank
+    fits = _completions(tensor, dynamic, array.shape[1:]) and not lacks_too_much
+    return len(array) if fits else 0
 
 
 def input_keys(file: ModelFile, held: Collection[str], first: int = 0) -> list[str]:
@@ -64,15 +96,40 @@ def fit_shapes(file: ModelFile, shapes: Sequence[Sequence[int]] | None) -> list[
     return [tuple(shape) for shape in shapes]
 
 
-def _fitted(tensor: Tensor, dynamic: tuple[int, ...], given: npt.ArrayLike) -> Array:
+def _as_array(tensor: Tensor, given: npt.ArrayLike) -> Array:
     try:
-        array = np.asarray(given)
+        return np.asarray(given)
     except ValueError as error:
         raise InputError(f"input {tensor.name!r} is not an array: {error}") from None
-    if not _matches(tensor, dynamic, array.shape):
-        if not _matches(tensor, dynamic, (1, *array.shape)):
-            raise InputError(_shape_complaint(tensor, dynamic, array.shape))
-        array = array[None]
+
+
+def _completions(tensor: Tensor, dynamic: tuple[int, ...], shape: Shape) -> list[Shape]:
+    """The shapes that fit the input, and are this one with axes of size 1 put in."""
+    for usual in (shape, (1, *shape)):
+        if _matches(tensor, dynamic, usual):
+            return [usual]
+    ones = [a for a, n in enumerate(tensor.shape) if (a == 0 if a in dynamic else n == 1)]
+    found = set()
+    for lacking in combinations(ones, max(tensor.rank - len(shape), 0)):
+        sizes = list(shape)
+        for axis in lacking:
+            sizes.insert(axis, 1)
+        found.add(tuple(sizes))
+    return sorted(own for own in found if _matches(tensor, dynamic, own))
+
+
+def _fitted(tensor: Tensor, dynamic: tuple[int, ...], given: npt.ArrayLike) -> Array:
+    array = _as_array(tensor, given)
+    shapes = _completions(tensor, dynamic, array.shape)
+    if not shapes:
+        raise InputError(_shape_complaint(tensor, dynamic, array.shape))
+    if len(shapes) > 1:
+        choices = " or ".join(str(list(shape)) for shape in shapes)
+        raise InputError(
+            f"input {tensor.name!r} has the shape {list(array.shape)}, "
+            f"which could mean {choices}; give it all its axes"
+        )
+    array = array.reshape(shapes[0])
     if array.dtype == tensor.dtype:
         return array
     kinds = ("f" if is_float(array.dtype) else array.dtype.kind) + tensor.dtype.kind
@@ -82,6 +139,8 @@ def _fitted(tensor: Tensor, dynamic: tuple[int, ...], given: npt.ArrayLike) -> A
         ):
             return array.astype(tensor.dtype)
     hint = ""
+    if kinds in ("uf", "if"):
+        hint = "; integers do not say their scale, so convert them as the model expects"
     if grid := tensor.quantization:
         hint = f"; it is quantized, with scale {grid.scale:g} and zero point {grid.zero_point}"
     raise InputError(f"input {tensor.name!r} must be {tensor.dtype}, but is {array.dtype}{hint}")

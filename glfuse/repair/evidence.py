@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glfuse.base.progress import Progress, silent
 from glfuse.checking.inconclusive import why_inconclusive
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample, random_sample
@@ -31,10 +32,15 @@ class _Survey(NamedTuple):
     unproven: int  # outputs
 
 
-def evidence_from(file: ModelFile, samples: Sequence[Sample], are_random: bool) -> Evidence:
+def evidence_from(
+    file: ModelFile, samples: Sequence[Sample], are_random: bool, progress: Progress = silent
+) -> Evidence:
     if len(samples) == 1 and not are_random:
         return Evidence(list(samples), 0)
-    surveys = _drawn(file, samples[0]) if are_random else [_survey(file, own) for own in samples]
+    if are_random:
+        surveys = _drawn(file, samples[0])
+    else:
+        surveys = [_survey(file, own) for own in progress(samples, "reading the samples")]
     surveys.sort(key=lambda own: -own.reach)
     alike = (n for n, own in enumerate(surveys) if own.sample.shapes == surveys[0].sample.shapes)
     return Evidence([own.sample for own in surveys], min(alike, key=lambda n: surveys[n].unproven))

@@ -11,7 +11,7 @@ from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
-from glfuse.importers.samples import Sample
+from glfuse.importers.sample import Sample, remarks_on
 from glfuse.ir.model import Model
 from glfuse.lowering import lower
 from glfuse.lowering.costs import costs_of
@@ -79,7 +79,7 @@ def fix_model(
         bytes_moved=(before.bytes_moved, after.bytes_moved),
         file_bytes=(len(file.content), len(draft.file.content)),
         partition=report.partition,
-        notes=(*wanted.notes, *notes, *_other_splits(report)),
+        notes=(*remarks_on(samples), *wanted.notes, *notes, *_other_splits(report)),
         is_usable=draft.file is not file or report.ok or leaves_only_ends,
     )
 

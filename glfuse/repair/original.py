@@ -7,7 +7,7 @@ import numpy as np
 
 from glfuse.editing import edges
 from glfuse.importers import ModelFile, open_model
-from glfuse.importers.samples import Sample
+from glfuse.importers.sample import Sample, Unread
 from glfuse.ir import ops
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
@@ -47,12 +47,18 @@ class Original:
         def converted(tensor: Tensor, x: Array) -> Array:
             return np.ascontiguousarray(x.transpose(edges.TO_NHWC)) if tensor in inputs else x
 
-        samples = [
-            own._replace(arrays=list(map(converted, graph.inputs, own.arrays)))
-            for own in self.samples
-        ]
+        def in_nhwc(sample: Sample) -> Sample:
+            def read() -> list[Array]:
+                return list(map(converted, graph.inputs, sample.arrays))
+
+            shapes = [
+                tuple(shape[axis] for axis in edges.TO_NHWC) if tensor in inputs else shape
+                for tensor, shape in zip(graph.inputs, sample.shapes, strict=True)
+            ]
+            return sample._replace(content=Unread(shapes, read))
+
         edited = edges.with_channels_last(self.file, self.model, inputs, outputs)
-        return self._after(edited, samples)
+        return self._after(edited, list(map(in_nhwc, self.samples)))
 
     def _after(self, edit: edges.Edited, samples: Sequence[Sample]) -> "Original":
         file = replace(open_model(edit.content, self.file.signature), name=self.file.name)
