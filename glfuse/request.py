@@ -132,7 +132,10 @@ class Request:
         if inputs is None and self.captured is not None:
             inputs = self.captured  # random inputs cannot be those of a recording
         try:
-            return load_samples(file, inputs, self.shapes, self.pixel_range, self.seed)
+            is_recording = inputs is self.captured
+            return load_samples(
+                file, inputs, self.shapes, self.pixel_range, self.seed, is_recording
+            )
         except InputError as error:
             if inputs is self.inputs:
                 raise
@@ -164,7 +167,8 @@ class Request:
         from glfuse.repair.evidence import evidence_from
         from glfuse.repair.fix import fix_model
 
-        samples, telling = evidence_from(file, self.samples(file), are_random=self.inputs is None)
+        are_random = self.inputs is None
+        samples, telling = evidence_from(file, self.samples(file), are_random, progress)
         with ExitStack() as stack:
             chosen = replace(self, engine=self.engine or ALL_ENGINES).engines()
             engines = [stack.enter_context(closing(engine)) for engine in chosen]

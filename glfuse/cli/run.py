@@ -32,7 +32,7 @@ def run(model: str, output: Path | None, request: Request) -> None:
     empty = [name for name, values in results.items() if not values.size]
     if empty and sample.note:
         raise InputError(f"{empty[0]} is empty, since {sample.note}")
-    for note in filter(None, [sample.note, *(f"{name} is empty" for name in empty)]):
+    for note in filter(None, [sample.note, *sample.remarks, *(f"{n} is empty" for n in empty)]):
         say(f"Note: {note}.", "yellow", stderr=True)
     if output:
         with replacing(output) as stream:
