@@ -19,6 +19,7 @@ _POLL_SECONDS = 0.02
 class Usage(NamedTuple):
     status: int
     output: str
+    errors: str
     seconds: float
     cpu_seconds: float  # of all its processes
     peak_bytes: int
@@ -37,15 +38,17 @@ def resident_bytes(pid: int) -> int:
 def run_cold(command: Sequence[str | Path]) -> Usage:
     """With no shader cached."""
     cold = os.environ | {"MESA_SHADER_CACHE_DISABLE": "true"}
-    with tempfile.TemporaryFile("w+") as output:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, cpu_start, peak = time.perf_counter(), _cpu_seconds(), 0
-        process = subprocess.Popen(command, stdout=output, env=cold)
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=cold)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
             time.sleep(_POLL_SECONDS)
         seconds = time.perf_counter() - start
         output.seek(0)
-        return Usage(process.returncode, output.read(), seconds, _cpu_seconds() - cpu_start, peak)
+        errors.seek(0)
+        texts = output.read(), errors.read()
+        return Usage(process.returncode, *texts, seconds, _cpu_seconds() - cpu_start, peak)
 
 
 def _cpu_seconds() -> float:

@@ -34,14 +34,14 @@ _PHOTO_SIZE = (640, 480)
 def glfuse(*arguments: str | Path) -> Usage:
     usage = run_cold([*GLFUSE, *arguments])
     if usage.status not in (0, 1):  # 1 is a finding
-        sys.exit(f"`glfuse {' '.join(map(str, arguments))}` ended with status {usage.status}")
+        sys.exit(f"`glfuse {' '.join(map(str, arguments))}` failed: {usage.errors}")
     return usage
 
 
 def real_delegate(model: Path, backend: str) -> Usage:
     usage = run_cold([*REAL_DELEGATE, model, "--backend", backend])
     if usage.status:
-        sys.exit(f"the real delegate failed: {usage.output}")
+        sys.exit(f"the real delegate failed: {usage.output}{usage.errors}")
     return usage
 
 

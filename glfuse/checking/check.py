@@ -1,13 +1,13 @@
 """One whole check: every sample of a model on one engine, summed up in a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 
-from glfuse.base.progress import Progress, silent
+from glfuse.base.progress import Item, Progress, silent
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
@@ -62,7 +62,12 @@ def check_model(
     known: Expectation | None = None,
 ) -> Checked:
     """`known` holds the model and the right values of the first sample, if they are at hand."""
-    summary = _Summary()
+    summary = _Summary(len(samples))
+
+    def counting(items: Sequence[Item], description: str, /) -> Iterable[Item]:
+        place = f"sample {summary.judged + 1:,} of {len(samples):,}: " if len(samples) > 1 else ""
+        return progress(items, place + description)
+
     for shapes, alike in groupby(sorted(samples, key=lambda s: s.shapes), lambda s: s.shapes):
         is_known = known and shapes == [array.shape for array in known.inputs]
         model = known.model if known and is_known else file.model(shapes)
@@ -70,7 +75,7 @@ def check_model(
         for sample in group:
             sample.require_outputs(model)
         with ExitStack() as sessions:
-            judge = Judge(engine, file, model, tolerance, scope, sessions, progress)
+            judge = Judge(engine, file, model, tolerance, scope, sessions, counting)
             for sample in group:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
                 right = known.values if known and sample is samples[0] else None
@@ -94,6 +99,8 @@ def check_model(
 class _Summary:
     """What is kept of many samples."""
 
+    total: int
+    judged: int = 0
     findings: Findings = field(default_factory=Findings)
     notes: dict[str, None] = field(default_factory=dict)
     conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
@@ -106,16 +113,17 @@ class _Summary:
 
     def add(self, judged: Judged) -> None:
         outcome = judged.outcome
+        self.judged += 1
         self.notes |= dict.fromkeys(judged.notes)
         self.conclusive |= {row.name for row in outcome.rows if row.status != "inconclusive"}
         if judged.litert_error is not None:
             self.litert_errors.append(judged.litert_error)
-        if judged.fp16:
+        if judged.fp16 and judged.fp16 not in self.fp16_tries:
             self.fp16_tries.append(judged.fp16)
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
         if self.worst is None or judged.severity > self.worst.severity:
-            self.worst = judged
+            self.worst = judged.set_aside() if self.judged < self.total else judged
 
     def finish(self) -> tuple[Judged, Recording]:
         """Warn of the results that no sample put to a test."""

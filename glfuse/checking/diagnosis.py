@@ -19,10 +19,11 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
     """List what planning saw. Returns the results that are wrong because nothing wrote them."""
     expectation, unwritten = run.expectation, []
     for tensor, count in run.written.items():
-        flawless = expectation.values[tensor].copy()
-        flawless.flat[count:] = 0
-        if count < tensor.size and expectation.fails(flawless, tensor):
-            unwritten.append(tensor)
+        if count < tensor.size:
+            flawless = expectation.values[tensor].copy()
+            flawless.flat[count:] = 0
+            if expectation.fails(flawless, tensor):
+                unwritten.append(tensor)
     for hazard in run.plan.trace.hazards:
         strikes = hazard.is_predicted
         if hazard.effect is Effect.UNWRITTEN_OUTPUT:

@@ -34,10 +34,10 @@ def delivered_by(session: Session, expectation: Expectation) -> Values:
     """The outputs of exactly what a user would run; none, if that is refused."""
     if not session.runs_whole:
         return {}
-    return _as_values(expectation, session.run(expectation.inputs))
+    return as_values(expectation, session.run(expectation.inputs))
 
 
-def _as_values(expectation: Expectation, outputs: Sequence[Array]) -> Values:
+def as_values(expectation: Expectation, outputs: Sequence[Array]) -> Values:
     """A tensor that is listed twice is judged by the worse of its two arrays."""
     values: dict[Tensor, Array] = {}
     for tensor, array in zip(expectation.graph.outputs, outputs, strict=True):
@@ -62,6 +62,8 @@ def examine(
     if deviant:
         findings.add(_blame_runtime(run, deviant), strikes=True)
     unwritten = weigh_hazards(run, findings)
+    if expectation.is_half and _is_flawless(run, results):
+        return Examination(results, run=run)
     # Faults are looked for in fp32 first, so that rounding is never blamed for one.
     single = run.without(KEEP_FP32) if expectation.is_half else run
     wrong = [t for t in expectation.failing(results) if t in run.failing and t in single.failing]
@@ -73,6 +75,17 @@ def examine(
     for tensor in (*deviant, *unwritten, *(spoilt.errors() if spoilt else ())):
         excuses.pop(tensor, None)
     return Examination(results, excuses, run, spoilt)
+
+
+def _is_flawless(run: Run, results: Values) -> bool:
+    """Whether there is no error to explain, and no spare lane or NaN to warn of."""
+    return not (
+        run.failing
+        or run.expectation.failing(results)
+        or any(
+            own.spare_values or own.residual < own.error_with_clean_lanes for own in run.isolated
+        )
+    )
 
 
 def _deviant(run: Run, delivered: Values) -> list[Tensor]:
@@ -89,7 +102,7 @@ def _deviant(run: Run, delivered: Values) -> list[Tensor]:
 def _blame_runtime(run: Run, deviant: list[Tensor]) -> Hazard:
     def is_cured(relays: bool, shares_memory: bool) -> bool:
         outputs = run.inspector.run_otherwise(run.expectation.inputs, relays, shares_memory)
-        return not _deviant(run, _as_values(run.expectation, outputs))
+        return not _deviant(run, as_values(run.expectation, outputs))
 
     tensor, switch = deviant[0], None
     if run.plan.relays and is_cured(relays=False, shares_memory=True):

@@ -114,6 +114,8 @@ class Expectation:
 
     def completed(self, values: Array, tensor: Tensor) -> Array:
         """The delegate stores one batch item; the others are taken as they should be."""
+        if values.size == tensor.size and values.dtype == np.float32:
+            return values.reshape(tensor.shape)
         return resized(np.append(values, self.values[tensor].ravel()[values.size :]), tensor)
 
     def failing_after(self, wrong: Values, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -26,6 +26,7 @@ from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
 
 _SEARCH_SECONDS = 15
+_SECONDS_PER_HALVING = 3  # that a search gets if it cannot come to its end anyway
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
 _ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
 _PARTIAL_SUMS = 1000  # and the most by which its products and partial sums exceed its values
@@ -55,13 +56,13 @@ class Precisions:
     def stored(self) -> list[tuple[Shader, Tensor, Array, Array]]:
         """What the spoilt results are computed from: each tensor in fp16 and in fp32."""
         half, graph, spoilt = self.half, self.half.plan.graph, self.errors()
-        singles = dict(zip(half.stored, self.single.stored.values(), strict=True))
+        twins = dict(zip(half.stored, self.single.stored, strict=True))
         sources = graph.upstream_of(t for t in half.stored if half.stepper.counterpart(t) in spoilt)
         return [
-            (shader, tensor, half.stored[tensor], singles[tensor])
+            (shader, tensor, half.stored[tensor], self.single.stored[twins[tensor]])
             for shader in graph
             for tensor in shader.outputs
-            if tensor in sources and tensor in singles
+            if tensor in sources and tensor in twins
         ]
 
     def lossy(self) -> list[Isolated]:
@@ -215,13 +216,29 @@ def _first_loss(runs: Precisions) -> Hazard:
 
 def operators_to_keep(runs: Precisions) -> KeepFp32:
     suspects = list(dict.fromkeys(shader for shader, *_ in runs.stored()))
-    deadline = time.monotonic() + _SEARCH_SECONDS
-    kept, is_minimal = minimize(
-        suspects,
-        suffices=lambda shaders: not runs.keeping(shaders).errors(),
-        must_stop=lambda: time.monotonic() > deadline,
-    )
+    start, trials, fewest = time.monotonic(), 0, len(suspects)
+
+    def suffices(shaders: list[Shader]) -> bool:
+        nonlocal trials, fewest
+        trials += 1
+        is_enough = not runs.keeping(shaders).errors()
+        fewest = len(shaders) if is_enough else fewest
+        return is_enough
+
+    def must_stop() -> bool:
+        return is_hopeless(time.monotonic() - start, trials, len(suspects), fewest)
+
+    kept, is_minimal = minimize(suspects, suffices, must_stop)
     return KeepFp32(tuple(_positions(kept)), is_minimal)
+
+
+def is_hopeless(seconds: float, trials: int, suspects: int, left: int) -> bool:
+    """Out of time; or no longer shrinking fast, with no time for a trial of each that is left."""
+    if not trials:
+        return False
+    earned = _SECONDS_PER_HALVING * (1 + math.log2(max(suspects, 1) / max(left, 1)))
+    cannot_end = seconds + left * seconds / trials > _SEARCH_SECONDS
+    return seconds > _SEARCH_SECONDS or (seconds > earned and cannot_end)
 
 
 def _positions(shaders: Iterable[Shader]) -> Sequence[int]:

@@ -24,7 +24,7 @@ def why_inconclusive(graph: Graph[Any], tensor: Tensor, right: Values) -> str | 
     values = right[tensor]
     if not values.size:
         return "empty"
-    numbers = values.astype(np.float64)
+    numbers = values.astype(np.float64, copy=False)
     if not np.isfinite(numbers).any():
         return "NaN" if np.isnan(numbers).any() else "infinite"
     if _is_saturated(graph, tensor, right):
@@ -36,7 +36,7 @@ def why_inconclusive(graph: Graph[Any], tensor: Tensor, right: Values) -> str | 
 def _is_flat(values: Array) -> bool:
     spread = _NEAR * largest_magnitude(values) if values.dtype.kind == "f" else 0
     with np.errstate(invalid="ignore"):
-        return bool(np.ptp(values.astype(np.float64)) <= spread)
+        return bool(np.ptp(values.astype(np.float64, copy=False)) <= spread)
 
 
 def _is_cut_off(graph: Graph[Any], tensor: Tensor, right: Values) -> bool:

@@ -1,34 +1,42 @@
 """Runs a sample on the engine under test, and on the others that a verdict leans on."""
 
+from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from glfuse.base.errors import DelegateError
-from glfuse.base.progress import Progress
+from glfuse.base.progress import Progress, during, silent
 from glfuse.checking import outside
+from glfuse.checking.apart import Apart, has_spare_core
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.examiner import Examiner
-from glfuse.checking.examination import Examination, delivered_by, examine
+from glfuse.checking.examination import Examination, as_values, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_precision import operators_to_keep
 from glfuse.checking.half_range import first_out_of_range
 from glfuse.checking.notes import notes_on_reference
-from glfuse.checking.outcome import Outcome, outcome_of
-from glfuse.checking.recomputed import elements_of, right_values
+from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
+from glfuse.checking.recomputed import elements_of, fits_in_memory, right_values
 from glfuse.checking.report import Finding, KeepFp32
+from glfuse.checking.spilled import Spilled
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
+from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference.compare import TOLERANCES, Tolerance, tolerances_of
+
+_OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
+_ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,12 @@ class Scope:
     asks_litert: bool = False
     searches_fp32: bool = False  # for the operators that fp16 does not suffice for
     tries_fp16: bool = False
+    runs_apart: bool = False  # the unfused model may run in a second process meanwhile
     most_elements: int = 128 << 20  # in all the tensors of a model that is always looked into
 
 
 BARE = Scope()
-FULL = Scope(asks_litert=True, searches_fp32=True)
+FULL = Scope(asks_litert=True, searches_fp32=True, runs_apart=True)
 
 
 class Fp16Try(NamedTuple):
@@ -66,6 +75,15 @@ class Judged:
     def severity(self) -> tuple[float, ...]:
         """A report shows the worst sample, and one that does not even start is the worst."""
         return not self.session.starts, *self.outcome.severity
+
+    def set_aside(self) -> "Judged":
+        """The same with its tensors out of memory, to wait while further samples are judged."""
+        right, actual = (
+            Spilled(values.items()) if isinstance(values, dict) else values
+            for values in (self.expectation.values, self.outcome.actual)
+        )
+        outcome = replace(self.outcome, expected=right, actual=actual)
+        return replace(self, expectation=replace(self.expectation, values=right), outcome=outcome)
 
 
 class Judge:
@@ -91,6 +109,23 @@ class Judge:
         self._tolerances(engine.options.precision)  # a bad one is reported before any work
         if self._asks_litert:
             self._session(CpuEngine())  # its process starts up meanwhile
+        self._apart = self._unfused_apart()
+
+    def _unfused_apart(self) -> Apart | None:
+        graph, unfused = graph_of(self._model), self._engine.unfused()
+        is_possible = self._scope.runs_apart and self._file.is_tflite and not self._is_large
+        pays = len(list(graph)) >= _OPERATORS_WORTH_A_PROCESS and fits_in_memory(graph)
+        if not (unfused and is_possible and pays and has_spare_core()):
+            return None
+        return self._sessions.enter_context(closing(Apart(unfused, self._file)))
+
+    def _make_room(self) -> None:
+        """Where tensors are huge, only one engine at a time holds its own."""
+        graph = graph_of(self._model)
+        is_worth_it = elements_of(graph) > _ELEMENTS_WORTH_RELOADING * len(list(graph))
+        if is_worth_it and not fits_in_memory(graph):
+            for session in self._loaded.values():
+                session.unload()
 
     @property
     def _asks_litert(self) -> bool:
@@ -113,19 +148,28 @@ class Judge:
     def judge(
         self, sample: Sample, findings: Findings, searches_fp32: bool, right: Values | None = None
     ) -> Judged:
-        session, expectation = self._session(self._engine), self._expectation(sample, right)
+        inputs = sample.arrays
+        meanwhile = self._apart.start(inputs) if self._apart else None
+        session, expectation = self._session(self._engine), self._expectation(inputs, right)
         seen = self._examine(self._engine, expectation, findings)
-        unfused = self._run_unfused(expectation, seen.results, findings)
-        fp16 = self._try_fp16(expectation, seen, findings)
-        litert_error = self._ask_litert(expectation, findings)
+        tensors = tensor_rows(seen.run) if seen.run and session.starts else ()
         spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
+        keep_fp32 = operators_to_keep(spoilt) if spoilt else None
+        self._make_room()
+        unfused = self._run_unfused(expectation, seen.results, findings, meanwhile)
+        outcome = outcome_of(session, expectation, seen, unfused, tensors)
+        self._make_room()
+        fp16 = self._try_fp16(expectation, seen, findings)
+        self._make_room()
+        litert_error = self._ask_litert(expectation, findings)
+        self._make_room()
         return Judged(
             sample=sample,
             session=session,
             expectation=expectation,
             results=seen.results,
-            outcome=outcome_of(session, expectation, seen, unfused),
-            keep_fp32=operators_to_keep(spoilt) if spoilt else None,
+            outcome=outcome,
+            keep_fp32=keep_fp32,
             fp16=fp16,
             litert_error=litert_error,
             notes=[
@@ -154,7 +198,9 @@ class Judge:
                 session, expectation, seen.results if session.runs_whole else {}, findings
             )
         if session.inspector:
-            return examine(session, expectation, delivered_by(session, expectation), findings)
+            delivered = delivered_by(session, expectation)
+            self._make_room()
+            return examine(session, expectation, delivered, findings)
         if engine not in self._examiners:
             assert isinstance(self._model, Model)
             examiner = Examiner(engine, self._file, self._model, session, self._progress)
@@ -174,30 +220,38 @@ class Judge:
             return "the outputs would pass for fp16; if the engine used that, give --precision fp16"
         return None
 
-    def _expectation(self, sample: Sample, right: Values | None) -> Expectation:
+    def _expectation(self, inputs: Sequence[Array], right: Values | None) -> Expectation:
         options = self._engine.options
         values: Values
         source = None
         if isinstance(self._model, Model):
-            values = right or right_values(
-                self._model.graph, sample.arrays, self._scope.most_elements
-            )
+            values = right or right_values(self._model.graph, inputs, self._scope.most_elements)
         else:  # a graph written by hand has only its unfused run to go by
             unfused = self._engine.at("fp32").unfused()
             assert unfused
             source = self._session(unfused)
-            values = source.tensors(sample.arrays)
+            values = source.tensors(inputs)
         tolerances = self._tolerances(options.precision)
-        return Expectation(self._model, sample.arrays, values, tolerances, options.fp16, source)
+        return Expectation(self._model, inputs, values, tolerances, options.fp16, source)
 
-    def _run_unfused(self, expectation: Expectation, fused: Values, findings: Findings) -> Values:
+    def _run_unfused(
+        self,
+        expectation: Expectation,
+        fused: Values,
+        findings: Findings,
+        meanwhile: Future[list[Array] | None] | None,
+    ) -> Values:
         """It is looked into only where it is wrong although the fused run is right."""
         if self._is_large or (engine := self._engine.unfused()) is None:
             return {}
-        session = self._session(engine)
-        delivered = delivered_by(session, expectation)
+        with during(self._progress if meanwhile else silent, "running without fusion"):
+            outputs = meanwhile.result() if meanwhile else None
+        if outputs is None:
+            delivered = delivered_by(self._session(engine), expectation)
+        else:
+            delivered = as_values(expectation, outputs)
         if set(expectation.failing(delivered)) - set(expectation.failing(fused)):
-            examine(session, expectation, delivered, own := Findings())
+            examine(self._session(engine), expectation, delivered, own := Findings())
             findings.adopt(own, "without fusion", striking=MISMATCH)
         return delivered
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from glfuse.checking.examination import Examination
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.report import OutputErrors, Status, TensorErrors
 from glfuse.checking.run import Run
+from glfuse.checking.spilled import Spilled
 from glfuse.engines.engine import Session
 from glfuse.ir.fault import Effect
 from glfuse.ir.model import Model
@@ -37,7 +39,11 @@ class Outcome:
 
 
 def outcome_of(
-    session: Session, expectation: Expectation, seen: Examination, unfused: Values
+    session: Session,
+    expectation: Expectation,
+    seen: Examination,
+    unfused: Values,
+    tensors: tuple[TensorErrors, ...],
 ) -> Outcome:
     def row(tensor: Tensor) -> OutputErrors:
         status, reason = _status(session, expectation, seen, tensor)
@@ -61,13 +67,14 @@ def outcome_of(
     if not session.starts:
         # What was run in its place only served to find further faults.
         return Outcome(outputs, (), (), expectation.values, actual={})
-    stored = {run.stepper.counterpart(t): x for t, x in run.stored.items()} if run else {}
+    stored = ((run.stepper.counterpart(t), x) for t, x in run.stored.items()) if run else ()
+    keep = Spilled if run and isinstance(run.stored, Spilled) else dict
     return Outcome(
         outputs=outputs,
         handed_to_cpu=tuple(row(t) for t in seen.results if not expectation.graph.is_output(t)),
-        tensors=tuple(_tensor_rows(run)) if run else (),
+        tensors=tensors,
         expected=expectation.values,
-        actual={**stored, **seen.results},
+        actual=keep(chain(stored, seen.results.items())),
     )
 
 
@@ -96,6 +103,10 @@ def _follows_broken_memory(session: Session, expectation: Expectation, tensor: T
     origins = {h.origin for h in session.hazards if h.effect is Effect.BROKEN_MEMORY}
     sources = expectation.graph.upstream_of([tensor]) if origins else set()
     return any(node.origins[0] in origins and node.output in sources for node in expectation.graph)
+
+
+def tensor_rows(run: Run) -> tuple[TensorErrors, ...]:
+    return tuple(_tensor_rows(run))
 
 
 def _tensor_rows(run: Run) -> Iterator[TensorErrors]:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+from glfuse.checking.spilled import Spilled
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
 
+_HELD_ELEMENTS = 32 << 20
 _KEPT_ELEMENTS = 8 << 20
 _RECENT_ELEMENTS = 8 << 20
 
@@ -18,9 +20,22 @@ def elements_of(graph: Graph[Any]) -> int:
     return sum(tensor.size for node in graph for tensor in node.outputs)
 
 
+def fits_in_memory(graph: Graph[Any]) -> bool:
+    """Whether to hold all its tensors at once."""
+    return elements_of(graph) <= _HELD_ELEMENTS
+
+
 def right_values(graph: Graph[Operator], inputs: Sequence[Array], most_elements: int) -> Values:
-    is_large = elements_of(graph) > most_elements
-    return Recomputed(graph, inputs) if is_large else evaluate(graph, inputs)
+    if elements_of(graph) > most_elements:
+        return Recomputed(graph, inputs)
+    if fits_in_memory(graph):
+        return evaluate(graph, inputs)
+    spilled = Spilled()
+    outputs = evaluate(graph, inputs, adjust=spilled.add, keeps=())
+    for tensor in graph.outputs:
+        if tensor not in spilled:  # a constant
+            spilled.add(tensor, outputs[tensor])
+    return spilled
 
 
 class Recomputed(Mapping[Tensor, Array]):

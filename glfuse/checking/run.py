@@ -5,6 +5,8 @@ from functools import cached_property
 
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.isolation import Isolated, isolate
+from glfuse.checking.recomputed import fits_in_memory
+from glfuse.checking.spilled import Spilled
 from glfuse.engines.inspector import Inspector
 from glfuse.engines.stepper import Stepper
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
@@ -25,7 +27,8 @@ class Run:
         self.inspector, self.expectation, self.switches = inspector, expectation, switches
         self.stepper = stepper or inspector.stepper(switches)
         self.plan = self.stepper.plan
-        self.stored = self.stepper.run(expectation.values, corrected)  # by the plan's tensors
+        keep = dict if fits_in_memory(expectation.graph) else Spilled
+        self.stored = self.stepper.run(expectation.values, corrected, keep)  # by the plan's tensors
 
     def without(self, switch: str) -> "Run":
         return Run(self.inspector, self.expectation, self.switches | {switch})

@@ -17,6 +17,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Values
 
 _SECONDS = 120
+_KEPT_ELEMENTS = 32 << 20  # in a larger model tensors share their memory, as in an application
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class _CpuSession(Session):
 
     def __init__(self, file: ModelFile, model: Model) -> None:
         self._model = model
-        self._child = Child(PROCESS, _SECONDS)
+        self._child: Child | None = Child(PROCESS, _SECONDS)
+        self._keeps_all: bool | None = None  # of the interpreter that the child has open
         self._opening = {
             "model": np.frombuffer(file.content, np.uint8),
             "signature": np.array(file.signature or ""),
@@ -46,23 +48,34 @@ class _CpuSession(Session):
     def partition(self) -> Partition:
         return Partition(starts=True, on_gpu=0, on_cpu=len(self._model.file_operators))
 
-    def _ask(self, inputs: Sequence[Array], indices: Sequence[int | None]) -> Message:
-        opening = self._opening
-        if not (self.starts_afresh and self._model.has_state):
-            self._opening = {}
+    def _ask(
+        self, inputs: Sequence[Array], indices: Sequence[int | None], keeps_all: bool
+    ) -> Message:
+        self._child = self._child or Child(PROCESS, _SECONDS)
+        opening = {}
+        if self._keeps_all != keeps_all or (self.starts_afresh and self._model.has_state):
+            opening = self._opening | ({} if keeps_all else {"shares_memory": np.array(True)})
+        self._keeps_all = keeps_all
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         return self._child.ask({**opening, **arguments, "wanted": np.array(indices, int)})
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         indices = [tensor.index for tensor in self._model.graph.outputs]
-        answer = self._ask(inputs, indices)
+        written = (tensor for node in self._model.graph for tensor in node.outputs)
+        answer = self._ask(inputs, indices, sum(t.size for t in written) <= _KEPT_ELEMENTS)
         return [answer[str(index)] for index in indices]
 
     def tensors(self, inputs: Sequence[Array]) -> Values:
         written = [tensor for operator in self._model.file_operators for tensor in operator.outputs]
         written = [tensor for tensor in written if tensor.index is not None and tensor.has_values]
-        answer = self._ask(inputs, [tensor.index for tensor in written])
+        answer = self._ask(inputs, [tensor.index for tensor in written], keeps_all=True)
         return {tensor: tensor.to_values(answer[str(tensor.index)]) for tensor in written}
 
+    def unload(self) -> None:
+        if self._keeps_all is not None:
+            self.close()
+            self._child = self._keeps_all = None
+
     def close(self) -> None:
-        self._child.close()
+        if self._child:
+            self._child.close()

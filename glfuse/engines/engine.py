@@ -77,6 +77,9 @@ class Session(ABC):
         """What it has done otherwise than a user would assume."""
         return ()
 
+    def unload(self) -> None:  # noqa: B027
+        """Give back the memory of its tensors, at the cost of loading again for a next run."""
+
     def close(self) -> None:  # noqa: B027
         """Release what it holds."""
 

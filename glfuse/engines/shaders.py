@@ -72,6 +72,7 @@ class ShaderSession(Session):
     ) -> None:
         self._context, self._model, self._progress = context, model, progress
         self._executable: Executable | None = None
+        self._last_notes: Sequence[str] = ()
         self.inspector: Inspector = Inspector(context, model, options, progress)
         self.plan = self.inspector.plan
         self.renderer = context.renderer.name
@@ -118,7 +119,11 @@ class ShaderSession(Session):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._executable.notes if self._executable else ()
+        return self._executable.notes if self._executable else self._last_notes
+
+    def unload(self) -> None:
+        self.close()
+        self._executable, self._last_notes = None, self.notes
 
     def close(self) -> None:
         self.inspector.close()

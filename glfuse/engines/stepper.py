@@ -1,6 +1,6 @@
 """Runs a plan one dispatch at a time, with every tensor readable and replaceable."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -45,7 +45,12 @@ class Stepper:
     def counterpart(self, tensor: Tensor) -> Tensor:
         return self.plan.counterparts.get(tensor, tensor)
 
-    def run(self, right: Values, corrected: Container[Shader] = ()) -> dict[Tensor, Array]:
+    def run(
+        self,
+        right: Values,
+        corrected: Container[Shader] = (),
+        keep: Callable[[Iterable[tuple[Tensor, Array]]], Values] = dict,
+    ) -> Values:
         """What each of the plan's tensors holds after a run. `right` has at least the inputs."""
         with self.walk(right, "running") as shaders:
             for shader in shaders:
@@ -54,9 +59,7 @@ class Stepper:
                     self.correct(shader, right)
             written = (tensor for shader in self._positions for tensor in shader.outputs)
             stored = dict.fromkeys((*written, *self.plan.graph.outputs))
-            return {
-                tensor: self.buffers.read(tensor) for tensor in stored if tensor in self.buffers
-            }
+            return keep((t, self.buffers.read(t)) for t in stored if t in self.buffers)
 
     @contextmanager
     def walk(self, right: Values, description: str) -> Iterator[Iterator[Shader]]:

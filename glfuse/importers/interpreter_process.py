@@ -13,11 +13,11 @@ class _Runner:
     def __init__(self) -> None:
         self._core: Any = None
 
-    def _open(self, content: bytes, signature: str) -> None:
+    def _open(self, content: bytes, signature: str, keeps_all: bool) -> None:
         self._interpreter = Interpreter(
             model_content=content,
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-            experimental_preserve_all_tensors=True,  # else some kernels overwrite their inputs
+            experimental_preserve_all_tensors=keeps_all,  # else some kernels overwrite their inputs
         )
         core = self._core = self._interpreter._interpreter  # the public methods stop at subgraph 0
         self._subgraph = core.GetSubgraphIndexFromSignature(signature) if signature else 0
@@ -26,7 +26,8 @@ class _Runner:
 
     def __call__(self, request: Message) -> Message:
         if "model" in request:
-            self._open(request["model"].tobytes(), str(request["signature"]))
+            keeps_all = "shares_memory" not in request
+            self._open(request["model"].tobytes(), str(request["signature"]), keeps_all)
         core, subgraph = self._core, self._subgraph
         if "only_prepare" in request:
             core.AllocateTensors(subgraph)

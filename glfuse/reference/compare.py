@@ -15,9 +15,14 @@ TOLERANCES = {"fp32": 3e-3, "fp16": 5e-2}
 # Against a baseline: far below a check's tolerance, and above a driver's rounding.
 DRIFT = {"fp32": 1e-4, "fp16": 1e-2}
 _LEAST_NORMAL = float(np.finfo(np.float32).tiny)  # a driver may flush anything less to zero
+_BLOCK = 1 << 15  # elements, so that the steps of a comparison stay in the cache
 
 
 def largest_magnitude(values: Array) -> float:
+    if values.dtype in (np.float32, np.float64):  # two quick passes, and no copy
+        low, high = float(values.min(initial=0)), float(values.max(initial=0))
+        if math.isfinite(low) and math.isfinite(high):
+            return max(abs(low), abs(high))
     magnitudes = np.abs(values.astype(np.float64, copy=False))
     return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
@@ -38,15 +43,27 @@ def error_of(
         slack = tensor.quantization.scale * (steps + 0.01)
         stored = tensor.to_values(tensor.from_values(actual))
         actual = stored if steps else np.clip(actual, *tensor.real_range)
-    with np.errstate(all="ignore"):
-        # What float32 cannot hold is infinite on the CPU too.
-        same = (actual == expected.astype(np.float32)) | (np.isnan(actual) & np.isnan(expected))
-        gaps = np.abs(actual.astype(np.float64) - expected)
-    worst = float(gaps.max(initial=0, where=~same)) - slack
+    worst = _largest_gap(actual, expected) - slack
     if worst <= 0:
         return 0.0
     scale = max(largest_magnitude(expected), floor)
     return worst / scale if scale and math.isfinite(worst) else math.inf
+
+
+def _largest_gap(actual: Array, expected: Array) -> float:
+    """NaN if a NaN meets a number."""
+    actual, expected = (array.reshape(-1) for array in np.broadcast_arrays(actual, expected))
+    worst = 0.0
+    with np.errstate(all="ignore"):
+        for start in range(0, actual.size, _BLOCK):
+            ours, right = actual[start : start + _BLOCK], expected[start : start + _BLOCK]
+            gaps = np.abs(ours.astype(np.float64, copy=False) - right)
+            if gaps.max() <= worst:
+                continue
+            # What float32 cannot hold is infinite on the CPU too.
+            same = (ours == right.astype(np.float32)) | (np.isnan(ours) & np.isnan(right))
+            worst = float(np.where(same, 0, gaps).max(initial=worst))
+    return worst
 
 
 def tolerances_of(names: Sequence[str], given: Tolerance, default: float) -> list[float]:

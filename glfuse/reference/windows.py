@@ -1,6 +1,7 @@
 """Convolutions and pools."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from glfuse.ir.layout import Array, Shape
 from glfuse.reference.registry import Operands, compute
 
 Selection = tuple[slice, slice, slice]
+
+_BAND_ELEMENTS = 1 << 16
 
 
 def _taps(window: ops.Window, shape: Shape) -> Iterator[tuple[int, int, Selection]]:
@@ -24,12 +27,23 @@ def _taps(window: ops.Window, shape: Shape) -> Iterator[tuple[int, int, Selectio
 
 
 def _padded(x: Array, window: ops.Window, fill: float = 0) -> Array:
+    if not any((*window.before, *window.after)):
+        return x
     widths = [(0, 0), *zip(window.before, window.after, strict=True), (0, 0)]
     return np.pad(x, widths, constant_values=fill)
 
 
 def _with_bias(op: ops.Weighted, total: Array) -> Array:
-    return total if op.bias is None else total + op.bias
+    if op.bias is not None:
+        total += op.bias
+    return total
+
+
+def _bands(total: Array) -> Iterator[Selection]:
+    """A few rows at a time, so that the sum over the taps stays in the cache."""
+    rows = max(_BAND_ELEMENTS // max(total[:, :1].size, 1), 1)
+    for start in range(0, total.shape[1], rows):
+        yield slice(None), slice(start, start + rows), slice(None)
 
 
 def _canvas(window: ops.Window, source: Shape, shape: Shape) -> tuple[Array, Array]:
@@ -49,17 +63,27 @@ def _convolution(op: ops.Convolution, operands: Operands, shape: Shape) -> Array
     groups = x.shape[3] // op.weights.shape[3]
     parts = np.split(x, groups, 3), np.split(op.weights, groups), np.split(total, groups, 3)
     for source, weights, target in zip(*parts, strict=True):
-        for row, column, met in _taps(op.window, shape):
-            target += np.tensordot(source[met], weights[:, row, column].astype(float), (3, 1))
+        taps = [
+            (source[met], weights[:, row, column].astype(float).T)
+            for row, column, met in _taps(op.window, shape)
+        ]
+        for band, (pixels, matrix) in product(_bands(target), taps):
+            rows = pixels[band].reshape(target[band][..., 0].size, len(matrix))
+            target[band] += (rows @ matrix).reshape(target[band].shape)
     return _with_bias(op, total)
 
 
 @compute.register
 def _depthwise(op: ops.Depthwise, operands: Operands, shape: Shape) -> Array:
-    x = _padded(operands[0], op.window).repeat(shape[3] // operands[0].shape[3], 3)
-    total = np.zeros(shape)
-    for row, column, met in _taps(op.window, shape):
-        total += x[met] * op.weights[:, row, column, 0]
+    x, total = _padded(operands[0], op.window), np.zeros(shape)
+    if shape[3] != x.shape[3]:
+        x = x.repeat(shape[3] // x.shape[3], 3)
+    taps = [
+        (x[met], op.weights[:, row, column, 0].astype(float))
+        for row, column, met in _taps(op.window, shape)
+    ]
+    for band, (pixels, factors) in product(_bands(total), taps):
+        total[band] += pixels[band] * factors
     return _with_bias(op, total)
 
 

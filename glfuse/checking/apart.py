@@ -1,0 +1,68 @@
+"""Runs a model on an engine in a second process, while this one does other work.
+
+A driver compiles shaders on one core, and on a first check that is most of the wait.
+"""
+
+import os
+import pickle
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from glfuse.base.child import Child, Message, serve
+from glfuse.base.errors import DelegateError
+from glfuse.engines.engine import Engine, Session
+from glfuse.importers import ModelFile, open_model
+from glfuse.ir.layout import Array
+
+_SECONDS = 600
+
+
+def has_spare_core() -> bool:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (cores or 1) > 1
+
+
+class Apart:
+    """For a .tflite model, on inputs that all have the same shapes."""
+
+    def __init__(self, engine: Engine, file: ModelFile) -> None:
+        self._child, self._thread = Child(__name__, _SECONDS), ThreadPoolExecutor(1)
+        opening = pickle.dumps((engine, file.content, file.signature))
+        self._opening = {"opening": np.frombuffer(opening, np.uint8)}
+        self._has_failed = False
+
+    def start(self, inputs: Sequence[Array]) -> Future[list[Array] | None]:
+        """The outputs; or None if it fails, so that the caller runs it and meets the real error."""
+        return self._thread.submit(self._run, inputs)
+
+    def _run(self, inputs: Sequence[Array]) -> list[Array] | None:
+        if self._has_failed:
+            return None
+        opening, self._opening = self._opening, {}
+        arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
+        try:
+            return list(self._child.ask({**opening, **arguments}).values())
+        except DelegateError:
+            self._has_failed = True
+            return None
+
+    def close(self) -> None:
+        self._child.close()  # first, since the thread may be waiting for it
+        self._thread.shutdown()
+
+
+def main() -> None:
+    session: Session | None = None
+
+    def answer(request: Message) -> Message:
+        nonlocal session
+        inputs = [array for key, array in request.items() if key != "opening"]
+        if session is None:
+            engine, content, signature = pickle.loads(request["opening"].tobytes())
+            file = open_model(content, signature)
+            session = engine.load(file, file.model([array.shape for array in inputs]))
+        return {f"out{position}": array for position, array in enumerate(session.run(inputs))}
+
+    serve(answer)
