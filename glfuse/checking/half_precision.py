@@ -1,17 +1,14 @@
-"""Where fp16 loses a result, and which operators would have to stay in fp32."""
+"""Where fp16 loses a result, and why."""
 
 import math
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from glfuse.base.minimize import minimize
 from glfuse.checking.findings import Excuses, Findings
 from glfuse.checking.half_range import first_out_of_range, has_subnormals
 from glfuse.checking.isolation import Isolated
-from glfuse.checking.report import KeepFp32
 from glfuse.checking.run import Run
 from glfuse.checking.ties import excuse_as_ties
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, FP16_UNDERFLOW
@@ -25,8 +22,6 @@ from glfuse.ir.tensor import LARGEST_HALF, Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
 
-_SEARCH_SECONDS = 15
-_SECONDS_PER_HALVING = 3  # that a search gets if it cannot come to its end anyway
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
 _ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
 _PARTIAL_SUMS = 1000  # and the most by which its products and partial sums exceed its values
@@ -50,7 +45,7 @@ class Precisions:
         return errors
 
     def keeping(self, shaders: Iterable[Shader]) -> "Precisions":
-        switches = (f"{KEEP_FP32}:{position}" for position in _positions(shaders))
+        switches = (f"{KEEP_FP32}:{position}" for position in positions_of(shaders))
         return Precisions(self.half.once_without(switches), self.single)
 
     def stored(self) -> list[tuple[Shader, Tensor, Array, Array]]:
@@ -98,7 +93,7 @@ def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, E
     if underflow := _underflow(runs):
         findings.add(underflow, strikes=True)
         faded = [shader for shader, _, _, single in runs.stored() if has_subnormals(single)]
-        rest = runs.keeping(_with_readers(runs, faded))
+        rest = runs.keeping(with_readers(runs, faded))
     # Each suspect is kept in fp32, and is named if that takes nine tenths off an error.
     for hazard, shaders in (_overflow(runs, lossy), _bug(runs, lossy)):
         if hazard and (before := rest.errors()):
@@ -111,7 +106,7 @@ def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, E
     return runs, excuses
 
 
-def _with_readers(runs: Precisions, shaders: Iterable[Shader]) -> list[Shader]:
+def with_readers(runs: Precisions, shaders: Iterable[Shader]) -> list[Shader]:
     graph = runs.half.plan.graph
     readers = (graph[key] for s in shaders for t in s.outputs for key in graph.consumers(t))
     return [*shaders, *readers]
@@ -121,10 +116,10 @@ def _keeping_overflows(runs: Precisions) -> Precisions:
     """An overflow that was clamped away may have hidden another."""
     kept: set[int] = set()
     while True:
-        shaders = _with_readers(runs, [shader for shader, *_ in runs.overflows()])
-        if kept.issuperset(_positions(shaders)):
+        shaders = with_readers(runs, [shader for shader, *_ in runs.overflows()])
+        if kept.issuperset(positions_of(shaders)):
             return runs
-        kept.update(_positions(shaders))
+        kept.update(positions_of(shaders))
         runs = runs.keeping(shaders)
 
 
@@ -156,7 +151,7 @@ def _overflow(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, l
     message = f"{cause}, and a half float ends at {LARGEST_HALF:g}"
     inputs = runs.half.expectation.inputs
     hazard = Hazard(FP16_OVERFLOW, first.last_origin, tensor, message, inputs=inputs)
-    return hazard, _with_readers(runs, shaders)
+    return hazard, with_readers(runs, shaders)
 
 
 def _within(runs: Precisions, shader: Shader) -> dict[Tensor, Array]:
@@ -214,32 +209,5 @@ def _first_loss(runs: Precisions) -> Hazard:
     return Hazard(FP16_ROUNDING, shader.last_origin, tensor, message)
 
 
-def operators_to_keep(runs: Precisions) -> KeepFp32:
-    suspects = list(dict.fromkeys(shader for shader, *_ in runs.stored()))
-    start, trials, fewest = time.monotonic(), 0, len(suspects)
-
-    def suffices(shaders: list[Shader]) -> bool:
-        nonlocal trials, fewest
-        trials += 1
-        is_enough = not runs.keeping(shaders).errors()
-        fewest = len(shaders) if is_enough else fewest
-        return is_enough
-
-    def must_stop() -> bool:
-        return is_hopeless(time.monotonic() - start, trials, len(suspects), fewest)
-
-    kept, is_minimal = minimize(suspects, suffices, must_stop)
-    return KeepFp32(tuple(_positions(kept)), is_minimal)
-
-
-def is_hopeless(seconds: float, trials: int, suspects: int, left: int) -> bool:
-    """Out of time; or no longer shrinking fast, with no time for a trial of each that is left."""
-    if not trials:
-        return False
-    earned = _SECONDS_PER_HALVING * (1 + math.log2(max(suspects, 1) / max(left, 1)))
-    cannot_end = seconds + left * seconds / trials > _SEARCH_SECONDS
-    return seconds > _SEARCH_SECONDS or (seconds > earned and cannot_end)
-
-
-def _positions(shaders: Iterable[Shader]) -> Sequence[int]:
+def positions_of(shaders: Iterable[Shader]) -> Sequence[int]:
     return sorted({origin.position for shader in shaders for origin in shader.origins})

@@ -18,8 +18,8 @@ from glfuse.checking.cutting.examiner import Examiner
 from glfuse.checking.examination import Examination, as_values, delivered_by, examine
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
-from glfuse.checking.half_precision import operators_to_keep
 from glfuse.checking.half_range import first_out_of_range
+from glfuse.checking.keep_fp32 import operators_to_keep
 from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
 from glfuse.checking.recomputed import elements_of, fits_in_memory, right_values
