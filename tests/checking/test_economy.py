@@ -152,3 +152,10 @@ def test_a_flawless_run_in_fp16_needs_no_twin(quick_check, monkeypatch):
 )
 def test_the_search_for_fp32_stops_early_only_if_it_cannot_end(seconds, trials, left, stops):
     assert is_hopeless(seconds, trials, 128, left) == stops
+
+
+def test_fp16_still_warns_of_spare_lanes_that_spare_the_outputs():
+    file = open_model(model_of(name := "pad_unaligned_channels"))
+    samples = load_samples(file, data_of(name))
+    report = check_model(ENGINE.at("fp16"), file, samples, tolerance=5, scope=BARE).report
+    assert (report.ok, "spare_lanes" in [own.code for own in report.warnings]) == (True, True)

@@ -1,6 +1,7 @@
 import pytest
 
 from glfuse.importers.tflite.reader import CONVERTERS
+from glfuse.reference import windows
 from tests.support.case import assert_outputs_match
 from tests.support.operator_cases import CASES, CUSTOM_OPERATORS, operator_of
 from tests.support.random_models import random_model
@@ -22,6 +23,14 @@ def test_each_operator_starts_with_its_plain_case():
 def test_operator(name):
     case = CASES[name]()
     assert_outputs_match(case, case.reference_outputs(), case.litert_outputs())
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if operator_of(name) in ("CONV_2D", "DEPTHWISE_CONV_2D")]
+)
+def test_a_convolution_row_by_row(name, monkeypatch):
+    monkeypatch.setattr(windows, "_BAND_ELEMENTS", 1)
+    test_operator(name)
 
 
 @pytest.mark.parametrize("seed", range(100))

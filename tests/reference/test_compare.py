@@ -45,3 +45,12 @@ def test_a_quantized_value_may_be_one_step_off():
 def test_minimize_keeps_only_what_is_needed_and_says_when_it_was_stopped():
     assert minimize(range(40), lambda part: {3, 17, 18} <= set(part)) == ([3, 17, 18], True)
     assert minimize(range(4), lambda part: True, must_stop=lambda: True) == ([0, 1, 2, 3], False)
+
+
+@pytest.mark.parametrize("place", [0, 50_000, -1])
+@pytest.mark.parametrize(("value", "error"), [(2, 0.5), (NAN, INF)])
+def test_one_wrong_element_shows_anywhere_in_a_long_array(place, value, error):
+    expected = np.full(100_000, 4.0)
+    actual = (expected + 0.25).astype(np.float32)
+    actual[place] = value
+    assert error_of(actual, expected) == error
