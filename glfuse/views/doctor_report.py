@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from glfuse.base.text import markdown_text
 from glfuse.selftest.examination import Examination
 from glfuse.views import doctor_text as text
-from glfuse.views.summaries import _plain
 
 _PATH = re.compile(r"""(?<=')/[^'\n]+(?=')|(?<=")/[^"\n]+(?=")|(?<![\w)\]])[~.]*/[^\s'"]+""")
 _TIMES = (
@@ -33,7 +33,7 @@ def report(found: Examination) -> bytes:
     )
     blocks = [
         "# glfuse: report on a driver",
-        _plain(verdict),
+        markdown_text(verdict),
         "## Renderers",
         _table(("place", "name", "kind", "state"), renderers),
         "## Driver and limits",
@@ -65,11 +65,15 @@ def _cases(found: Examination) -> Iterable[str]:
 def _times(found: Examination) -> Iterable[str]:
     yield _TIMES
     yield _table(text.TIME_HEADINGS, map(text.time_row, found.benchmark))
-    yield from (_plain(_anonymous(str(row))) for row in found.benchmark if row.reason)
+    yield from (markdown_text(_anonymous(str(row))) for row in found.benchmark if row.reason)
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [headings, ["---"] * len(headings), *([_plain(str(x)) for x in row] for row in rows)]
+    cells = [
+        headings,
+        ["---"] * len(headings),
+        *([markdown_text(str(x)) for x in row] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
