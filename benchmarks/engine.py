@@ -1,23 +1,25 @@
-"""Times one engine on one model, in a process of its own, and prints one JSON object.
+"""Times one engine on one model, for benchmarks/turns.py: engine.py ENGINE MODEL INPUTS
 
-benchmarks/speed.py calls it: python -m benchmarks.engine ENGINE MODEL
+It prints the milliseconds to the first result, and then those of a warm run for each line that it
+reads. It uses only glfuse's public interface, so it can time an earlier release too.
 """
 
-import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 import glfuse
-from glfuse.importers import open_model
-from glfuse.importers.samples import load_samples
-from glfuse.ir.layout import Array
 
-RUNS = 20
+_ANSWER = "ms:"
+_LEAST_RUNS = 3
+_SECONDS_A_TURN = 0.1
 
+Array = npt.NDArray[Any]
 Run = Callable[[list[Array]], list[Array]]
 
 
@@ -71,17 +73,19 @@ ENGINES: dict[str, Callable[[str], Run]] = {
 }
 
 
-def main(engine: str, path: str) -> None:
-    inputs = load_samples(open_model(path))[0].arrays
+def main(engine: str, path: str, inputs_file: str) -> None:
+    inputs = list(np.load(inputs_file).values())
     start = time.perf_counter()
     run = ENGINES[engine](path)
     run(inputs)
-    first, times = time.perf_counter() - start, []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        run(inputs)
-        times.append(time.perf_counter() - start)
-    print(json.dumps({"first_result_ms": 1e3 * first, "run_ms": [1e3 * statistics.median(times)]}))
+    print(_ANSWER, 1e3 * (time.perf_counter() - start), flush=True)
+    for _ in sys.stdin:
+        times: list[float] = []
+        while len(times) < _LEAST_RUNS or sum(times) < _SECONDS_A_TURN:
+            start = time.perf_counter()
+            run(inputs)
+            times.append(time.perf_counter() - start)
+        print(_ANSWER, 1e3 * statistics.median(times), flush=True)
 
 
 if __name__ == "__main__":

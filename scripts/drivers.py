@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from glfuse.engines.drift.vulkan import install_packages
@@ -44,6 +45,11 @@ def mesa_environment() -> dict[str, str]:
     }
 
 
+def renderer_in(environment: Mapping[str, str]) -> str:
+    command = [sys.executable, "-c", _NAMING]
+    return subprocess.check_output(command, env=environment, text=True).strip()
+
+
 def main(asked: list[str]) -> int:
     mesa = os.environ | mesa_environment()
     zink = mesa | {"GALLIUM_DRIVER": "zink"}
@@ -54,10 +60,10 @@ def main(asked: list[str]) -> int:
     ]
     failures = 0
     for driver, environment, disguise, selection in runs:
-        found = subprocess.check_output([sys.executable, "-c", _NAMING], env=environment, text=True)
+        found = renderer_in(environment)
         if not re.match(rf"{driver}.*Mesa (2[6-9]|[3-9]\d)", found):
             sys.exit(f"wanted {driver} of the Mesa in {MESA}, and got {found}")
-        print(f"== {found.strip()}{', taken for hardware' if disguise else ''}", flush=True)
+        print(f"== {found}{', taken for hardware' if disguise else ''}", flush=True)
         pytest = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4"]
         done = subprocess.run(
             [*pytest, *(asked or selection)], env=environment | disguise, cwd=ROOT

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from glfuse.glsl.codegen.source import inlined_length
 from glfuse.ir.code import identifiers, templates
 from glfuse.ir.kernel import AT_GID, Shader, Structure, input_name, output_name
 from glfuse.ir.plan import Access
@@ -34,7 +35,7 @@ class Profile:
     pointwise: frozenset[Tensor]  # inputs read only at the output's own place
     loop: int  # how often a place is reached, at most
     fetches: int
-    lines: int
+    lines: int  # with the helpers that it calls
     writes: int  # the places that store the output
     is_function: bool  # of `gid`, which can be evaluated anywhere
     is_open: bool  # its reads and writes may be redirected
@@ -73,7 +74,7 @@ def profile_of(shader: Shader) -> Profile:
         pointwise=frozenset(alike - elsewhere if is_function else ()),
         loop=max(kernel.iterations, 1),
         fetches=len(loaded) + len(found) - writes,
-        lines=len(kernel.source),
+        lines=inlined_length(kernel.source),
         writes=max(writes, 1),
         is_function=is_function,
         is_open=is_open and len(shader.outputs) == 1 and not kernel.shared,

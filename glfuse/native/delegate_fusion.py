@@ -1,11 +1,13 @@
 """`--fusion delegate` for a model that the real delegate never sees: its passes, on our kernels.
 
-Those passes count no buffers and spare no outputs. A kernel that they would harm is made to store
-its own result, so they decline it for a reason of their own.
+Those passes count no buffers or lines, and spare no outputs. A kernel that they would harm is made
+to store its own result, so they decline it for a reason of their own.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
+from glfuse.glsl.codegen.source import inlined_length
 from glfuse.glsl.dispatches import shader_of
 from glfuse.ir import ops
 from glfuse.ir.code import Line, Template
@@ -14,10 +16,19 @@ from glfuse.ir.kernel import AT_GID, Shader, Structure, output_name, value_name
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
+from glfuse.native.fusion.grouping import MAX_INPUTS, MAX_LINES
 from glfuse.native.kernels.elementwise import elementwise_kernel, is_literal
 
-_MOST_INPUTS = 5  # of a producer, so that the three of a `select` stay within 16 buffers
-_MOST_ITERATIONS = 4096
+
+class _Load(NamedTuple):
+    buffers: int
+    iterations: int
+    lines: int
+
+
+_STORED = _Load(1, 0, 0)
+# Of one producer, so that the three of a `select` stay within the limits of a shader.
+_MOST = _Load(buffers=MAX_INPUTS // 3, iterations=4096, lines=MAX_LINES // 3)
 
 
 def without_literals(node: Operator) -> Shader | None:
@@ -31,20 +42,19 @@ def without_literals(node: Operator) -> Shader | None:
 
 def protect_kernels(state: Compilation) -> None:
     graph: Graph[Shader] = state.graph
-    loads: dict[Tensor, tuple[int, int]] = {}  # the most buffers and loops that a producer brings
+    loads: dict[Tensor, _Load] = {}  # the most that a producer brings along
     for key in graph.walk():
-        node = graph[key]
-        brought = [loads.get(tensor, (1, 0)) for tensor in node.inputs]
-        if node.kernel.input is not Structure.AUTO:
-            brought = [(1, 0)] * len(node.inputs)
-        buffers = sum(count for count, _ in brought) + len(node.kernel.objects)
-        iterations = sum(count for _, count in brought) + node.kernel.iterations
+        node, kernel = graph[key], graph[key].kernel
         readers = graph.consumer_count(node.output)
-        if node.kernel.output is not Structure.AUTO or len(node.outputs) > 1 or readers != 1:
+        if kernel.output is not Structure.AUTO or len(node.outputs) > 1 or readers != 1:
             continue
-        fits = node.inputs and buffers <= _MOST_INPUTS and iterations <= _MOST_ITERATIONS
-        if fits and not graph.is_output(node.output):
-            loads[node.output] = buffers, iterations
+        takes_in = kernel.input is Structure.AUTO
+        brought = [loads.get(tensor, _STORED) if takes_in else _STORED for tensor in node.inputs]
+        own = _Load(len(kernel.objects), kernel.iterations, inlined_length(kernel.source))
+        load = _Load(*map(sum, zip(own, *brought, strict=True)))
+        fits = all(amount <= most for amount, most in zip(load, _MOST, strict=True))
+        if node.inputs and fits and not graph.is_output(node.output):
+            loads[node.output] = load
         else:
             graph.replace(key, _storing(node))
 

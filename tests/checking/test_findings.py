@@ -146,7 +146,7 @@ def test_a_wrong_kernel_that_no_rule_knows_is_named(monkeypatch, quick_check):
     (finding,) = quick_check(builder.build(x)).findings
 
     assert (finding.code, finding.operator, finding.decision) == ("mismatch", 1, None)
-    assert finding.lines == ("value_0 = cos(value_0);",)
+    assert finding.lines == ("value_0 = sine_of(value_0, 1);",)
 
 
 def test_the_worst_of_a_folder_of_samples_is_reported(tmp_path):

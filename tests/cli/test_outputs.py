@@ -140,7 +140,7 @@ def test_a_signal_waits_for_the_compiler_and_leaves_no_draft(number, glfuse_cli,
 
     def save(*arguments, **keywords):
         assert callable(signal.getsignal(number))  # else it would end the tests
-        with compiler._interrupt_deferred():
+        with compiler.interrupt_deferred():
             signal.raise_signal(number)
             reached.extend(Path().glob(".glfuse-*"))
 

@@ -1,12 +1,15 @@
 from contextlib import closing
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
 
 import glfuse
+from benchmarks.tuned import hlo_chain
 from glfuse.base.choices import FUSIONS
 from glfuse.engines.modes import make_plan
+from glfuse.importers import open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.native.fusion.grouping import MAX_INPUTS
 from glfuse.native.targets import HARDWARE, Target
@@ -158,3 +161,23 @@ def test_only_a_pointwise_convolution_moves_before_a_resize(size, is_swapped, tu
     large = builder.op("RESIZE_BILINEAR", operands, (1, 7, 10, 6), options("ResizeBilinear"))
     plan = tuned(case_of(builder, convolve(builder, large, 5, size)))
     assert ("swap_resize" in {d.pass_name for d in plan.trace.decisions}) == is_swapped
+
+
+@pytest.mark.parametrize("fusion", ["tuned", "delegate"])
+@pytest.mark.parametrize("function", ["tanh", "sine"])
+def test_a_long_chain_is_cut_into_shaders_that_compile_quickly(function, fusion):
+    """Compile time grows faster than a shader's length, and Ctrl-C has to wait for a shader."""
+    module = open_model(hlo_chain(function, 1000).encode()).model()
+
+    plan = make_plan(module, PlanOptions(fusion), Target(SOFTWARE))
+
+    links = [len(dispatch.shader.origins) for dispatch in plan.dispatches]
+    assert sum(links) == 1000
+    assert 10 <= max(links) <= 70
+
+
+def test_a_chain_in_several_shaders_gives_the_right_numbers():
+    x = np.linspace(-2, 2, 64, dtype=np.float32)
+    with glfuse.compile(hlo_chain("tanh", 100).encode()) as program:
+        (result,) = program(x)
+    np.testing.assert_allclose(result, reduce(lambda v, _: np.tanh(v), range(100), x), rtol=1e-4)

@@ -1,7 +1,8 @@
 """A finished shader: its helpers, its indentation, and the origin of each line."""
 
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from glfuse.glsl.library import render, sections
 from glfuse.ir.code import Code, Line, identifiers
@@ -9,6 +10,7 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.tensor import Tensor
 
 _LIBRARY = "generator/library.glsl"
+_CALL = re.compile(r"\b(\w+)\(")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,25 @@ def _helpers(code: Code) -> Code:
     if "to_half" in named:
         helpers.append(render("generator/half.glsl"))
     return tuple(line for helper in reversed(helpers) for line in helper)
+
+
+def inlined_length(code: Code) -> int:
+    """The lines of some code, once a compiler has put each helper in the place of its call."""
+    return len(code) + sum(map(_helper_length, _called_helpers(code)))
+
+
+def _called_helpers(code: Code) -> list[str]:
+    helpers = sections(_LIBRARY)
+    return [name for line in code for name in _CALL.findall(line.text) if name in helpers]
+
+
+@cache
+def _helper_length(name: str) -> int:
+    code = render(f"{_LIBRARY}#{name}")
+    called = _called_helpers(code)
+    others = sum(_helper_length(other) for other in called if other != name)
+    overloads = called.count(name)
+    return (len(code) + others) // overloads
 
 
 def describe_line(shader: Shader, line: Line, complaint: str) -> str:
