@@ -32,7 +32,7 @@ def _row(fault: Fault) -> str:
 
 
 def page() -> str:
-    head = "| code | what happens | on | seen by | `fix` has a repair |\n|---|---|---|---|---|\n"
+    head = "| code | what happens | engine | shown by | `fix` repairs it |\n|---|---|---|---|---|\n"
     table = head + "".join(_row(FAULTS[code]) for code in sorted(FAULTS))
     return _TABLE.sub(lambda _: table, PAGE.read_text(encoding="utf-8"))
 
