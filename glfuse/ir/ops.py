@@ -194,6 +194,17 @@ class Reduce(Op):
         return tuple(divide_up(shape[a], LANES if a == len(shape) - 1 else 1) for a in self.axes)
 
 
+@dataclass(frozen=True, eq=False)
+class Rows(Op):
+    """Reductions along the last axis, and functions of single elements that end in whole rows."""
+
+    parts: tuple[Operator, ...]
+
+    @property
+    def label(self) -> str:
+        return "+".join(part.label for part in self.parts)
+
+
 @dataclass(frozen=True)
 class CumulativeSum(Op):
     axis: int

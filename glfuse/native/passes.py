@@ -27,7 +27,9 @@ from glfuse.native.fusion import fuse_tuned
 from glfuse.native.kernels import portable_kernel
 from glfuse.native.lowering.operators import lower
 from glfuse.native.rewrites import layers
+from glfuse.native.rewrites.attention import view_operands
 from glfuse.native.rewrites.rng import decompose_rng
+from glfuse.native.rewrites.rows import join_rows
 from glfuse.native.rewrites.topk import rewrite_top_k
 from glfuse.native.targets import Target
 
@@ -51,6 +53,10 @@ def _choose_effort(state: NativeCompilation) -> None:
 
 def _join_separable(state: NativeCompilation) -> None:
     layers.join_separable(state.graph, state.trace, state.target.separable_refusal)
+
+
+def _join_rows(state: NativeCompilation) -> None:
+    join_rows(state.graph, state.trace, state.target.rows_refusal)
 
 
 def _choose_kernels(state: NativeCompilation) -> None:
@@ -128,6 +134,8 @@ MODES: dict[str, tuple[NativePass, ...]] = {
             _join_separable,
             ("separable",),
         ),
+        rewriting("views", "lets a matrix product transpose as it reads and stores", view_operands),
+        Pass("rows", "gives a layer norm or a long softmax one kernel", _join_rows, ("rows",)),
         _KERNELS,
         Pass(
             "fusion",

@@ -101,6 +101,16 @@ class Target:
         message = f"one shader would cost {together:,.0f} fetches, two cost {separate:,.0f}"
         return Refusal("too_costly", message) if together > separate else None
 
+    def rows_refusal(self, joined: Operator) -> Refusal | None:
+        """Apart, the last pass is shared among the slices too, so it leaves fewer lanes idle."""
+        assert isinstance(joined.op, ops.Rows)
+        costs, layout = self.costs, joined.output.layout
+        reductions = sum(isinstance(part.op, ops.Reduce) for part in joined.op.parts)
+        idle = costs.lanes * layout.slices * (len(joined.inputs) + costs.store)
+        saved = reductions * (costs.dispatch + layout.texels)
+        message = f"its idle lanes would cost {idle:,.0f} fetches, and it would save {saved:,.0f}"
+        return Refusal("too_costly", message) if idle > saved else None
+
 
 def unfused_target() -> Target:
     return Target(_UNFUSED)

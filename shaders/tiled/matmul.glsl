@@ -1,4 +1,5 @@
 // One invocation computes a few rows of a few slices. A tile over the edge repeats the last ones.
+// If `is_swapped`, the slices of the right operand run down its columns.
 //% from "tiled/parts.glsl" import repeat
 //% set rows = range(tile.columns)
 //% for p in rows
@@ -12,9 +13,16 @@ int row{{p}} = min(gid.x * {{tile.columns}} + {{p}}, {{layout.width - 1}});
 //% endfor
 //% for column, _ in slices
 //% set s = loop.index0
+//% for c in range(4) if is_swapped
+{{T}} column{{s}}_{{c}} = {{right("min(4 * (%s) + %d, %d)" % (column, c, layout.channels - 1), slice)}};
+//% endfor
 //% for lane in range(lanes)
 {
+  //% if is_swapped
+  {{T}} w = {{T}}({% for c in range(4) %}{{", " if c}}column{{s}}_{{c}}[{{lane}}]{% endfor %});
+  //% else
   {{T}} w = {{right("4 * %s + %d" % (slice, lane), "min(%s, %d)" % (column, layout.slices - 1))}};
+  //% endif
   {% for p in rows %}sum{{p}}_{{s}} += w * texel{{p}}[{{lane}}]; {% endfor %}
 }
 //% endfor
@@ -35,7 +43,7 @@ value_0 = sum0_0;
 //% set s = loop.index0
 //% for p in rows
 //% set checks = (["gid.x * %d + %d == row%d" % (tile.columns, p, p)] if layout.width % tile.columns else []) + ([slice_check] if slice_check else [])
-{{"if (%s) " % (checks | join(" && ")) if checks}}$output_data_0[row{{p}}, gid.y, {{slice}}] = sum{{p}}_{{s}}$;
+{{"if (%s) " % (checks | join(" && ")) if checks}}$output_data_0[{{place("row%d" % p, slice) | join(", ")}}] = sum{{p}}_{{s}}$;
 //% endfor
 //% endfor
 //% endif

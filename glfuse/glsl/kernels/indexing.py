@@ -44,8 +44,12 @@ def read_at_gid(position: int) -> str:
 
 def read_texel(position: int, tensor: Tensor, pixel: Coordinates, slice_index: str) -> str:
     """One slice of the pixel at these coordinates: all but the last."""
-    x, y = (pixel[-1] if pixel else "0"), join_index(pixel[:-1], tensor.shape[:-2])
-    return str(Template(input_name(position), (x, y, slice_index)))
+    return str(Template(input_name(position), (*pixel_place(tensor, pixel), slice_index)))
+
+
+def pixel_place(tensor: Tensor, pixel: Coordinates) -> tuple[str, str]:
+    """The column and the row of its layout."""
+    return (pixel[-1] if pixel else "0"), join_index(pixel[:-1], tensor.shape[:-2])
 
 
 def read_slice(position: int, tensor: Tensor, coordinates: Coordinates) -> str:

@@ -11,7 +11,8 @@ from glfuse.ir import ops, xla
 from glfuse.ir.kernel import Kernel
 from glfuse.ir.ops import Operator
 from glfuse.native import steps
-from glfuse.native.kernels import counting, elementwise, ordering, reductions, tiled
+from glfuse.native.kernels import counting, elementwise, matmul, ordering, reductions, rows, tiled
+from glfuse.native.views import ViewedMatMul
 
 
 def portable_kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
@@ -32,8 +33,10 @@ def _kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
             return tiled.convolution_kernel(op, node, tiling(node))
         case ops.Reduce():
             return reductions.reduce_kernel(op, node, tiling(node))
-        case ops.MatMul():
-            return tiled.matmul_kernel(node, tiling(node))
+        case ops.MatMul() | ViewedMatMul():
+            return matmul.matmul_kernel(node, tiling)
+        case ops.Rows():
+            return rows.rows_kernel(op, node)
         case ops.Pool():
             return tiled.pool_kernel(op, node, tiling(node))
         case ops.Softmax():

@@ -10,8 +10,8 @@ from glfuse.glsl.kernels import indexing
 from glfuse.glsl.library import render, sections
 from glfuse.ir import ops
 from glfuse.ir.builder import COMPARISONS
-from glfuse.ir.code import Code
-from glfuse.ir.kernel import Kernel, Structure, value_name
+from glfuse.ir.code import Code, Template
+from glfuse.ir.kernel import Kernel, Structure, input_name, value_name
 from glfuse.ir.literals import literal, parameter_literal
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import BOOL, Storage, Tensor, is_bfloat16, is_float
@@ -39,7 +39,7 @@ def elementwise_kernel(op: ops.Elementwise, node: Operator, bind_literals: bool 
         if is_literal(x)
         else value_name(n - 1)
         if automatic
-        else _read(n - 1, x, output)
+        else read_broadcast(n - 1, x, output)
         for n, x in zip(positions, node.inputs, strict=True)
     ]
     structure = Structure.AUTO if automatic else Structure.ONLY_DEFINITIONS
@@ -94,13 +94,14 @@ def splat(tensor: Tensor, reader: ops.Elementwise | None = None) -> str:
     return f"{tensor.storage.vector}({literal(tensor.data.item(), tensor.storage)})"
 
 
-def _read(position: int, tensor: Tensor, output: Tensor) -> str:
+def read_broadcast(position: int, tensor: Tensor, output: Tensor, slice_at: str = "gid.z") -> str:
+    """An operand's part in a slice of the output pixel at `gid`."""
     if tensor.layout == output.layout:
-        return indexing.read_at_gid(position)
+        return str(Template(input_name(position), ("gid.x", "gid.y", slice_at)))
     at = indexing.broadcast_to(indexing.own_coordinates(output.shape), tensor.shape)
     if tensor.layout.channels == 1:
         return indexing.read_texel(position, tensor, at[:-1], "0") + ".xxxx"
-    return indexing.read_texel(position, tensor, at[:-1], "gid.z")
+    return indexing.read_texel(position, tensor, at[:-1], slice_at)
 
 
 def _section(op: ops.Elementwise, node: Operator) -> str:

@@ -39,7 +39,7 @@ def reduce_kernel(op: ops.Reduce, node: Operator, tile: Tile) -> Kernel:
         function=op.function,
         T=x.storage.vector,
         signed=x.storage.is_long and parameter_literal(x.storage is Storage.LONG),
-        identity=literal(_identity(op, x), x.storage),
+        identity=literal(identity_of(op, x), x.storage),
         lanes=lanes,
         channels=output.layout.channels,
         part=part,
@@ -55,7 +55,7 @@ def reduce_kernel(op: ops.Reduce, node: Operator, tile: Tile) -> Kernel:
     return Kernel(code, input=Structure.ONLY_DEFINITIONS, iterations=turns)
 
 
-def _identity(op: ops.Reduce, x: Tensor) -> float:
+def identity_of(op: ops.Reduce, x: Tensor) -> float:
     if op.function in ("sum", "prod"):
         return op.function == "prod"
     dtype = x.value_dtype

@@ -4,11 +4,10 @@ import hashlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from glfuse.glsl.kernels import indexing, spatial
+from glfuse.glsl.kernels import spatial
 from glfuse.glsl.kernels.weights import grouped_by_output
 from glfuse.glsl.library import render
 from glfuse.ir import ops
@@ -60,7 +59,7 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
         objects={} if tile.literals else {"weights": weights},
         iterations=0 if tile.literals else op.window.taps * (depth // LANES + 1),
     )
-    return kernel if is_function else _tiled(kernel, (spacing, 1, groups), tile)
+    return kernel if is_function else with_workload(kernel, (spacing, 1, groups), tile)
 
 
 def _shared(weights: Tensor, node: Operator) -> Tensor:
@@ -77,7 +76,9 @@ def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile) -> Kernel:
     code = render(template, patch=patch, tap=lambda: "$taps[next_tap++]$")
     objects = {"taps": grouped_by_output(op, 1, with_bias=True)}
     workload = patch.across, patch.down * patch.target[0], node.output.layout.slices
-    return _tiled(Kernel(code, _OWN, objects=objects, iterations=patch.turns), workload, tile)
+    return with_workload(
+        Kernel(code, _OWN, objects=objects, iterations=patch.turns), workload, tile
+    )
 
 
 def separable_kernel(op: ops.Separable, node: Operator, tile: Tile) -> Kernel:
@@ -94,36 +95,7 @@ def separable_kernel(op: ops.Separable, node: Operator, tile: Tile) -> Kernel:
     objects = {"taps": grouped_by_output(op.depthwise, 1, with_bias=True), "weights": weights}
     iterations = node.inputs[0].layout.slices * (patch.turns + 1)
     workload = patch.across, patch.down * patch.target[0], divide_up(layout.slices, tile.slices)
-    return _tiled(Kernel(code, _OWN, objects=objects, iterations=iterations), workload, tile)
-
-
-def matmul_kernel(node: Operator, tile: Tile) -> Kernel:
-    left, layout = node.inputs[0], node.output.layout
-    batch = indexing.own_coordinates(node.output.shape)[:-2]
-
-    def read(position: int, row: str, slice_index: str) -> str:
-        operand = node.inputs[position]
-        matrix = indexing.broadcast_to(batch, operand.shape[:-2])
-        return indexing.read_texel(position, operand, [*matrix, row], str(slice_index))
-
-    code = render(
-        "tiled/matmul.glsl",
-        T=left.storage.vector,
-        tile=tile,
-        layout=layout,
-        depth=left.shape[-1],
-        slices=_slices(layout, tile),
-        left=partial(read, 0),
-        right=partial(read, 1),
-        is_function=tile == Tile(),
-    )
-    kernel = Kernel(code, _OWN, iterations=left.layout.slices)
-    groups = (
-        divide_up(layout.width, tile.columns),
-        layout.height,
-        divide_up(layout.slices, tile.slices),
-    )
-    return kernel if tile == Tile() else _tiled(kernel, groups, tile)
+    return with_workload(Kernel(code, _OWN, objects=objects, iterations=iterations), workload, tile)
 
 
 def pool_kernel(op: ops.Pool, node: Operator, tile: Tile) -> Kernel:
@@ -132,7 +104,7 @@ def pool_kernel(op: ops.Pool, node: Operator, tile: Tile) -> Kernel:
     patch = patch_of(op, node, tile)
     code = render("tiled/pool.glsl", patch=patch, function=op.function, lowest=literal(-math.inf))
     workload = patch.across, patch.down * patch.target[0], node.output.layout.slices
-    return _tiled(Kernel(code, _OWN, iterations=patch.turns), workload, tile)
+    return with_workload(Kernel(code, _OWN, iterations=patch.turns), workload, tile)
 
 
 def softmax_kernel(op: ops.Softmax, node: Operator, tile: Tile) -> Kernel:
@@ -145,7 +117,7 @@ def softmax_kernel(op: ops.Softmax, node: Operator, tile: Tile) -> Kernel:
         beta=literal(op.beta),
         logarithm=op.logarithm,
     )
-    return _tiled(Kernel(code, _OWN), (divide_up(layout.pixels, tile.columns), 1, 1), tile)
+    return with_workload(Kernel(code, _OWN), (divide_up(layout.pixels, tile.columns), 1, 1), tile)
 
 
 def patch_of(op: ops.Depthwise | ops.Pool, node: Operator, tile: Tile) -> Patch:
@@ -165,11 +137,11 @@ def _summing(weights: Tensor, layout: Layout, tile: Tile) -> dict[str, Any]:
         "tile": tile,
         "weight": weight,
         "weights_per_group": weights.size // LANES // divide_up(layout.slices, tile.slices),
-        "slices": _slices(layout, tile),
+        "slices": slices_of(layout, tile),
     }
 
 
-def _slices(layout: Layout, tile: Tile) -> list[tuple[str, str]]:
+def slices_of(layout: Layout, tile: Tile) -> list[tuple[str, str]]:
     """Each slice of a tile, and the check that the output has it, if one is needed."""
     first = f"gid.z * {tile.slices} + " if tile.slices < layout.slices else ""
     always = layout.slices % tile.slices or tile.slices
@@ -177,6 +149,6 @@ def _slices(layout: Layout, tile: Tile) -> list[tuple[str, str]]:
     return [(f"{first}{s}", check) for s, check in enumerate(checks)]
 
 
-def _tiled(kernel: Kernel, workload: Size3, tile: Tile) -> Kernel:
+def with_workload(kernel: Kernel, workload: Size3, tile: Tile) -> Kernel:
     workgroup = (tile.workgroup, 1, 1) if tile.workgroup else None
     return replace(kernel, output=_OWN, workload=workload, workgroup=workgroup)
