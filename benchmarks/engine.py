@@ -43,15 +43,18 @@ def load_xnnpack(path: str) -> Run:
     return run
 
 
-def load_ml_drift(path: str) -> Run:
+def load_ml_drift(path: str, with_cpu: bool = False) -> Run:
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.gpu_options import GpuOptions
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import Options
 
-    options = Options(HardwareAccelerator.GPU, gpu_options=GpuOptions(enforce_f32=True))
+    accelerators = HardwareAccelerator.GPU
+    if with_cpu:
+        accelerators |= HardwareAccelerator.CPU
+    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=True))
     model = CompiledModel.from_file(path, options=options)
-    if not model.is_fully_accelerated():
+    if not with_cpu and not model.is_fully_accelerated():
         sys.exit("it leaves operators to the CPU")
     reads, writes = model.create_input_buffers(0), model.create_output_buffers(0)
     sizes = [int(np.prod(buffer.get_tensor_details()["shape"])) for buffer in writes]
@@ -70,6 +73,7 @@ ENGINES: dict[str, Callable[[str], Run]] = {
     "glfuse-fp16": lambda path: load_glfuse(path, "fp16"),
     "xnnpack": load_xnnpack,
     "ml-drift": load_ml_drift,
+    "ml-drift+cpu": lambda path: load_ml_drift(path, with_cpu=True),
 }
 
 

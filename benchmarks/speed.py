@@ -46,7 +46,9 @@ def real_times(model: Path, backend: str, scratch: Path) -> tuple[float, float]:
 
 def row_of(model: Path, scratch: Path, is_mesa_new: bool) -> list[float]:
     """ML Drift needs the new Mesa, and is compared only on the same one."""
-    engines = ["glfuse", "xnnpack", "ml-drift"][: 2 + is_mesa_new]
+    # It leaves a few operators of each transformer to the CPU, and runs every layer itself.
+    drift = "ml-drift+cpu" if model.stem in real_models.MODELS else "ml-drift"
+    engines = ["glfuse", "xnnpack", drift][: 2 + is_mesa_new]
     with ExitStack() as stack:
         workers = [stack.enter_context(started(name, model, scratch)) for name in engines]
         if (glfuse := workers[0]) is None:
