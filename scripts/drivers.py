@@ -20,10 +20,11 @@ _AS_HARDWARE = {"force_gl_renderer": "Some GPU"}
 _QUICK = (
     *("tests/native/test_kernels.py", "tests/delegate/test_kernels.py", "tests/glsl"),
     *("tests/test_recorded_xla.py", "tests/drivers/test_arithmetic.py"),
+    "tests/native/test_transformers.py",
     "-k",
     "(plain and tuned and not LSTM and not RNN) or (gets_right and (CONV or MEAN or SOFTMAX))"
     " or (tuned and (near_ or jax_top_k or threefry or function_float32)) or test_half"
-    " or (test_arithmetic and not generous)",
+    " or (test_arithmetic and not generous) or stores_no_transpose or long_softmax_takes",
 )
 _WITH_RELAYS = ("tests/runtime/test_relays.py", "-k", "same_bits")
 _NAMING = (
