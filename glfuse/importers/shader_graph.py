@@ -11,8 +11,9 @@ from msgspec import Meta
 
 from glfuse.base.errors import InputError
 from glfuse.importers.limits import MAX_NODES, require_count
+from glfuse.importers.macros import with_own_macros
 from glfuse.importers.ordering import Wiring, execution_order
-from glfuse.ir.code import TemplateError, identifiers, parse_code, templates, with_own_macros
+from glfuse.ir.code import TemplateError, identifiers, parse_code, templates
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.kernel import Kernel, Shader, Structure
 from glfuse.ir.layout import Shape
@@ -113,7 +114,7 @@ def _shader(node: _Node, origin: Origin, tensors: dict[str, Tensor]) -> Shader:
     stores_all = node.output is Structure.AUTO and not node.workload and "return" not in node.source
     for name, value in node.parameters.items():
         _require_32_bits(name, value if isinstance(value, tuple) else (value,))
-    source = with_own_macros(parse_code(node.source, origin), f"node{origin.position}_")
+    source = with_own_macros(parse_code(node.source, origin))
     kernel = Kernel(
         source,
         node.input,

@@ -23,8 +23,6 @@ _OPERAND = re.compile(r"\b(value_\d+\b|input_data_\d+(?=_|\b))")
 _OPENING = re.compile(r"\$([A-Za-z_]\w*)\s*")
 _UNSAFE_IN_COMMENT = re.compile(r"[^ -~]|[$\\]")
 _SCOPING = re.compile(r"[{}()]|\b(?:float|double|u?int|bool|[biud]?vec[234]|mat[234])\s+(\w+)")
-_DEFINE = re.compile(r"\s*#\s*define\s+(\w+)")
-_OUTSIDE_TEMPLATE_NAMES = re.compile(r"(?<!\$)\b[A-Za-z_]\w*")
 _PUNCTUATION = re.compile(r"[$\[\](),]")
 
 
@@ -74,18 +72,6 @@ def identifiers(code: Code) -> set[str]:
 
 def rename_identifiers(text: str, names: Mapping[str, str]) -> str:
     return _IDENTIFIER.sub(lambda word: names.get(word[0], word[0]), text)
-
-
-def with_own_macros(code: Code, prefix: str) -> Code:
-    """Renames each macro from its definition on, since braces do not keep it from fused code."""
-    names: dict[str, str] = {}
-    lines = []
-    for line in code:
-        if defined := _DEFINE.match(line.text):
-            names[defined[1]] = prefix + defined[1]
-        text = _OUTSIDE_TEMPLATE_NAMES.sub(lambda word: names.get(word[0], word[0]), line.text)
-        lines.append(line._replace(text=text))
-    return tuple(lines)
 
 
 def rename_operands(text: str, names: Mapping[str, str]) -> str:

@@ -83,6 +83,26 @@ def test_a_macro_ends_with_its_node(fusion, marker):
 
 
 @pytest.mark.parametrize("fusion", ["none", "delegate", "tuned"])
+@pytest.mark.parametrize(
+    ("first", "value"),
+    [
+        ("#define A (B * 2.0)\n#define B 3.0\nvalue_0 *= A;", 6),
+        ("#define abs(x) (3.0 * abs(x))\nvalue_0 = abs(value_0);", 3),
+        ("#if 0\n#define max min\n#endif\nvalue_0 = max(value_0, 7.0);", 7),
+        ("#define \\\n max min\nvalue_0 = max(value_0, 7.0);", 2),
+        (
+            "#define max min\n#undef max\nvalue_0 = max(value_0, 7.0);",
+            7,
+        ),
+        ("#if 1\n#define max min\n#define V value_0\n$inplace_update:V$; max(V, 1.0);\n#endif", 2),
+    ],
+)
+def test_macros_mean_in_their_node_what_they_mean_in_glsl(first, value, fusion):
+    (z,) = glfuse.compile(with_sources(first, "value_0 = max(value_0, 2.0);"), fusion)(X)
+    np.testing.assert_array_equal(z, X * value)
+
+
+@pytest.mark.parametrize("fusion", ["none", "delegate", "tuned"])
 @pytest.mark.parametrize("rounds", [60_000, 70_000])
 def test_a_long_loop_runs_to_its_end_or_is_refused(fusion, rounds):
     loop = f"for (int i = 0; i < {rounds}; ++i) value_0 = abs(value_0) + 1.0;"
