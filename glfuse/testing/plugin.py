@@ -44,7 +44,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     try:
-        root = settings_folder(config.rootpath)
+        root = settings_folder(config)
         folders = [root / name for name in _project(config).table.models] if root else []
         config.stash[_SELECTION] = Selection.of(config, folders)
     except GlfuseError as error:
@@ -60,6 +60,10 @@ def pytest_terminal_summary(
     for folder in config.stash[_SELECTION].left_out:
         line = f"glfuse: the models in {folder} were not tested: the paths given leave them out"
         terminalreporter.write_line(line, yellow=True)
+    for path in config.stash[_SELECTION].wanted:
+        if _is_ignored(path, config):
+            line = printable(f"glfuse: {path} was not tested: pytest was told to ignore it")
+            terminalreporter.write_line(line, yellow=True)
     for report in terminalreporter.stats.get("passed", ()):
         for name, value in report.user_properties:
             if name == _WARNING:
@@ -72,9 +76,7 @@ def _project(config: pytest.Config) -> "Project":
 
     if _PROJECT not in config.stash:
         try:
-            config.stash[_PROJECT] = Project.read(
-                settings_folder(config.rootpath) or config.rootpath
-            )
+            config.stash[_PROJECT] = Project.read(settings_folder(config) or config.rootpath)
         except GlfuseError as error:
             raise pytest.UsageError(f"glfuse: {error}") from None
     return config.stash[_PROJECT]
@@ -110,10 +112,13 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
     config = session.config
     found = {item.path for item in items if isinstance(item, ModelTest)}
     for path in config.stash[_SELECTION].wanted:
-        is_ignored = config.hook.pytest_ignore_collect(collection_path=path, config=config)
-        if path not in found and not is_ignored:
+        if path not in found and not _is_ignored(path, config):
             name = os.path.relpath(path, config.rootpath)
             items += session.genitems(ModelTests.from_parent(session, path=path, nodeid=name))
+
+
+def _is_ignored(path: Path, config: pytest.Config) -> bool:
+    return bool(config.hook.pytest_ignore_collect(collection_path=path, config=config))
 
 
 class ModelTests(pytest.File):

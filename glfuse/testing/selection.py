@@ -12,7 +12,19 @@ from glfuse.base.errors import InputError, require
 from glfuse.base.files import decode_text, models_under, read_bytes
 
 
-def settings_folder(root: Path) -> Path | None:
+def settings_folder(config: pytest.Config) -> Path | None:
+    """In a repository of several projects, pytest's root may lie above the one that is tested."""
+    starts = (*_given(config), config.invocation_params.dir, config.rootpath)
+    return next(filter(None, map(_settings_above, starts)), None)
+
+
+def _given(config: pytest.Config) -> list[Path]:
+    if config.args_source is not pytest.Config.ArgsSource.ARGS:
+        return []
+    return _absolute(config.invocation_params.dir, (arg.partition("::")[0] for arg in config.args))
+
+
+def _settings_above(root: Path) -> Path | None:
     """That of the nearest pyproject.toml, if it has a table for glfuse, however that is spelt."""
     for folder in (root, *root.parents):
         if (path := folder / "pyproject.toml").is_file():
@@ -33,15 +45,15 @@ class Selection:
 
     @classmethod
     def of(cls, config: pytest.Config, settings: Iterable[Path]) -> "Selection":
-        """Paths on the command line narrow the settings' folders, as they narrow `testpaths`."""
+        """Only paths that pick single tests or some of the models narrow the settings' folders."""
         here = config.invocation_params.dir
         asked = _absolute(here, config.getoption("glfuse_models"))
-        given = _absolute(here, (word.partition("::")[0] for word in config.args))
-        is_narrowed = config.args_source is pytest.Config.ArgsSource.ARGS
+        named, given = _absolute(here, settings), _given(config)
+        is_narrowed = any(not path.is_dir() or _lies_in(path, named) for path in given)
         ignored = _absolute(here, config.getoption("ignore") or ())
         known: set[Path] = set()
         wanted, left_out = [], []
-        for folder in dict.fromkeys([*_absolute(here, settings), *asked]):
+        for folder in dict.fromkeys([*named, *asked]):
             models = models_under(folder) if folder.is_dir() else []
             require(models, f"there is no model in {folder}")
             known.update(model.resolve() for model in models)

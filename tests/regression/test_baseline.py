@@ -105,11 +105,12 @@ def test_a_damaged_baseline_is_named(damage, complaint, tmp_path):
 
 def tuned_on(threads, context, monkeypatch):
     monkeypatch.setattr(context.driver, "pool", ThreadPool(threads, lanes=8), raising=False)
-    return Guarded.of(model_of("residual_block"), "tuned", precision="fp32")
+    return Guarded.of(model_of("squeeze_excite"), "tuned", precision="fp32")
 
 
 def test_a_baseline_of_tuned_holds_on_any_number_of_cores(context, tmp_path, monkeypatch):
     few, many = (tuned_on(threads, context, monkeypatch) for threads in (1, 32))
+    assert Snapshot.of(few.checked).dispatches != Snapshot.of(many.checked).dispatches
     few.assert_as_before(path := tmp_path / "m.json", None, update=True)
     many.assert_as_before(path, None, update=False)
     stored = baseline.load(path)

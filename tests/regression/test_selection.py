@@ -46,6 +46,7 @@ def collect(tmp_path, monkeypatch, capsys):
         ('[tool.glfuse]\nmodels = ["models", "ci/../models/build"]', "", "def"),
         (TABLE, ".", "abcdef"),
         (TABLE, "-c ci/pytest.ini", "abcdef"),
+        (TABLE, "ci", "abcdef"),
         (TABLE, "models", "def"),
         (TABLE, "dist/b.hlo::glfuse", "b"),
         (TABLE, "-k e.tflite", "e"),
@@ -63,6 +64,20 @@ def test_a_named_folder_is_collected_once_and_alone(settings, words, found, coll
 def test_a_folder_that_the_paths_leave_out_is_named(collect):
     printed = collect(TABLE, "models build/models .cache")[1]
     assert (printed.count("were not tested"), "dist were not tested" in printed) == (1, True)
+
+
+def test_a_model_that_a_pattern_ignores_is_named(collect):
+    names, printed = collect(TABLE, "--ignore-glob build/*")
+    assert (names, "a.tflite was not tested" in printed) == ([*"bcdef"], True)
+
+
+@pytest.mark.parametrize(("start", "words"), [("ci/project", ""), (".", "ci/project")])
+def test_the_settings_are_found_below_pytests_root(start, words, collect, monkeypatch):
+    Path("ci/project/build").mkdir(parents=True)
+    Path("ci/project/build/g.tflite").touch()
+    Path("ci/project/pyproject.toml").write_text(settings := 'tool.glfuse.models = ["build"]')
+    monkeypatch.chdir(start)
+    assert collect("" if words else settings, words)[0] == ["g"]
 
 
 def test_a_folder_without_a_model_stops_the_run(collect):
