@@ -31,6 +31,7 @@ def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> 
 
     from glfuse.base.errors import GLError, require
     from glfuse.base.files import replacing
+    from glfuse.cli.outputs import reserve
     from glfuse.selftest.examination import examine
     from glfuse.views.console import progress_bar, say, say_wrapped
     from glfuse.views.doctor_report import report
@@ -39,8 +40,9 @@ def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> 
     require(full or output is None, "--output names the report of --full, so give that too")
     if full:
         output = output or _REPORT
-        with replacing(output) as stream:  # first, so that a bad path costs no waiting
-            found = examine(request.gl, is_full=True, progress=progress_bar)
+        reserve([output], [], as_json)
+        found = examine(request.gl, is_full=True, progress=progress_bar)
+        with replacing(output) as stream:
             stream.write(report(found))
     else:
         found = examine(request.gl, is_full=False)

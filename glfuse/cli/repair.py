@@ -71,6 +71,8 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     file = request.open_tflite(model)
     protect_inputs((output / name for name in FILE_NAMES), [file.path, request.inputs])
     whole = request.check(file, progress_bar, Scope(asks_litert=True))
+    for note in whole.report.notes:
+        say(f"Note: {note}.", "yellow", stderr=True)
     wanted = [found for found in whole.report.findings if code in (None, found.code)]
     # The findings of a search come with a pattern, and matter more than an operator on the CPU.
     finding = min(wanted, key=lambda found: not found.pattern, default=None)

@@ -71,6 +71,11 @@ def test_a_sample_in_a_folder_is_not_overwritten(words, glfuse_cli):
     assert Path("samples/inputs.npz").read_bytes() == data_of(NAME).read_bytes()
 
 
+def test_doctors_report_and_its_json_do_not_share_standard_output(into_a_file):
+    status, written, errors = into_a_file("doctor", "--full", "--json", "-o", "/dev/stdout")
+    assert (status, b"# " in written, "drop one" in errors + written.decode()) == (2, False, True)
+
+
 def test_a_report_beside_the_samples_can_be_written_again(glfuse_cli):
     (page := Path("samples/report.html")).touch()
     done = glfuse_cli("explain", model_of(NAME), "--inputs", "samples", "--no-run", "-o", page)

@@ -1,6 +1,5 @@
 """Any tile must give the same result, whichever the cost model or `tune` picks."""
 
-
 import numpy as np
 import pytest
 

@@ -83,3 +83,12 @@ def test_a_command_stays_code_in_the_report():
     assert [(part.type, part.content) for part in paragraph.children] == [
         ("code_inline", r"run ``x` <b>\n\n`")
     ]
+
+
+def test_what_the_inputs_leave_out_is_named(glfuse_cli, tmp_path):
+    (source := tmp_path / "m.tflite").write_bytes(buried(tiled_mean))
+    (folder := tmp_path / "in").mkdir()
+    np.save(folder / "x.npy", np.random.default_rng(0).random((1, 72, 8, 4), np.float32))
+    (folder / "IMG_1.HEIC").touch()
+    done = glfuse_cli("reduce", source, "--inputs", folder, "-o", tmp_path / "case")
+    assert (done.returncode, "IMG_1.HEIC" in done.stderr) == (0, True)
