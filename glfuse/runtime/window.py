@@ -1,5 +1,6 @@
 """A context from a hidden GLFW window, for where there is no EGL."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,7 @@ class HiddenWindow:
 
         self._glfw: Any = glfw
         self._window = None
-        with warnings.catch_warnings(record=True) as complaints:
-            warnings.simplefilter("always")
+        with warnings.catch_warnings(action="ignore"):  # GLFW's errors, which are asked for below
             if glfw.init():
                 glfw.default_window_hints()
                 glfw.window_hint(glfw.VISIBLE, False)
@@ -26,7 +26,8 @@ class HiddenWindow:
                 self._window = glfw.create_window(1, 1, "glfuse", None, None)
                 glfw.default_window_hints()  # or the caller's next window would be hidden too
         if not self._window:
-            raise GLError(str(complaints[0].message) if complaints else "no window could be made")
+            _, complaint = glfw.get_error()
+            raise GLError(os.fsdecode(complaint or "no window could be made"))
 
     @contextmanager
     def current(self) -> Iterator[None]:

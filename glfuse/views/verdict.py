@@ -55,10 +55,11 @@ def coverage(report: Report) -> str:
         return f"No output was computed, since {report.engine_title} would not start."
     if all(row.status == "not run" for row in rows):
         return f"No output was judged, since {rows[0].reason}."
+    fails = "also FAILS" if any(row.fails for row in rows) else "FAILS"
     precision = {
         None: report.precision,
         True: "fp32 and fp16",
-        False: "fp32 (it FAILS in fp16, which Android's Java interface uses by default)",
+        False: f"fp32 (it {fails} in fp16, which Android's Java interface uses by default)",
     }[report.fp16_ok]
     gaps = ["other inputs"]
     if split.on_cpu and report.engine == "gl":

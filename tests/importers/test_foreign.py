@@ -133,3 +133,11 @@ def test_its_shape_follows_a_dynamic_batch(middle):
         builder.graph.tensors[ref.index].shapeSignature = [-1, *MAP[1:]]
     model = Case(builder.build(y), [np.ones((3, *MAP[1:]), np.float32)]).model()
     assert model.graph.outputs[0].shape == (3, *MAP[1:])
+
+
+def test_a_product_of_int8_that_gives_int32_is_left_to_litert():
+    builder = ModelBuilder()
+    x = builder.input((1, 2, 3), "int8", quantization=(1.0, 0))
+    y = builder.op("BATCH_MATMUL", [x, x], (1, 2, 2), options("BatchMatMul", adjY=True), "int32")
+    report = glfuse.check(builder.build(y))
+    assert [finding.code for finding in report.findings] == ["unsupported"]

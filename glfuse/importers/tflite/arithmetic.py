@@ -15,9 +15,10 @@ from glfuse.importers.tflite.reader import (
     require_bools,
     require_floats,
     require_one_dtype,
+    supported,
 )
 from glfuse.ir import ops
-from glfuse.ir.tensor import FLOAT32, Tensor, is_bfloat16
+from glfuse.ir.tensor import FLOAT32, Tensor, is_bfloat16, is_float
 
 _FLOAT_UNARY = (
     *("CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LOG"),
@@ -213,6 +214,8 @@ def _l2_normalization(reader: Reader) -> Tensor:
 @converts("BATCH_MATMUL")
 def _batch_matmul(reader: Reader) -> Tensor:
     left, right = _floats(reader, 2)
+    is_real = is_float(reader.declared[0].value_dtype)
+    supported(is_real or not left.quantization, "its result is the integer sum itself")
     op = ops.MatMul(reader.option("adjX", False), reader.option("adjY", False))
     mismatch = InputError(f"it cannot multiply {left.describe()} by {right.describe()}")
     try:
