@@ -72,5 +72,5 @@ def success_of(found: Examination) -> str:
         return f"{sentence} The others were not run; `--full` runs them."
     statuses = [own.status for own in found.cases] + [row.status for row in found.benchmark]
     if left := statuses.count("not run"):
-        sentence += f" Not run: {left:,}, in modes that do not suit them."
+        sentence += f" Not run: {left:,} more, in modes that do not suit them."
     return sentence
