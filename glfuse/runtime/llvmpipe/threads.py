@@ -72,6 +72,3 @@ def spread_workers() -> None:
         shares = min(len(threads), len(cores))
         for number, thread in enumerate(threads):
             os.sched_setaffinity(thread, cores[number % shares :: shares])
-            # Woken, it would push aside the caller, who still holds the lock that it needs.
-            if os.sched_getscheduler(thread) == os.SCHED_OTHER:
-                os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
