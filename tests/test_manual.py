@@ -75,6 +75,7 @@ def workspace(tmp_path, monkeypatch, pytestconfig):
     for name in CONVERTERS.values():
         shutil.copy(f"examples/models/{name}", name)
     Path("models").mkdir()
+    Path("tests").mkdir()
     for name in ("model.tflite", "models/net.tflite"):
         Path(name).write_bytes(picture_model())
     np.savez("inputs.npz", arg0=np.ones((1, 5, 8, 3), np.float32))
