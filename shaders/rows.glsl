@@ -1,7 +1,5 @@
 // One invocation passes over a row once for each round of totals, and once more to store it.
-//% macro combined(function, a, b)
-{{ {"sum": "%s + %s", "prod": "%s * %s", "max": "max(%s, %s)", "min": "min(%s, %s)"}[function] % (a, b) -}}
-//% endmacro
+//% from "combining.glsl" import combined
 //% macro compute(terms)
 //% for term in terms
 vec4 {{term.name}}; { vec4 value_0;

@@ -119,6 +119,9 @@ class Graph(Generic[N]):
     def is_output(self, tensor: Tensor) -> bool:
         return tensor in self._outputs
 
+    def is_used(self, tensor: Tensor) -> bool:
+        return self.is_output(tensor) or self.consumer_count(tensor) > 0
+
     def is_edge(self, tensor: Tensor) -> bool:
         """Whether the caller supplies or receives this tensor."""
         return self.is_output(tensor) or self.producer(tensor) is None

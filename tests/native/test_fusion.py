@@ -1,4 +1,3 @@
-from contextlib import closing
 from dataclasses import replace
 from functools import reduce
 
@@ -13,7 +12,6 @@ from glfuse.importers import open_model
 from glfuse.ir.options import PlanOptions
 from glfuse.native.fusion.grouping import MAX_INPUTS
 from glfuse.native.targets import HARDWARE, Target
-from glfuse.runtime.executable import Executable
 from glfuse.runtime.llvmpipe.targets import SOFTWARE
 from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
@@ -23,19 +21,6 @@ from tests.support.random_models import random_model
 from tests.support.reported import ROWS, arrays_of, model_of
 
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture
-def tuned(context):
-    """Plans a case, checks its numbers on GL, and returns the plan."""
-
-    def plan_of(case, costs=SOFTWARE, **settings):
-        plan = make_plan(case.model(), PlanOptions("tuned", **settings), Target(costs))
-        with closing(Executable(context, plan)) as executable:
-            assert_outputs_match(case, executable.run(case.inputs), case.reference_outputs(), 1e-4)
-        return plan
-
-    return plan_of
 
 
 def reported(name):

@@ -71,3 +71,8 @@ def broadcast_to(coordinates: Coordinates, shape: Shape) -> list[str]:
 
 def used_lanes(tensor: Tensor) -> range:
     return range(min(tensor.layout.channels, LANES))
+
+
+def spare_lanes(tensor: Tensor) -> range:
+    """Those of its last slice that hold no channel."""
+    return range(tensor.layout.channels % LANES or LANES, LANES)

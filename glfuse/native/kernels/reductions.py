@@ -8,7 +8,7 @@ from glfuse.glsl.kernels import indexing
 from glfuse.glsl.library import render
 from glfuse.ir import ops
 from glfuse.ir.kernel import Kernel, Structure
-from glfuse.ir.layout import LANES, divide_up
+from glfuse.ir.layout import divide_up
 from glfuse.ir.literals import literal, parameter_literal
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import BOOL, Storage, Tensor
@@ -48,7 +48,7 @@ def reduce_kernel(op: ops.Reduce, node: Operator, tile: Tile) -> Kernel:
         steps_per_turn=tile.columns,
         is_ragged=chunk % tile.columns or steps < chunk * op.parts,
         texel=indexing.read_texel(0, x, pixel_at, slice_at),
-        spare_lanes=range(x.layout.channels % LANES or LANES, LANES) if across_lanes else (),
+        spare_lanes=indexing.spare_lanes(x) if across_lanes else (),
         is_last_slice=f"{slice_at} == {x.layout.slices - 1}",
     )
     turns = divide_up(chunk, tile.columns) * len(lanes)

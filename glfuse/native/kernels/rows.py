@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from glfuse.glsl.kernels import indexing
 from glfuse.glsl.library import render
 from glfuse.ir import ops
 from glfuse.ir.kernel import Kernel, Structure
-from glfuse.ir.layout import LANES
 from glfuse.ir.literals import literal
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
@@ -42,7 +42,7 @@ def rows_kernel(op: ops.Rows, node: Operator) -> Kernel:
         "rows.glsl",
         passes=passes,
         slices=layout.slices,
-        spare_lanes=range(layout.channels % LANES or LANES, LANES),
+        spare_lanes=indexing.spare_lanes(node.output),
         result=writer.names[node.output],
     )
     own, workload = Structure.ONLY_DEFINITIONS, (layout.width, layout.height, 1)

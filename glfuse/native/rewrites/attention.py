@@ -37,8 +37,7 @@ def view_operands(graph: Graph[Operator], trace: Trace) -> None:
         op = ViewedMatMul(left, right, result)
         graph.replace(key, Operator(op.label, inputs, outputs, joined_origins(node, *moves), op))
         for member in sorted({*left_chain, *right_chain}, reverse=True):
-            moved = graph[member].output
-            if not graph.is_output(moved) and not graph.consumer_count(moved):
+            if not graph.is_used(graph[member].output):
                 graph.remove(member)
 
 

@@ -14,7 +14,7 @@ from glfuse.ir.trace import Refusal, Trace
 def drop_unused(graph: Graph[Operator], trace: Trace) -> None:
     for key in reversed(list(graph.walk())):
         node = graph[key]
-        is_used = any(graph.is_output(t) or graph.consumer_count(t) for t in node.outputs)
+        is_used = any(map(graph.is_used, node.outputs))
         if not is_used and trace.decide("drop_unused", f"nothing reads the result of {node}", node):
             graph.remove(key)
 
@@ -33,7 +33,7 @@ def fold_pads(graph: Graph[Operator], trace: Trace) -> None:
             padded = replace(op, window=op.window.padded_by(*amounts))
             origins = joined_origins(node, pad)
             graph.replace(key, replace(node, op=padded, inputs=pad.inputs, origins=origins))
-            if not graph.is_output(pad.output) and not graph.consumer_count(pad.output):
+            if not graph.is_used(pad.output):
                 graph.remove(producer)
 
 
