@@ -45,7 +45,7 @@ def compile(
 
 def check(
     model: ModelSource,
-    fusion: str = "delegate",
+    fusion: str | None = None,
     *,
     inputs: InputSource = None,
     precision: str | None = None,
@@ -65,9 +65,9 @@ def check(
 ) -> Report:
     """Run a model on an engine and in the reference, and report what differs and why.
 
-    `engine` is "gl", "drift" or "all"; docs/engines.md describes it and the keywords after it.
+    By default it covers every engine, fp32 and fp16, and every signature of a .tflite model.
+    `engine` is "gl", "drift", "gl,drift" or "all"; docs/engines.md describes the choices.
     `inputs` is a file, a folder of samples, or the arrays themselves; by default they are random.
-    With no `precision`, the verdict is that of fp32, and a failure in fp16 is a warning.
     """
     request = Request(
         fusion=fusion,

@@ -4,8 +4,8 @@ It imports what it needs when it needs it, which keeps `--help` quick.
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from glfuse.checking.report import Finding
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
-    from glfuse.importers.samples import InputSource, Sample
+    from glfuse.importers.samples import InputSource, Sample, Signature
     from glfuse.ir.model import AnyModel
     from glfuse.ir.passes import Pass
     from glfuse.ir.plan import Plan
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    fusion: str = "delegate"
+    fusion: str | None = None  # as the delegate; to give one chooses the engine gl
     device: str = "generic"
-    precision: str | None = None  # fp32; and a check also tries fp16
+    precision: str | None = None  # fp32; and for a check, fp16 too
     switch_off: Iterable[str] = ()
     signature: str | None = None
     shapes: Sequence[Sequence[int]] | None = None
@@ -43,7 +43,7 @@ class Request:
     seed: int = 0
     tolerance: "Tolerance" = None
     announce: Callable[[str], None] = lambda message: None  # a download
-    engine: str | None = None  # gl, unless one of the next two is given
+    engine: str | None = None  # names with commas between them, or all
     engine_command: str | None = None
     captured: "str | os.PathLike[str] | None" = None
     timeout: float = 600  # seconds, for each run of a real engine
@@ -58,24 +58,42 @@ class Request:
 
         switches = [self.switch_off] if isinstance(self.switch_off, str) else self.switch_off
         precision = "fp32" if self.precision is None else self.precision
-        options = PlanOptions(self.fusion, self.device, precision, frozenset(switches))
+        options = PlanOptions(
+            self.fusion or "delegate", self.device, precision, frozenset(switches)
+        )
         require_valid(options)
         return options
 
-    def engines(self) -> list["Engine"]:
+    def is_default_for(self, file: "ModelFile") -> bool:
+        """Whether nothing chooses an engine, so that all of them count."""
+        choices = self.engine, self.engine_command, self.captured, self.fusion
+        return file.is_tflite and not self.switch_off and all(x is None for x in choices)
+
+    @property
+    def engine_names(self) -> list[str]:
+        if self.engine is None or self.engine == ALL_ENGINES:
+            return list(ENGINES) if self.engine else []
+        names = list(dict.fromkeys(name.strip() for name in self.engine.split(",")))
+        for name in names:
+            require_one_of("engine", name, ENGINES if names[1:] else (*ENGINES, ALL_ENGINES))
+        return names
+
+    def engines(self, file: "ModelFile | None" = None) -> list["Engine"]:
+        """With no choice: all for a .tflite `file`, and else gl."""
         from glfuse.engines.captured import CapturedEngine
         from glfuse.engines.command import CommandEngine
 
         self._require_one_choice()
-        options, others = self.options(), list["Engine"]()
+        names = list(ENGINES) if file and self.is_default_for(file) else self.engine_names
+        if file and not file.is_tflite and self.engine == ALL_ENGINES:
+            names = ["gl"]
+        engines = list(map(self.named_engine, names))
         if self.engine_command is not None:
-            others.append(CommandEngine(options, self.engine_command, self.timeout))
+            engines.append(CommandEngine(self.options(), self.engine_command, self.timeout))
         if self.captured is not None:
             stand_ins = tuple(map(self.named_engine, ENGINES))
-            others.append(CapturedEngine(options, Path(self.captured), stand_ins))
-        if self.engine == ALL_ENGINES:
-            return [*map(self.named_engine, ENGINES), *others]
-        return others or [self.named_engine(self.engine or "gl")]
+            engines.append(CapturedEngine(self.options(), Path(self.captured), stand_ins))
+        return engines or [self.named_engine("gl")]
 
     def named_engine(self, name: str) -> "Engine":
         if name == "gl":
@@ -93,19 +111,17 @@ class Request:
         )
 
     def _require_one_choice(self) -> None:
-        if self.engine is not None:
-            require_one_of("engine", self.engine, (*ENGINES, ALL_ENGINES))
+        names, is_as_delegate = self.engine_names, self.fusion in (None, "delegate")
         require(0 < self.timeout <= 1e6, f"the timeout must be in (0, 1e6], not {self.timeout}")
-        if self.engine == ALL_ENGINES:
-            require(self.fusion == "delegate", "--engine all takes no --fusion")
+        if names[1:]:
+            require(is_as_delegate, f"--engine {self.engine} takes no --fusion")
             return
         given = [x for x in (self.engine, self.engine_command, self.captured) if x is not None]
         require(not given[1:], "give only one of --engine, --engine-command and --captured")
-        is_plain = self.fusion == "delegate" and not self.switch_off
         has_device = self.device != "generic" and self.captured is None
-        if given not in ([], ["gl"]):
+        if given and names != ["gl"]:
             complaint = "--fusion, --device and --switch-off belong to --engine gl"
-            require(is_plain and not has_device, complaint)
+            require(is_as_delegate and not self.switch_off and not has_device, complaint)
 
     def plan(self, model: "AnyModel") -> tuple[Sequence["Pass[Any]"], "Plan"]:
         """The passes of the chosen engine and mode, and what they make of the model."""
@@ -116,7 +132,7 @@ class Request:
         self._require_one_choice()
         if self.engine != "drift":
             plan = plan_for_this_host(model, self.options(), self.gl)
-            return passes_of(model, self.fusion), plan
+            return passes_of(model, self.options().fusion), plan
         if not isinstance(model, Model) or not model.is_tflite:
             raise InputError("ML Drift plans only .tflite models")
         return PASSES, plan_drift(model, self.options())
@@ -133,15 +149,31 @@ class Request:
         return file
 
     def samples(self, file: "ModelFile") -> list["Sample"]:
-        from glfuse.importers.samples import load_samples
+        return self._with_samples([file])[0].samples
+
+    def signatures(self, file: "ModelFile") -> list["Signature"]:
+        """The chosen one, or else all. Captured outputs belong to the first that they fit."""
+        from glfuse.engines.captured import signature_of_capture
+
+        others = file.other_signatures() if self.signature is None else []
+        signatures = self._with_samples([file, *others])
+        if self.captured is None:
+            return signatures
+        signature = signature_of_capture(Path(self.captured), signatures)
+        count = len(signature.samples)
+        require(count == 1, f"captured outputs belong to one sample, not to {count}")
+        return [signature]
+
+    def _with_samples(self, files: Sequence["ModelFile"]) -> list["Signature"]:
+        from glfuse.importers.samples import load_signatures
 
         inputs = self.inputs
         if inputs is None and self.captured is not None:
             inputs = self.captured  # random inputs cannot be those of a recording
         try:
             is_recording = inputs is self.captured
-            return load_samples(
-                file, inputs, self.shapes, self.pixel_range, self.seed, is_recording
+            return load_signatures(
+                files, inputs, self.shapes, self.pixel_range, self.seed, is_recording
             )
         except InputError as error:
             if inputs is self.inputs:
@@ -151,45 +183,35 @@ class Request:
     def check(
         self, file: "ModelFile", progress: Progress = silent, scope: "Scope | None" = None
     ) -> "Checked":
-        from glfuse.checking.check import check_model
         from glfuse.checking.judge import FULL
-        from glfuse.checking.several import check_on_each
+        from glfuse.checking.whole_file import check_file
 
-        engines, samples = self.engines(), self.samples(file)
-        is_single = self.captured is None or len(samples) == 1
-        require(is_single, f"captured outputs belong to one sample, not to {len(samples)}")
-        chosen = scope or replace(FULL, tries_fp16=self.precision is None)
-
-        def check(engine: "Engine") -> "Checked":
-            with closing(engine):
-                return check_model(engine, file, samples, self.tolerance, progress, chosen)
-
-        if self.engine == ALL_ENGINES:
-            checked = check_on_each(engines, check, chosen.tries_fp16)
-        else:
-            checked = check(engines[0])
-        for part in checked.parts or [checked]:
-            report = part.report
+        scope = replace(scope or FULL, tries_fp16=self.precision is None)
+        with self._opened_engines(file) as engines:
+            signatures, is_default = self.signatures(file), self.is_default_for(file)
+            checked = check_file(engines, signatures, self.tolerance, progress, scope, is_default)
+        for report in (part.report for part in checked.parts or [checked]):
             ran = [engine for engine in engines if engine.name == report.engine]
-            _rule_out_the_driver(ran, (*report.findings, *report.warnings, *part.fp16_findings))
+            _rule_out_the_driver(ran, (*report.findings, *report.warnings))
         return checked
 
     def fix(
         self, file: "ModelFile", cut_at: Sequence[str], nhwc: bool, progress: Progress = silent
     ) -> "Repair":
-        from glfuse.repair.evidence import evidence_from
-        from glfuse.repair.fix import fix_model
+        from glfuse.repair.whole_file import fix_file
 
-        are_random = self.inputs is None
-        samples, telling = evidence_from(file, self.samples(file), are_random, progress)
-        with ExitStack() as stack:
-            chosen = replace(self, engine=self.engine or ALL_ENGINES).engines()
-            engines = [stack.enter_context(closing(engine)) for engine in chosen]
+        with self._opened_engines(file) as engines:
+            signatures, is_default = self.signatures(file), self.is_default_for(file)
             tries_fp16 = self.precision is None
-            repair = fix_model(engines, file, samples, progress, tries_fp16, cut_at, nhwc, telling)
+            repair = fix_file(engines, signatures, progress, tries_fp16, cut_at, nhwc, is_default)
         ran = [engine for engine in engines if engine.name in repair.run_on]
         _rule_out_the_driver(ran, (*repair.unrepaired, *repair.warnings))
         return repair
+
+    @contextmanager
+    def _opened_engines(self, file: "ModelFile") -> Iterator[list["Engine"]]:
+        with ExitStack() as stack:
+            yield [stack.enter_context(closing(engine)) for engine in self.engines(file)]
 
 
 def _rule_out_the_driver(engines: Iterable["Engine"], findings: Iterable["Finding"]) -> None:

@@ -9,7 +9,6 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -32,7 +31,7 @@ class Child:
     def __init__(self, module: str, seconds: float, environment: Mapping[str, str] = {}) -> None:
         self._seconds, self._read = seconds, 0
         self._connection, theirs = Pipe()
-        log = self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
+        log = self._log = log_in_memory()
         # The child must find this very glfuse, however the parent came by it.
         path = list(map(str, sys.path))
         start = f"import sys; sys.path[:] = {path!r}; import {module} as m; m.main()"
@@ -82,6 +81,11 @@ class Child:
     def _unread(self) -> bytes:
         descriptor = self._log.fileno()
         return os.pread(descriptor, os.fstat(descriptor).st_size - self._read, self._read)
+
+
+def log_in_memory() -> IO[bytes]:
+    """For what a process prints. On a full disk, its errors would be lost."""
+    return os.fdopen(os.memfd_create("glfuse-log"), "r+b")
 
 
 def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[bytes]) -> None:

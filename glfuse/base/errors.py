@@ -25,10 +25,18 @@ class ShaderError(InputError):
     """A shader did not compile. The message names its node and the offending line."""
 
 
+class NoRoom(GlfuseError):
+    """A temporary file cannot be written. No search may take that for a model's trouble."""
+
+
 class DelegateError(GlfuseError):
     """An engine refuses a model, or fails on it. So does an emulation where the real one would."""
 
     exit_status = 1
+
+
+class NotDelegated(DelegateError):
+    """An engine left all of a model to the CPU, so its outputs would prove nothing."""
 
 
 class RepairError(GlfuseError):

@@ -1,6 +1,5 @@
 """Where glfuse's files live, and how they are written."""
 
-import codecs
 import errno
 import io
 import os
@@ -19,6 +18,7 @@ MODEL_SUFFIXES = (".tflite", ".hlo")
 LFS_POINTER = b"version https://git-lfs"
 MAX_FILE_BYTES = 1 << 31  # what a flatbuffer can address
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -84,16 +84,10 @@ def read_bytes(path: Path) -> bytes:
 
 def decode_text(content: bytes) -> str | None:
     """Text as any editor saves it, with plain line ends; None if the content is not text."""
-    encodings = ["utf-8-sig", "cp1252"]
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif 0 in content[:2]:
-        encodings = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    for encoding in encodings:
-        with suppress(UnicodeDecodeError):
-            text = content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-            return None if "\0" in text else text
-    return None
+    from charset_normalizer import from_bytes
+
+    reading = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    return None if reading is None else io.StringIO(str(reading), newline=None).read()
 
 
 @contextmanager

@@ -24,7 +24,7 @@ Examine = Callable[[Engine, Expectation, Findings], Examination]
 def attribute(
     engine: Engine, expectation: Expectation, recorded: Examination, examine: Examine
 ) -> list[Hazard]:
-    wrong = recorded.unexcused(expectation)
+    wrong = recorded.wrong
     tried: dict[str, None] = {}
     for stand_in, own in _candidates(engine, expectation):
         with suppress(EngineUnavailable, InputError):

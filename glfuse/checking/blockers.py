@@ -21,6 +21,7 @@ class Blocker:
     reason: str
     code: str
     engine: str | None  # only where a report covers several
+    signature: str | None
     operators: tuple[int, ...]
 
 
@@ -32,14 +33,16 @@ def blocking_of(hazard: Hazard) -> Blocking | None:
 
 def blockers_of(findings: Iterable["Finding"]) -> tuple[Blocker, ...]:
     """The worst kind comes first, and within a kind the most frequent."""
-    groups: dict[tuple[Blocking, str, str, str, str | None], set[int]] = defaultdict(set)
-    for own in findings:
-        if own.blocks:
-            key = own.blocks, own.operator_name, own.reason, own.code, own.engine
-            groups[key].add(own.operator)
+    groups: dict[tuple[Blocking, str, str, str, str | None, str | None], set[int]]
+    groups = defaultdict(set)
+    for found in findings:
+        if found.blocks and found.operator is not None:
+            place = found.engine, found.signature
+            key = found.blocks, found.operator_name, found.reason, found.code, *place
+            groups[key].add(found.operator)
 
     def order(blocker: Blocker) -> tuple[int, ...]:
         return get_args(Blocking).index(blocker.blocks), -len(blocker.operators), *blocker.operators
 
-    found = (Blocker(*key, tuple(sorted(operators))) for key, operators in groups.items())
-    return tuple(sorted(found, key=order))
+    blockers = (Blocker(*key, tuple(sorted(operators))) for key, operators in groups.items())
+    return tuple(sorted(blockers, key=order))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -22,7 +22,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.reference.compare import DRIFT, Tolerance
+from glfuse.reference.compare import Tolerance
 
 _NO_REFERENCE = "a shader graph has no reference, so its unfused run in fp32 is taken as right"
 
@@ -33,7 +33,7 @@ class Recording:
 
     inputs: list[Array]
     outputs: list[Array]
-    floors: list[float]  # of each output's drift
+    scales: list[Array]  # that each output's drift is a share of
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,13 @@ class Checked:
     model: AnyModel  # whose tensors the plan and the outcome name
     hazards: list[Hazard]  # behind the findings and the warnings
     recording: Recording
-    fp16_findings: tuple[Finding, ...] = ()  # of the try in fp16; the report has them as warnings
-    parts: tuple["Checked", ...] = ()  # one for each engine, where the report covers several
+    parts: tuple[
+        "Checked", ...
+    ] = ()  # one for each engine and signature, where the report covers several
+
+    def part_with(self, finding: Finding) -> "Checked":
+        place = finding.engine, finding.signature
+        return next((p for p in self.parts if (p.report.engine, p.report.signature) == place), self)
 
 
 def check_model(
@@ -78,7 +83,7 @@ def check_model(
             judge = Judge(engine, file, model, tolerance, scope, sessions, counting)
             for sample in group:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
-                right = known.values if known and sample is samples[0] else None
+                right = known if sample is samples[0] else None
                 summary.add(judge.judge(sample, summary.findings, searches, right))
             summary.search_runs += judge.search_runs
     worst, recording = summary.finish()
@@ -91,7 +96,6 @@ def check_model(
         model=worst.expectation.model,
         hazards=summary.findings.hazards,
         recording=recording,
-        fp16_findings=tuple(found for tried in summary.fp16_tries for found in tried.findings),
     )
 
 
@@ -105,7 +109,7 @@ class _Summary:
     notes: dict[str, None] = field(default_factory=dict)
     conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
     litert_errors: list[float] = field(default_factory=list)
-    fp16_tries: list[Fp16Try] = field(default_factory=list)
+    fp16: Fp16Try | None = None  # the first that failed, if any did
     search_runs: int = 0
     keep_fp32: KeepFp32 | None = None
     worst: Judged | None = None
@@ -118,8 +122,8 @@ class _Summary:
         self.conclusive |= {row.name for row in outcome.rows if row.status != "inconclusive"}
         if judged.litert_error is not None:
             self.litert_errors.append(judged.litert_error)
-        if judged.fp16 and judged.fp16 not in self.fp16_tries:
-            self.fp16_tries.append(judged.fp16)
+        if judged.fp16 and (self.fp16 is None or self.fp16.is_ok):
+            self.fp16 = judged.fp16
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
         if self.worst is None or judged.severity > self.worst.severity:
@@ -144,13 +148,12 @@ class _Summary:
 def _recording(judged: Judged) -> Recording:
     expectation = judged.expectation
     outputs, values = expectation.graph.outputs, judged.results
-    drift = DRIFT["fp16" if expectation.is_half else "fp32"]
     return Recording(
         inputs=list(expectation.inputs),
         outputs=[
             tensor.from_values(values.get(tensor, expectation.values[tensor])) for tensor in outputs
         ],
-        floors=[expectation.floor(tensor, drift) for tensor in outputs],
+        scales=[expectation.scales[tensor] for tensor in outputs],
     )
 
 
@@ -164,6 +167,14 @@ def _report(
         for tensor in expectation.graph.outputs
         if np.isnan(expectation.values[tensor]).any()
     )
+
+    def listed(strikes: bool) -> tuple[Finding, ...]:
+        is_predicted = session.why_not_run is not None
+        return tuple(
+            replace(found, signature=file.signature_name, predicted=found.predicted or is_predicted)
+            for found in summary.findings.listed(strikes)
+        )
+
     return Report(
         model=file.name,
         engine=engine.name,
@@ -180,10 +191,13 @@ def _report(
         handed_to_cpu=outcome.handed_to_cpu,
         tensors=outcome.tensors,
         first_divergence=next(diverging, None),
-        findings=summary.findings.listed(strikes=True),
-        warnings=summary.findings.listed(strikes=False),
+        findings=listed(strikes=True),
+        warnings=listed(strikes=False),
         keep_fp32=summary.keep_fp32,
-        fp16_ok=all(own.is_ok for own in summary.fp16_tries) if summary.fp16_tries else None,
+        fp16_ok=summary.fp16.is_ok if summary.fp16 else None,
+        fp16_outputs=summary.fp16.outputs if summary.fp16 else (),
+        signature=file.signature_name,
+        why_not_run=session.why_not_run,
         search_runs=summary.search_runs,
         litert_error=max(summary.litert_errors, default=None),
         notes=(*summary.notes, *nans, *([_NO_REFERENCE] if expectation.source else [])),

@@ -4,73 +4,74 @@ Both the reference and the shaders come from glfuse's reading of the file. If th
 agree with each other, and only this shows it.
 """
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
 from glfuse.base.errors import DelegateError
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
-from glfuse.checking.instability import unstable_results
-from glfuse.checking.quantization import HYBRID_STEPS, hybrid_layers, rounds_inside
+from glfuse.checking.hybrid import hybrid_layers
+from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.editing.dequantizing import dequantized
 from glfuse.editing.extraction import Extractor
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Session
-from glfuse.faults.precision import FLOAT32_ROUNDING, QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
 from glfuse.importers import ModelFile, open_model
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
-from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
-from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
+from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.reference.rounding import widened
 
 _DOUBT = "glfuse itself may be at fault"
-_STEPS = 2  # by which an integer kernel may be off: some round twice
-_AFTER_MANY_ROUNDINGS = 0.1  # of its range, by which one operator that rounds inside may be off
+_AFTER_HIDDEN_ROUNDINGS = 0.1  # the error that quantization within a loop's body may cause
 
 
 def cross_check(
     file: ModelFile, cpu: Session, expectation: Expectation, findings: Findings
 ) -> float:
-    """The largest error of the outputs. One beyond the tolerance gets a finding or a warning."""
+    """The largest error of the outputs. One that is not right gets a finding or a warning."""
     outputs = zip(expectation.graph.outputs, cpu.run(expectation.inputs), strict=True)
-    errors = {
-        tensor: expectation.error(tensor.to_values(array), tensor)
-        if array.shape == tensor.file_shape
-        else math.inf
-        for tensor, array in outputs
-    }
-    differing = {t: error for t, error in errors.items() if error > expectation.tolerances[t]}
+    verdicts = expectation.verdicts({tensor: tensor.to_values(array) for tensor, array in outputs})
+    differing = {tensor: verdict for tensor, verdict in verdicts.items() if not verdict.is_right}
     try:
         inside = cpu.tensors(expectation.inputs) if differing else None
     except DelegateError:
         inside = None
-    for tensor, error in differing.items():
-        hazard = _explain(file, expectation, inside, tensor, error)
+    for tensor, verdict in differing.items():
+        hazard = _explain(file, expectation, inside, tensor, verdict)
         findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
-    return max(errors.values())
+    return max(verdict.error for verdict in verdicts.values())
 
 
 def _explain(
-    file: ModelFile, expectation: Expectation, inside: Values | None, output: Tensor, error: float
+    file: ModelFile,
+    expectation: Expectation,
+    inside: Values | None,
+    output: Tensor,
+    verdict: Verdict,
 ) -> Hazard:
     """Gives each operator LiteRT's own inputs, so that no difference is inherited."""
     graph, operators = expectation.graph, _operators_behind(expectation, output)
+    error = verdict.error
     gap = f"LiteRT's interpreter and glfuse's reference differ by {error:.2g} on {output.name!r}"
     if inside is None:
         return hazard_at(graph, output, REFERENCE_MISMATCH, f"{gap}; {_DOUBT}")
     theirs = {**expectation.values, **inside}
     for operator in operators:
-        complaint = _disagreement(operator, expectation, theirs)
+        complaint = _disagreement(operator, theirs)
         if complaint and not _agrees_in_floats(file, expectation, operator):
             message = f"{gap}, and {complaint}; {_DOUBT}"
             return Hazard(REFERENCE_MISMATCH, operator.origin, operator.outputs[0], message)
+    if verdict.excuses:
+        excuse = verdict.excuses[0]
+        return hazard_at(graph, output, excuse, f"{gap}, which {REASONS[excuse]}")
     # Undo the suspected cause: take LiteRT's result wherever it could have acted.
     suspects = (
         (QUANTIZATION_ROUNDING, _is_quantized, "in how they round quantized tensors"),
@@ -87,8 +88,6 @@ def _explain(
         ours = evaluate(graph, expectation.inputs, adjust=taken.get)[output]
         if taken and not expectation.fails(theirs[output], output, wanted=ours):
             return hazard_at(graph, output, fault, f"{gap}, only {cause}")
-    if unstable_results(expectation, {output: theirs[output]}):
-        return hazard_at(graph, output, FLOAT32_ROUNDING, f"{gap}, only where it is unstable")
     message = f"{gap}, though no one operator differs much; {_DOUBT}"
     return hazard_at(graph, output, REFERENCE_MISMATCH, message)
 
@@ -125,7 +124,7 @@ def _operators_behind(expectation: Expectation, output: Tensor) -> list[FileOper
     return operators[::-1]
 
 
-def _disagreement(operator: FileOperator, expectation: Expectation, theirs: Values) -> str | None:
+def _disagreement(operator: FileOperator, theirs: Values) -> str | None:
     outputs = [
         tensor for tensor in operator.outputs if tensor.index is not None and tensor in theirs
     ]
@@ -133,29 +132,19 @@ def _disagreement(operator: FileOperator, expectation: Expectation, theirs: Valu
         if (shape := theirs[tensor].shape) != tensor.shape:
             return f"{operator.origin} gives {list(shape)} there but {list(tensor.shape)} here"
     read = [t for t in dict.fromkeys(operator.inputs) if t and t.data is None]
-    graph = Graph(read, outputs, operator.parts)
-    ours = evaluate(graph, [tensor.from_values(theirs[tensor]) for tensor in read])
+    model = Model(Graph(read, outputs, operator.parts), (operator,))
+    inputs = [tensor.from_values(theirs[tensor]) for tensor in read]
+    tolerance = _AFTER_HIDDEN_ROUNDINGS if _calls_quantized(operator) else TOLERANCES["fp32"]
+    alone = Expectation(model, inputs, evaluate(model.graph, inputs))
+    alone = replace(alone, chosen=dict.fromkeys(outputs, tolerance))
     for tensor in outputs:
-        actual, wanted = theirs[tensor], ours[tensor]
+        actual, wanted = theirs[tensor], alone.values[tensor]
         if tensor.data is not None and actual.dtype.kind != wanted.dtype.kind:
             continue  # a constant that is still quantized there; its reader is compared
-        actual = np.where(_is_open(graph, theirs, tensor, wanted), wanted, actual)
-        floor = expectation.floor(tensor)
-        error = error_of(actual, wanted, tensor, _STEPS, floor)
-        if error > TOLERANCES["fp32"] + _hybrid_error(operator, theirs, wanted):
-            return f"given the same inputs they differ by {error:.2g} on {operator.origin}"
+        verdict = alone.verdict(np.where(np.isinf(wanted), wanted, actual), tensor)
+        if verdict.is_wrong:
+            return f"given the same inputs they differ by {verdict.error:.2g} on {operator.origin}"
     return None
-
-
-def _is_open(graph: Graph[Operator], theirs: Values, tensor: Tensor, result: Array) -> Array:
-    """The elements of a result that are not finite, or that depend on what a NaN is taken for."""
-    is_open = ~np.isfinite(result)
-    if any(np.isnan(theirs[operand]).any() for operand in graph.inputs):
-        for stand_in in (-np.inf, np.inf):
-            numbers = (np.where(np.isnan(theirs[t]), stand_in, theirs[t]) for t in graph.inputs)
-            inputs = [t.from_values(x) for t, x in zip(graph.inputs, numbers, strict=True)]
-            is_open |= evaluate(graph, inputs)[tensor] != result
-    return is_open
 
 
 def _is_unbounded(operator: FileOperator, expectation: Expectation, theirs: Values) -> bool:
@@ -167,19 +156,11 @@ def _is_unbounded(operator: FileOperator, expectation: Expectation, theirs: Valu
 
 
 def _is_quantized(operator: FileOperator) -> bool:
-    has_steps = any(tensor.quantization or tensor.is_per_axis for tensor in operator.outputs)
-    return has_steps or bool(hybrid_layers(operator)) or rounds_inside(operator)
+    results = (*operator.outputs, *(part.output for part in operator.parts))
+    has_steps = any(tensor.quantization or tensor.is_per_axis for tensor in results)
+    return has_steps or bool(hybrid_layers(operator)) or _calls_quantized(operator)
 
 
-def _hybrid_error(operator: FileOperator, theirs: Values, result: Array) -> float:
-    """What it can cost to quantize the input, as a share of the result's range."""
-    if rounds_inside(operator):
-        return _AFTER_MANY_ROUNDINGS
-    if not (layers := hybrid_layers(operator)):
-        return 0
-    ((x, weights),) = layers
-    half_step = largest_magnitude(theirs[x]) / HYBRID_STEPS / 2
-    # Six deviations of independent roundings, and the case where all go the same way.
-    weight = 6 * np.linalg.norm(weights, axis=1) / math.sqrt(3) + np.abs(weights.sum(1))
-    most = half_step * float(weight.max())
-    return most / scale if (scale := largest_magnitude(result)) else math.inf
+def _calls_quantized(operator: FileOperator) -> bool:
+    tensors = (tensor for inner in operator.inlined for tensor in inner.inputs if tensor)
+    return any(tensor.quantization or tensor.scales is not None for tensor in tensors)

@@ -1,14 +1,12 @@
 """Finds the dispatches that make the results of an fp32 run wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from glfuse.checking.causes import causes_of, harmless_causes_of, is_erring, is_undefined, lines_of
-from glfuse.checking.findings import Excuses, Findings, hazard_at
-from glfuse.checking.instability import excuse_as_unstable
+from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.isolation import Isolated
 from glfuse.checking.run import Run
-from glfuse.checking.ties import excuse_as_ties
 from glfuse.faults.precision import UNDEFINED_NAN
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
@@ -22,7 +20,7 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
         if count < tensor.size:
             flawless = expectation.values[tensor].copy()
             flawless.flat[count:] = 0
-            if expectation.fails(flawless, tensor):
+            if not expectation.verdict(flawless, tensor).is_right:
                 unwritten.append(tensor)
     for hazard in run.plan.trace.hazards:
         strikes = hazard.is_predicted
@@ -35,15 +33,15 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
     return unwritten
 
 
-def diagnose(run: Run, failing: Sequence[Tensor], findings: Findings) -> Excuses:
-    """Each failing result gets a finding, or an excuse that was tested."""
+def diagnose(run: Run, failing: Sequence[Tensor], findings: Findings) -> None:
+    """Each failing result gets a finding."""
     erring = [result for result in run.isolated if is_erring(run, result, result.error)]
     for result in erring:
         for hazard in harmless_causes_of(run, result):
             findings.add(hazard, False, lines_of(result.shader, hazard))
     undefined = [result for result in erring if is_undefined(run, result)]
     suspects = [result for result in erring if result not in undefined]
-    return _Search(run, findings, list(failing)).excuses(suspects, undefined)
+    _Search(run, findings, list(failing)).explain(suspects, undefined)
 
 
 @dataclass
@@ -53,14 +51,15 @@ class _Search:
     run: Run
     findings: Findings
     unexplained: list[Tensor]
-    excused: Excuses = field(default_factory=dict)
 
-    def excuses(self, suspects: list[Isolated], undefined: list[Isolated]) -> Excuses:
-        results = {tensor: self.run.completed[tensor] for tensor in self.unexplained}
-        self.excused |= excuse_as_unstable(self.run.expectation, results, self.findings)
-        self._strike_off(list(self.excused))
+    def explain(self, suspects: list[Isolated], undefined: list[Isolated]) -> None:
         self._blame_those_that_suffice(suspects)
-        self.excused |= dict.fromkeys(self._cured_by(undefined), UNDEFINED_NAN)
+        for result in self._upstream(undefined, self._cured_by(undefined)):
+            shader = result.shader
+            message = f"{shader} spreads a NaN to values that do not depend on it"
+            self.findings.add(
+                Hazard(UNDEFINED_NAN, shader.origins[0], shader.output, message), True
+            )
         if self.unexplained and self.run.expectation.is_quantized:
             self._undo_quantization()
         if together := self._cured_by(suspects + undefined):
@@ -69,7 +68,6 @@ class _Search:
         for tensor in self.unexplained:
             message = f"no one dispatch is to blame, but small errors add up by {tensor.name!r}"
             self.findings.add(self._hazard_at(tensor, MISMATCH, message), strikes=True)
-        return self.excused
 
     def _blame_those_that_suffice(self, suspects: list[Isolated]) -> None:
         failing = list(self.unexplained)
@@ -92,11 +90,9 @@ class _Search:
         """Without rounding to steps, no tie can go the other way, and a small fault stands out."""
         smooth = self.run.unrounded()
         still_failing = [tensor for tensor in self.unexplained if tensor in smooth.failing]
-        cured = [tensor for tensor in self.unexplained if tensor not in still_failing]
-        self.excused |= excuse_as_ties(self.run, cured, self.findings)
         if still_failing:
-            self.excused |= diagnose(smooth, still_failing, self.findings)
-        self.unexplained = []
+            diagnose(smooth, still_failing, self.findings)
+        self._strike_off(still_failing)
 
     def _blame(self, result: Isolated) -> None:
         for hazard in causes_of(self.run, result):

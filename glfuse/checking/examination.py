@@ -1,15 +1,18 @@
 """Judges what an engine that can be looked into makes of a sample, and finds out why."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from glfuse.checking import half_precision
 from glfuse.checking.diagnosis import diagnose, weigh_hazards
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.half_precision import Precisions
 from glfuse.checking.run import Run
+from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.engines.engine import Session
+from glfuse.faults.precision import QUANTIZATION_ROUNDING
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
@@ -20,14 +23,43 @@ from glfuse.ir.tensor import Tensor, Values
 @dataclass(frozen=True)
 class Examination:
     results: Values  # the outputs that the engine computes, and what it hands to the CPU
-    excuses: Excuses = field(default_factory=dict)
+    verdicts: Mapping[Tensor, Verdict] = field(default_factory=dict)  # on each of them
     run: Run | None = None  # dispatch by dispatch, if the engine can be looked into
     spoilt_by_fp16: Precisions | None = None
     failure: str | None = None  # the words of an engine that gave no outputs
 
-    def unexcused(self, expectation: Expectation) -> Values:
-        failing = expectation.failing(self.results)
-        return {tensor: self.results[tensor] for tensor in failing if tensor not in self.excuses}
+    @property
+    def wrong(self) -> list[Tensor]:
+        return [tensor for tensor, verdict in self.verdicts.items() if verdict.is_wrong]
+
+
+# Runs the model with nothing rounded to steps, and says which results are wrong then.
+WrongInFloats = Callable[[], Collection[Tensor]]
+
+
+def judge_results(
+    expectation: Expectation,
+    results: Values,
+    findings: Findings,
+    wrong_in_floats: WrongInFloats | None,
+) -> dict[Tensor, Verdict]:
+    """Each excuse gets a warning.
+
+    A fault can hide in the noise of quantization, so an engine that can run another model must
+    also be right without it.
+    """
+    verdicts = expectation.verdicts(results)
+    noisy = [t for t, verdict in verdicts.items() if QUANTIZATION_ROUNDING in verdict.excuses]
+    if noisy and wrong_in_floats:
+        verdicts |= {t: verdicts[t].overruled() for t in wrong_in_floats() if t in noisy}
+    tested = "and is right in floats" if wrong_in_floats else "and was not run in floats"
+    for tensor, verdict in verdicts.items():
+        for excuse in verdict.excuses:
+            message = f"{tensor.name!r} {REASONS[excuse]}"
+            if excuse is QUANTIZATION_ROUNDING:
+                message += f", {tested}"
+            findings.add(hazard_at(expectation.graph, tensor, excuse, message), strikes=False)
+    return verdicts
 
 
 def delivered_by(session: Session, expectation: Expectation) -> Values:
@@ -41,15 +73,21 @@ def as_values(expectation: Expectation, outputs: Sequence[Array]) -> Values:
     """A tensor that is listed twice is judged by the worse of its two arrays."""
     values: dict[Tensor, Array] = {}
     for tensor, array in zip(expectation.graph.outputs, outputs, strict=True):
-        if tensor not in values or not expectation.fails(values[tensor], tensor):
-            values[tensor] = tensor.to_values(array)
+        listings = [tensor.to_values(array), *([values[tensor]] if tensor in values else ())]
+        values[tensor] = listings[0]
+        if listings[1:]:
+            values[tensor] = max(listings, key=lambda x: _badness(expectation.verdict(x, tensor)))
     return values
+
+
+def _badness(verdict: Verdict) -> tuple[bool, float]:
+    return verdict.is_wrong, verdict.error
 
 
 def examine(
     session: Session, expectation: Expectation, delivered: Values, findings: Findings
 ) -> Examination:
-    """Every result beyond its tolerance gets a finding or an excuse."""
+    """Every result that is wrong gets a finding."""
     for hazard in session.hazards:
         if hazard.is_certain:
             findings.add(hazard, strikes=True)
@@ -62,29 +100,31 @@ def examine(
     if deviant:
         findings.add(_blame_runtime(run, deviant), strikes=True)
     unwritten = weigh_hazards(run, findings)
-    if expectation.is_half and _is_flawless(run, results):
-        return Examination(results, run=run)
-    # Faults are looked for in fp32 first, so that rounding is never blamed for one.
-    single = run.without(KEEP_FP32) if expectation.is_half else run
-    wrong = [t for t in expectation.failing(results) if t in run.failing and t in single.failing]
-    excuses = diagnose(single, wrong, findings)
-    spoilt = None
-    if expectation.is_half:
-        spoilt, ties = half_precision.diagnose(Precisions(run, single), findings)
-        excuses |= {tensor: fault for tensor, fault in ties.items() if tensor not in wrong}
-    for tensor in (*deviant, *unwritten, *(spoilt.errors() if spoilt else ())):
-        excuses.pop(tensor, None)
-    return Examination(results, excuses, run, spoilt)
+    in_floats = cache(run.unrounded)
+    verdicts = judge_results(expectation, results, findings, lambda: in_floats().failing)
+    verdicts |= {tensor: verdicts[tensor].overruled() for tensor in unwritten}
+    seen = Examination(results, verdicts, run)
+    if expectation.is_half and not seen.wrong and _is_flawless(run):
+        return seen
+    spoilt = _diagnose(run, seen.wrong, findings)
+    if hidden := [t for t in seen.wrong if t not in (*run.failing, *deviant, *unwritten)]:
+        spoilt = _diagnose(in_floats(), hidden, findings) or spoilt
+    return replace(seen, spoilt_by_fp16=spoilt)
 
 
-def _is_flawless(run: Run, results: Values) -> bool:
-    """Whether there is no error to explain, and no spare lane or NaN to warn of."""
-    return not (
-        run.failing
-        or run.expectation.failing(results)
-        or any(
-            own.spare_values or own.residual < own.error_with_clean_lanes for own in run.isolated
-        )
+def _diagnose(run: Run, wrong: Sequence[Tensor], findings: Findings) -> Precisions | None:
+    """Faults are looked for in fp32 first, so that rounding is never blamed for one."""
+    is_half = run.expectation.is_half
+    single = run.without(KEEP_FP32) if is_half else run
+    diagnose(single, [t for t in wrong if t in run.failing and t in single.failing], findings)
+    return half_precision.diagnose(Precisions(run, single), findings) if is_half else None
+
+
+def _is_flawless(run: Run) -> bool:
+    """Whether there is no spare lane or NaN to warn of."""
+    return not any(
+        result.spare_values or result.residual < result.error_with_clean_lanes
+        for result in run.isolated
     )
 
 

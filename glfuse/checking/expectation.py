@@ -1,27 +1,27 @@
-"""The right values on one sample, and how far a run may be from them."""
+"""The right values on one sample, and the standard that each tensor is held to."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from glfuse.checking.inconclusive import why_inconclusive
+from glfuse.checking.spread import Spread
+from glfuse.checking.verdict import Standard, Verdict
+from glfuse.ir.fault import Fault
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
-from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
-from glfuse.reference.noise import deviations
-from glfuse.reference.pieces import pieces_of
+from glfuse.reference.compare import TOLERANCES, error_of
+from glfuse.reference.scales import Scales
 from glfuse.runtime.edges import resized
 
 NEGLIGIBLE = 1e-4  # an error that rounding alone stays far below
-_HIGHEST_FLOOR = 1e-3
-_NOISE_MARGIN = 100  # a long sum rounds many times, where the estimate rounds once
+_LEAST_HALF_SCALE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +29,13 @@ class Expectation:
     model: AnyModel
     inputs: Sequence[Array]
     values: Values
-    tolerances: Mapping[Tensor, float]  # of the model's outputs
+    chosen: Mapping[Tensor, float] = field(default_factory=dict)  # a caller's tolerances
     is_half: bool = False
     source: object = None  # the session that gave the values, if there is no reference
     rounds: bool = True  # false once the rounding of quantized tensors is undone
+    refused: frozenset[Fault] = frozenset()  # excuses that do not count
+    # By `rounds`. Its copies share these, since each costs several runs of the reference.
+    spreads: dict[bool, Spread] = field(default_factory=dict, repr=False)
 
     @property
     def graph(self) -> Graph[Any]:
@@ -40,7 +43,15 @@ class Expectation:
 
     @property
     def least_tolerance(self) -> float:
-        return min(self.tolerances.values())
+        return min(map(self.tolerance_of, self.graph.outputs))
+
+    def tolerance_of(self, tensor: Tensor) -> float:
+        return self._chosen_for(tensor) or TOLERANCES["fp16" if self.is_half else "fp32"]
+
+    def _chosen_for(self, tensor: Tensor) -> float | None:
+        """A tolerance for all outputs holds for the tensors on the way to them too."""
+        is_for_all = self.chosen.keys() >= set(self.graph.outputs)
+        return self.chosen.get(tensor, min(self.chosen.values()) if is_for_all else None)
 
     @property
     def is_quantized(self) -> bool:
@@ -52,65 +63,68 @@ class Expectation:
         return replace(self, values=evaluate(self.graph, self.inputs, rounds=False), rounds=False)
 
     def in_fp16(self) -> "Expectation":
-        tolerances = {t: max(given, TOLERANCES["fp16"]) for t, given in self.tolerances.items()}
-        return replace(self, tolerances=tolerances, is_half=True)
+        """A tolerance that was chosen for fp32 holds only if half floats can meet it."""
+        chosen = {t: given for t, given in self.chosen.items() if given >= TOLERANCES["fp16"]}
+        return replace(self, chosen=chosen, is_half=True)
+
+    @cached_property
+    def scales(self) -> Scales:
+        least = partial(_least_scale, self.graph, self.values, self.is_half)
+        return Scales(self.graph, self.values, least)
 
     def error(
         self, actual: Array, tensor: Tensor, wanted: Array | None = None, steps: int = 1
     ) -> float:
         """Of values for one of the model's tensors: against `wanted`, or else the right ones."""
         wanted = self.values[tensor] if wanted is None else wanted
-        steps = steps if self.rounds else 0
-        parts = [(actual, wanted, tensor)]
-        if wanted.shape == tensor.shape and (pieces := self._pieces.get(tensor)):
-            parts += ((actual[mask], wanted[mask], piece) for piece, mask in pieces.items())
-        errors = []
-        for ours, right, own in parts:
-            error = error_of(ours, right, own, steps)
-            if error > min(NEGLIGIBLE, self.least_tolerance) and (floor := self.floor(own)):
-                error = error_of(ours, right, own, steps, floor)
-            errors.append(error)
-        return max(errors)
+        scale = self.scales[tensor] if tensor in self.values else None
+        if scale is not None and scale.ndim and wanted.shape != tensor.shape:
+            # An engine stores a tensor in a shape of its own, and perhaps only its first items.
+            scale = np.resize(np.broadcast_to(scale, tensor.shape), wanted.shape)
+        return error_of(actual, wanted, tensor, steps if self.rounds else 0, scale)
 
-    @cached_property
-    def _pieces(self) -> dict[Tensor, dict[Tensor, Array]]:
-        """Only in fp32: a half float or a step cannot be asked to serve a small piece as well."""
-        if self.is_half or any(node.output.quantization for node in self.graph):
-            return {}
-        return {tensor: pieces_of(self.graph, tensor) for tensor in self.graph.outputs}
+    def verdict(self, actual: Array, tensor: Tensor, wanted: Array | None = None) -> Verdict:
+        """On values for one of the model's tensors: against `wanted`, or else the right ones."""
+        standard = Standard(
+            tensor=tensor,
+            right=self.values[tensor] if wanted is None else wanted,
+            scale=self.scales[tensor],
+            is_half=self.is_half,
+            chosen=self._chosen_for(tensor),
+            spread=self._watching([tensor]),
+            steps=1 if self.rounds else 0,
+            refused=self.refused,
+        )
+        return standard.verdict_on(actual)
+
+    def verdicts(self, values: Values) -> dict[Tensor, Verdict]:
+        self._watching(values)  # so that one run of the reference serves them all
+        return {tensor: self.verdict(actual, tensor) for tensor, actual in values.items()}
+
+    def _watching(self, tensors: Iterable[Tensor]) -> Spread | None:
+        if not isinstance(self.model, Model):
+            return None
+        spread = self.spreads.setdefault(self.rounds, Spread(self.model, self.inputs, self.rounds))
+        for tensor in (*self.graph.outputs, *tensors):
+            if tensor not in spread.watched:
+                spread.watched[tensor] = self.values[tensor]
+        return spread
 
     def fails(self, actual: Array, tensor: Tensor, wanted: Array | None = None) -> bool:
-        tolerance = self.tolerances.get(tensor, self.least_tolerance)
-        return self.error(actual, tensor, wanted) > tolerance
+        return self.verdict(actual, tensor, wanted).is_wrong
 
     def failing(self, values: Values) -> list[Tensor]:
-        return [tensor for tensor, actual in values.items() if self.fails(actual, tensor)]
-
-    def floor(self, tensor: Tensor, tolerance: float = TOLERANCES["fp32"]) -> float:
-        """The least magnitude that a tensor's error is a share of, so that noise is no error."""
-        values = self.values.get(tensor)
-        if values is None or not isinstance(self.model, Model):
-            return 0
-        if largest_magnitude(values) >= _HIGHEST_FLOOR:
-            return 0
-        if self.is_half and why_inconclusive(self.graph, tensor, self.values):
-            return _HIGHEST_FLOOR  # a half float makes 0 of a probability of 1e-9, rightly
-        return min(_NOISE_MARGIN * self._noise.get(tensor, 0) / tolerance, _HIGHEST_FLOOR)
+        return [tensor for tensor, verdict in self.verdicts(values).items() if verdict.is_wrong]
 
     def why_inconclusive(self, tensor: Tensor) -> str | None:
         if why := why_inconclusive(self.graph, tensor, self.values):
             return why
         values = self.values[tensor]
-        if values.dtype.kind == "f" and not self.fails(np.zeros_like(values), tensor):
-            return "so small that zeros would pass"
-        return None
-
-    @cached_property
-    def _noise(self) -> dict[Tensor, float]:
-        noise = dict.fromkeys(self.values, 0.0)
-        for run in islice(deviations(self.graph, self.inputs, self.values, 1, self.rounds), 2):
-            noise = {tensor: max(noise[tensor], moves.max(initial=0)) for tensor, moves in run}
-        return noise
+        if values.dtype.kind != "f":
+            return None
+        zeros = np.zeros_like(values)
+        is_faint = self.error(zeros, tensor) <= self.tolerance_of(tensor)
+        return "so small that zeros would pass" if is_faint else None
 
     def completed(self, values: Array, tensor: Tensor) -> Array:
         """The delegate stores one batch item; the others are taken as they should be."""
@@ -124,3 +138,11 @@ class Expectation:
             return []
         values = evaluate(self.graph, self.inputs, self.rounds, wrong.get, set(tensors))
         return self.failing({tensor: values[tensor] for tensor in tensors})
+
+
+def _least_scale(
+    graph: Graph[Any], values: Values, is_half: bool, tensor: Tensor, largest: float
+) -> float:
+    """A half float makes 0 of a probability of 1e-9, and rightly so."""
+    is_faint = is_half and largest < _LEAST_HALF_SCALE
+    return _LEAST_HALF_SCALE if is_faint and why_inconclusive(graph, tensor, values) else 0

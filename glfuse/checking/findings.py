@@ -1,42 +1,60 @@
 """Collects findings and warnings over several samples."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from glfuse.checking.blockers import blocking_of
 from glfuse.checking.report import Finding
+from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Fault, Hazard
-from glfuse.ir.graph import Graph, N, Origin
+from glfuse.ir.graph import NO_OPERATOR, Graph, N, Origin
+from glfuse.ir.model import AnyModel, graph_of
 from glfuse.ir.tensor import Tensor
 
-Excuses = dict[Tensor, Fault]  # for results that differ only for a reason that is no finding
+_Key = tuple[str, int]  # a fault's code, and an operator's position
 
 
 class _Entry(NamedTuple):
     hazard: Hazard
     lines: tuple[str, ...]
     strikes: bool
+    precision: str | None = None  # "fp16" if it shows only in that second run
+
+    @property
+    def weight(self) -> tuple[bool, ...]:
+        return self.strikes, self.precision is None, bool(self.lines)
 
 
 class Findings:
     """A fault counts once for each operator: as a finding if it ever struck, else as a warning."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, int], _Entry] = {}
+        self._entries: dict[_Key, _Entry] = {}
 
     def add(self, hazard: Hazard, strikes: bool, lines: tuple[str, ...] = ()) -> None:
         key = hazard.code, hazard.origin.position
         known = self._entries.get(key)
-        if known is None or (strikes, bool(lines)) > (known.strikes, bool(known.lines)):
-            self._entries[key] = _Entry(hazard, lines, strikes)
+        entry = _Entry(hazard, lines, strikes)
+        if known is None or entry.weight > known.weight:
+            self._entries[key] = entry
 
-    def adopt(self, other: "Findings", prefix: str, striking: Fault | None = None) -> None:
-        """What another run found and this one has not. Only `striking` stays a finding."""
-        for key, (hazard, lines, strikes) in other._entries.items():
+    def adopt_unfused(self, other: "Findings") -> None:
+        """What only the run without fusion shows is a warning, unless nothing explains it."""
+        for key, entry in self._news_of(other, "without fusion"):
+            is_unexplained = entry.hazard.fault is MISMATCH
+            self._entries[key] = entry._replace(strikes=entry.strikes and is_unexplained)
+
+    def adopt_fp16(self, other: "Findings") -> None:
+        for key, entry in self._news_of(other, "in fp16"):
+            self._entries[key] = entry._replace(precision="fp16")
+
+    def _news_of(self, other: "Findings", prefix: str) -> Iterator[tuple[_Key, _Entry]]:
+        for key, entry in other._entries.items():
             known = self._entries.get(key)
-            if known is None or (strikes and not known.strikes):
-                renamed = replace(hazard, message=f"{prefix}, {hazard.message}")
-                self._entries[key] = _Entry(renamed, lines, strikes and hazard.fault is striking)
+            if known is None or (entry.strikes and not known.strikes):
+                hazard = replace(entry.hazard, message=f"{prefix}, {entry.hazard.message}")
+                yield key, entry._replace(hazard=hazard)
 
     @property
     def hazards(self) -> list[Hazard]:
@@ -48,18 +66,21 @@ class Findings:
 
     def listed(self, strikes: bool) -> tuple[Finding, ...]:
         entries = (entry for entry in self._entries.values() if entry.strikes == strikes)
-        found = (finding_of(entry.hazard, entry.lines) for entry in entries)
-        return tuple(sorted(found, key=lambda finding: finding.operator))
+        return tuple(
+            replace(finding_of(entry.hazard, entry.lines), precision=entry.precision)
+            for entry in sorted(entries, key=lambda entry: entry.hazard.origin.position)
+        )
 
 
 def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
     fault, blocks = hazard.fault, blocking_of(hazard)
-    offer = "; `glfuse fix` tries that" if fault.repair_for(hazard.origin.name) else ""
+    has_repair = fault.is_at_edge or fault.repair_for(hazard.origin.name)
+    offer = "; `glfuse fix` tries that" if has_repair else ""
     if fault.is_lowered:
         offer = "; `glfuse fix` rewrites the model, or says why it cannot"
     return Finding(
         code=fault.code,
-        operator=hazard.origin.position,
+        operator=None if hazard.origin == NO_OPERATOR else hazard.origin.position,
         tensor=hazard.tensor.name,
         message=hazard.message,
         remedy=f"{fault.remedy}{offer}.",
@@ -78,3 +99,8 @@ def hazard_at(graph: Graph[N], tensor: Tensor, fault: Fault, message: str) -> Ha
     key = graph.producer(tensor)
     node = next(iter(graph), None) if key is None else graph[key]
     return Hazard(fault, node.origins[0] if node else Origin(0, "model"), tensor, message)
+
+
+def hazard_of_engine(model: AnyModel, fault: Fault, message: str) -> Hazard:
+    """For trouble that no operator was shown to cause."""
+    return Hazard(fault, NO_OPERATOR, graph_of(model).outputs[0], message)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glfuse.checking.findings import Excuses, Findings
+from glfuse.checking.findings import Findings
 from glfuse.checking.half_range import first_out_of_range, has_subnormals
 from glfuse.checking.isolation import Isolated
 from glfuse.checking.run import Run
-from glfuse.checking.ties import excuse_as_ties
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, FP16_UNDERFLOW
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Hazard
@@ -79,16 +78,13 @@ class Precisions:
         ]
 
 
-def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, Excuses]:
-    """Returns the runs in which fp16 is to blame, if it is, and what is put down to ties."""
-    spoilt, excuses = runs.errors(), {}
-    if spoilt and runs.half.expectation.is_quantized:
-        rounded, runs = runs, Precisions(runs.half.unrounded(), runs.single.unrounded())
-        still_spoilt = runs.errors()
-        cured = [tensor for tensor in spoilt if tensor not in still_spoilt]
-        excuses, spoilt = excuse_as_ties(rounded.half, cured, findings), still_spoilt
-    if not spoilt:
-        return None, excuses
+def diagnose(runs: Precisions, findings: Findings) -> Precisions | None:
+    """Returns the runs in which fp16 is to blame, if it is."""
+    if not runs.errors():
+        return None
+    if runs.half.expectation.is_quantized:  # ties would blur where the loss begins
+        smooth = Precisions(runs.half.unrounded(), runs.single.unrounded())
+        runs = smooth if smooth.errors() else runs
     rest, lossy = runs, runs.lossy()
     if underflow := _underflow(runs):
         findings.add(underflow, strikes=True)
@@ -103,7 +99,7 @@ def diagnose(runs: Precisions, findings: Findings) -> tuple[Precisions | None, E
                 findings.add(hazard, strikes=True)
     if rest.errors():
         findings.add(_first_loss(rest), strikes=True)
-    return runs, excuses
+    return runs
 
 
 def with_readers(runs: Precisions, shaders: Iterable[Shader]) -> list[Shader]:
@@ -198,8 +194,12 @@ def _halved(values: Array) -> Array:
 
 
 def _first_loss(runs: Precisions) -> Hazard:
-    tolerance = runs.half.expectation.least_tolerance
-    losses = [(error_of(half, single, t), s, t) for s, t, half, single in runs.stored()]
+    expectation = runs.half.expectation
+    tolerance = expectation.least_tolerance
+    losses = [
+        (expectation.error(half, runs.half.stepper.counterpart(tensor), single), shader, tensor)
+        for shader, tensor, half, single in runs.stored()
+    ]
     worst = max(losses, key=lambda loss: loss[0])
     error, shader, tensor = next((loss for loss in losses if loss[0] > tolerance), worst)
     message = (

@@ -1,6 +1,5 @@
 """Runs a sample on the engine under test, and on the others that a verdict leans on."""
 
-from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -22,18 +21,17 @@ from glfuse.checking.half_range import first_out_of_range
 from glfuse.checking.keep_fp32 import operators_to_keep
 from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
-from glfuse.checking.recomputed import elements_of, fits_in_memory, right_values
-from glfuse.checking.report import Finding, KeepFp32
+from glfuse.checking.recomputed import elements_of, expectation_of, fits_in_memory
+from glfuse.checking.report import KeepFp32, OutputErrors
 from glfuse.checking.spilled import Spilled
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
-from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
-from glfuse.reference.compare import TOLERANCES, Tolerance, tolerances_of
+from glfuse.reference.compare import Tolerance, tolerances_of
 
 _OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
 _ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
@@ -56,7 +54,7 @@ FULL = Scope(asks_litert=True, searches_fp32=True, runs_apart=True)
 
 class Fp16Try(NamedTuple):
     is_ok: bool
-    findings: tuple[Finding, ...] = ()
+    outputs: tuple[OutputErrors, ...] = ()  # if it fails
 
 
 @dataclass(frozen=True)
@@ -100,13 +98,13 @@ class Judge:
         progress: Progress,
     ) -> None:
         self._file, self._model, self._engine = file, model, engine
-        self._tolerance, self._scope = tolerance, scope
+        self._scope = scope
         self._sessions, self._progress = sessions, progress
         self._loaded: dict[Engine, Session] = {}
         self._examiners: dict[Engine, Examiner] = {}
         self._cpu_refusal: str | None = None
         self._is_large = isinstance(model, Model) and elements_of(model.graph) > scope.most_elements
-        self._tolerances(engine.options.precision)  # a bad one is reported before any work
+        self._chosen = _chosen_tolerances(model, tolerance)
         if self._asks_litert:
             self._session(CpuEngine())  # its process starts up meanwhile
         self._apart = self._unfused_apart()
@@ -139,18 +137,16 @@ class Judge:
             self._loaded[engine] = self._sessions.enter_context(session)
         return self._loaded[engine]
 
-    def _tolerances(self, precision: str) -> dict[Tensor, float]:
-        outputs = graph_of(self._model).outputs
-        names = [tensor.name for tensor in outputs]
-        allowed = tolerances_of(names, self._tolerance, TOLERANCES[precision])
-        return dict(zip(outputs, allowed, strict=True))
-
     def judge(
-        self, sample: Sample, findings: Findings, searches_fp32: bool, right: Values | None = None
+        self,
+        sample: Sample,
+        findings: Findings,
+        searches_fp32: bool,
+        known: Expectation | None = None,
     ) -> Judged:
-        inputs = sample.arrays
-        meanwhile = self._apart.start(inputs) if self._apart else None
-        session, expectation = self._session(self._engine), self._expectation(inputs, right)
+        sample = sample._replace(content=list(known.inputs) if known else sample.arrays)
+        meanwhile = self._apart.start(sample.arrays) if self._apart else None
+        session, expectation = self._session(self._engine), self._expectation(sample, known)
         seen = self._examine(self._engine, expectation, findings)
         tensors = tensor_rows(seen.run) if seen.run and session.starts else ()
         spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
@@ -190,9 +186,11 @@ class Judge:
         self, engine: Engine, expectation: Expectation, findings: Findings, searches: bool = True
     ) -> Examination:
         session = self._session(engine)
+        if session.why_not_run:
+            return outside.examine_plan(session, expectation, findings)
         if session.inspector and self._is_large:
             seen = outside.examine_from_outside(engine, session, expectation, findings)
-            if not (searches and seen.unexcused(expectation)):
+            if not searches or all(verdict.is_right for verdict in seen.verdicts.values()):
                 return seen
             return examine(
                 session, expectation, seen.results if session.runs_whole else {}, findings
@@ -208,31 +206,27 @@ class Judge:
         is_half = engine.options.fp16 and engine.has_precisions
         in_fp32 = partial(self._examine, engine.at("fp32")) if is_half else None
         seen = self._examiners[engine].examine(expectation, findings, in_fp32, searches)
-        if not engine.runs_other_models and seen.unexcused(expectation):
+        if not engine.runs_other_models and seen.wrong:
             for hazard in attribute(engine, expectation, seen, self._examine):
                 findings.add(hazard, strikes=True)
         return seen
 
     def _hint(self, expectation: Expectation, seen: Examination) -> str | None:
         """glfuse cannot set the precision of some engines, nor know it."""
-        wrong = {} if self._engine.has_precisions else seen.unexcused(expectation)
-        if wrong and not expectation.in_fp16().failing(wrong):
+        wrong = {tensor: seen.results[tensor] for tensor in seen.wrong}
+        if wrong and not self._engine.has_precisions and not expectation.in_fp16().failing(wrong):
             return "the outputs would pass for fp16; if the engine used that, give --precision fp16"
         return None
 
-    def _expectation(self, inputs: Sequence[Array], right: Values | None) -> Expectation:
-        options = self._engine.options
-        values: Values
-        source = None
-        if isinstance(self._model, Model):
-            values = right or right_values(self._model.graph, inputs, self._scope.most_elements)
-        else:  # a graph written by hand has only its unfused run to go by
+    def _expectation(self, sample: Sample, known: Expectation | None) -> Expectation:
+        if known is None and isinstance(self._model, Model):
+            known = expectation_of(self._model, sample, self._scope.most_elements, self._progress)
+        elif known is None:  # a graph written by hand has only its unfused run to go by
             unfused = self._engine.at("fp32").unfused()
             assert unfused
-            source = self._session(unfused)
-            values = source.tensors(inputs)
-        tolerances = self._tolerances(options.precision)
-        return Expectation(self._model, inputs, values, tolerances, options.fp16, source)
+            source, inputs = self._session(unfused), sample.arrays
+            known = Expectation(self._model, inputs, source.tensors(inputs), source=source)
+        return replace(known, chosen=self._chosen, is_half=self._engine.options.fp16)
 
     def _run_unfused(
         self,
@@ -251,43 +245,62 @@ class Judge:
         else:
             delivered = as_values(expectation, outputs)
         if set(expectation.failing(delivered)) - set(expectation.failing(fused)):
-            examine(self._session(engine), expectation, delivered, own := Findings())
-            findings.adopt(own, "without fusion", striking=MISMATCH)
+            examine(self._session(engine), expectation, delivered, unfused := Findings())
+            findings.adopt_unfused(unfused)
         return delivered
 
     def _try_fp16(
         self, single: Expectation, in_fp32: Examination, findings: Findings
     ) -> Fp16Try | None:
-        results = in_fp32.results
         is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
-        if not (is_wanted and results and self._session(self._engine).starts):
+        if not (is_wanted and in_fp32.results and self._session(self._engine).starts):
             return None
-        engine, expectation, own = self._engine.at("fp16"), single.in_fp16(), Findings()
+        engine, expectation, found = self._engine.at("fp16"), single.in_fp16(), Findings()
         session = self._session(engine)
-        if session.inspector and self._is_large:
-            seen = replace(self._examine(engine, expectation, own, False), excuses=in_fp32.excuses)
-            if lost := [t for t in seen.unexcused(expectation) if not single.fails(results[t], t)]:
-                beyond = first_out_of_range(expectation, lost)
-                own.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
-        elif session.inspector:
-            delivered = delivered_by(session, expectation)
-            failing = set(expectation.failing(delivered))
-            if delivered and failing <= set(single.failing(results)):
-                return Fp16Try(failing <= in_fp32.excuses.keys())
-            seen = examine(session, expectation, delivered, own)
+        if session.inspector:
+            seen = self._examine_shaders_in_fp16(engine, expectation, in_fp32, found)
         else:
-            seen = self._examine(engine, expectation, own, searches=False)
-        findings.adopt(own, "in fp16")
-        is_ok = session.starts and not seen.failure and not seen.unexcused(expectation)
-        return Fp16Try(is_ok, own.listed(strikes=True))
+            seen = self._examine(engine, expectation, found, searches=False)
+        findings.adopt_fp16(found)
+        if session.starts and not seen.failure and not seen.wrong:
+            return Fp16Try(is_ok=True)
+        return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows)
+
+    def _examine_shaders_in_fp16(
+        self, engine: Engine, expectation: Expectation, in_fp32: Examination, findings: Findings
+    ) -> Examination:
+        """The dispatches are looked into only if fp16 adds to what is known from fp32."""
+        session = self._session(engine)
+        seen = outside.examine_from_outside(engine, session, expectation, findings)
+        news = [
+            tensor
+            for tensor, verdict in seen.verdicts.items()
+            if not verdict.is_right and tensor not in in_fp32.wrong
+        ]
+        if not news:
+            return seen
+        if not self._is_large:
+            return examine(
+                session, expectation, seen.results if session.runs_whole else {}, findings
+            )
+        if lost := [tensor for tensor in news if tensor in seen.wrong]:
+            beyond = first_out_of_range(expectation, lost)
+            findings.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
+        return seen
 
     def _ask_litert(self, expectation: Expectation, findings: Findings) -> float | None:
         if not self._asks_litert:
             return None
-        single = replace(expectation, tolerances=self._tolerances("fp32"), is_half=False)
+        single = replace(expectation, is_half=False)
         cpu = CpuEngine()
         try:
             return cross_check(self._file, self._session(cpu), single, findings)
         except DelegateError as refusal:
             self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
             return None
+
+
+def _chosen_tolerances(model: AnyModel, tolerance: Tolerance) -> dict[Tensor, float]:
+    outputs = graph_of(model).outputs
+    given = tolerances_of([tensor.name for tensor in outputs], tolerance)
+    return {tensor: value for tensor, value in zip(outputs, given, strict=True) if value}

@@ -33,7 +33,7 @@ class Outcome:
     @property
     def severity(self) -> tuple[bool, int, float]:
         rows = [row for row in self.rows if row.status != "not run"]
-        worst = max((row.fused / row.tolerance for row in rows), default=0)
+        worst = max((row.fused / (row.tolerance or math.ulp(0)) for row in rows), default=0)
         telling = sum(row.status != "inconclusive" for row in rows)
         return any(row.fails for row in rows), telling, worst
 
@@ -48,14 +48,15 @@ def outcome_of(
     def row(tensor: Tensor) -> OutputErrors:
         status, reason = _status(session, expectation, seen, tensor)
         fused = against_unfused = math.nan
+        tolerance = expectation.tolerance_of(tensor)
         if status != "not run":
-            fused = expectation.error(seen.results[tensor], tensor)
+            fused, tolerance = seen.verdicts[tensor].error, seen.verdicts[tensor].allowed
             if tensor in unfused:
                 against_unfused = expectation.error(seen.results[tensor], tensor, unfused[tensor])
         has_figure = tensor in unfused and isinstance(expectation.model, Model)
         return OutputErrors(
             name=tensor.name,
-            tolerance=expectation.tolerances.get(tensor, expectation.least_tolerance),
+            tolerance=tolerance,
             fused=fused,
             unfused=expectation.error(unfused[tensor], tensor) if has_figure else None,
             fused_against_unfused=against_unfused,
@@ -83,13 +84,16 @@ def _status(
 ) -> tuple[Status, str | None]:
     if not session.starts:
         return "not run", "the engine does not start"
+    if session.why_not_run:
+        return "not run", "the engine cannot run here"
     if seen.failure:
         return "not run", "the engine fails"
     if tensor not in seen.results:
         return "not run", "that part runs on the CPU"
-    if expectation.fails(seen.results[tensor], tensor):
-        excuse = seen.excuses.get(tensor)
-        return ("differs", excuse.code) if excuse else ("wrong", None)
+    if (verdict := seen.verdicts[tensor]).is_wrong:
+        return "wrong", None
+    if verdict.excuses:
+        return "differs", verdict.excuses[0].code
     if _follows_broken_memory(session, expectation, tensor):
         return "not run", "the real engine breaks memory on the way"
     if why := expectation.why_inconclusive(tensor):

@@ -1,4 +1,4 @@
-"""Judges a large model by where the GPU's work ends, with no tensor kept for a look inside."""
+"""Judges a model with no look inside: by where the GPU's work ends, or by the plan alone."""
 
 from contextlib import closing
 
@@ -7,12 +7,21 @@ from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import ShaderEngine
+from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.runtime.edges import resized
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.opening import open_context
 
 NOTE = "the model is large, so the tensors inside it are compared only if a result is wrong"
+
+
+def examine_plan(session: Session, expectation: Expectation, findings: Findings) -> Examination:
+    """With no run to clear it, a hazard counts unless these values cannot set it off."""
+    assert isinstance(expectation.model, Model)
+    for hazard in session.hazards:
+        findings.add(hazard, strikes=hazard.can_strike(expectation.model, expectation.values))
+    return Examination({})
 
 
 def examine_from_outside(
@@ -22,8 +31,10 @@ def examine_from_outside(
     for hazard in session.hazards:
         findings.add(hazard, strikes=hazard.is_certain or hazard.is_predicted)
     if session.runs_whole or not session.starts:
-        return Examination(delivered_by(session, expectation))
-    return Examination(_ends_of_partition(engine, session, expectation.values))
+        results = delivered_by(session, expectation)
+    else:
+        results = _ends_of_partition(engine, session, expectation.values)
+    return Examination(results, expectation.verdicts(results))
 
 
 def _ends_of_partition(engine: Engine, session: Session, right: Values) -> Values:

@@ -4,9 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+from glfuse.base.progress import Progress, during
+from glfuse.checking.expectation import Expectation
 from glfuse.checking.spilled import Spilled
+from glfuse.importers.sample import Sample
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
@@ -23,6 +27,15 @@ def elements_of(graph: Graph[Any]) -> int:
 def fits_in_memory(graph: Graph[Any]) -> bool:
     """Whether to hold all its tensors at once."""
     return elements_of(graph) <= _HELD_ELEMENTS
+
+
+def expectation_of(
+    model: AnyModel, sample: Sample, most_elements: int, progress: Progress
+) -> Expectation:
+    assert isinstance(model, Model)
+    inputs = sample.arrays_for(model)
+    with during(progress, "computing the reference"):
+        return Expectation(model, inputs, right_values(model.graph, inputs, most_elements))
 
 
 def right_values(graph: Graph[Operator], inputs: Sequence[Array], most_elements: int) -> Values:

@@ -16,7 +16,7 @@ Status = Literal["ok", "wrong", "differs", "inconclusive", "not run"]
 @dataclass(frozen=True)
 class Finding:
     code: str
-    operator: int  # its index in the file
+    operator: int | None  # its index in its subgraph; None if no operator is to blame
     tensor: str
     message: str
     remedy: str
@@ -28,6 +28,8 @@ class Finding:
     operator_name: str = ""
     blocks: Blocking | None = None  # how it keeps the operator, or the model, off the GPU
     reason: str = ""  # why it does, in words that fit others like it
+    signature: str | None = None
+    precision: str | None = None  # "fp16" if both were run, and it shows only there
 
     def is_among(self, accepted: Collection[str]) -> bool:
         """Each is a code, or that and an operator's name or number, or `unsupported:cpu`."""
@@ -42,7 +44,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class OutputErrors:
-    """Each error is a share of the expected values' largest magnitude, and NaN if not run."""
+    """Each error is a share of a value's scale, and NaN if not run."""
 
     name: str
     tolerance: float
@@ -55,6 +57,10 @@ class OutputErrors:
     @property
     def fails(self) -> bool:
         return self.status == "wrong"
+
+    def not_run(self, reason: str) -> "OutputErrors":
+        unknown = replace(self, fused=math.nan, fused_against_unfused=math.nan)
+        return replace(unknown, status="not run", reason=reason)
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,16 @@ class KeepFp32:
 
 @dataclass(frozen=True)
 class EngineRow:
-    """One engine at one precision, where a report covers several."""
+    """One signature on one engine at one precision, where a report covers several."""
 
     engine: str
     precision: str
-    verdict: Literal["ok", "failed", "accepted", "not run"]
+    verdict: Literal["ok", "failed", "accepted", "warning", "predicted", "not run"]
     partition: Partition | None = None
     cause: str | None = None  # the code of its first finding, or why it was not run
     operator: int | None = None
+    signature: str | None = None
+    why_not_run: str | None = None  # if set, the verdict rests on the engine's plan alone
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,10 @@ class Report:
     accepted: int = 0  # how many of the warnings are accepted findings; they come first
     search_runs: int = 0  # of cuts of the model, on an engine that shows only outputs
     engines: tuple[EngineRow, ...] = ()
+    signature: str | None = None  # that the outputs belong to
+    fp16_outputs: tuple[OutputErrors, ...] = ()  # if fp16 was tried beside fp32, and failed
+    why_not_run: str | None = None  # if set, the report rests on the engine's plan alone
+    optional: tuple[str, ...] = ()  # the engines whose blockers are only warnings
 
     @property
     def ok(self) -> bool:
@@ -121,20 +133,22 @@ class Report:
 
     @property
     def blockers(self) -> tuple[Blocker, ...]:
-        """Accepted ones too, since they keep the model off the GPU no less."""
-        return blockers_of(self.findings + self.warnings[: self.accepted])
+        """Also those that are only warnings, since they keep the model off the GPU no less."""
+        return blockers_of((*self.findings, *self.warnings[: self.accepted], *self.tolerated))
+
+    @property
+    def tolerated(self) -> tuple[Finding, ...]:
+        """The warnings that would be findings if their engine were named."""
+        return tuple(w for w in self.warnings if w.engine in self.optional and w.blocks)
 
     def accepting(self, codes: Collection[str]) -> "Report":
         """This report, with these findings as warnings. Each is named as for `--accept`."""
         findings = tuple(finding for finding in self.findings if not finding.is_among(codes))
         accepted = tuple(finding for finding in self.findings if finding.is_among(codes))
-        named = (own for own in self.findings + self.warnings if own.is_among(codes))
-        excused = {(own.code, own.operator) for own in named}
 
         def judged(row: EngineRow) -> EngineRow:
-            is_excused = row.cause in codes or (row.cause, row.operator) in excused
-            is_clear = all(own.engine != row.engine for own in findings)
-            return replace(row, verdict="accepted") if is_excused and is_clear else row
+            is_clear = all(finding.engine != row.engine for finding in findings)
+            return replace(row, verdict="accepted") if row.verdict == "failed" and is_clear else row
 
         return replace(
             self,

@@ -1,73 +1,122 @@
-"""One model on several engines, summed up in one report."""
+"""Sums up the checks of one file, on several engines or signatures, in one report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from glfuse.base.choices import PRECISIONS
-from glfuse.base.errors import EngineUnavailable, NotForEngine
+from glfuse.base.choices import ALL_ENGINES, ENGINES
 from glfuse.checking.check import Checked
 from glfuse.checking.report import EngineRow, Finding, Report
-from glfuse.engines.engine import Engine
-from glfuse.ir.model import Model
+from glfuse.engines.partition import Partition
+from glfuse.faults.unexplained import REFERENCE_MISMATCH
+
+_BY_ANOTHER = "another signature stops the engine"
 
 
-def check_on_each(
-    engines: Sequence[Engine], check: Callable[[Engine], Checked], tries_fp16: bool
+def summed_up(
+    parts: Sequence[Checked], tries_fp16: bool, optional: Collection[str] = ()
 ) -> Checked:
-    """The figures are those of the first engine that fails. One that cannot run is named."""
-    parts, rows, excuses = [], [], []
-    for engine in engines:
-        both = tries_fp16 and engine.has_precisions
-        try:
-            parts.append(checked := check(engine))
-        except (EngineUnavailable, NotForEngine) as reason:
-            if not engine.is_on_phones:  # the user named it
-                raise
-            precisions = PRECISIONS if both else [engine.options.precision]
-            rows += [
-                EngineRow(engine.name, own, "not run", cause=str(reason)) for own in precisions
-            ]
-            excuses.append(f"{engine.name}: {reason}")
-        else:
-            rows += _rows(checked, both)
-    if not parts:
-        raise EngineUnavailable("\n".join(["no engine can run it here", *excuses]))
-    worst = next((part for part in parts if not part.report.ok), parts[0])
-    reports = [part.report for part in parts]
+    """The figures are those of the first part that fails.
+
+    What keeps the model off an `optional` engine is only a warning.
+    """
+    if not parts[1:] and not optional:
+        return parts[0]
+    reports = _as_one_file([part.report for part in parts])
+    reports = [_tolerant(report) if report.engine in optional else report for report in reports]
+    place = min(range(len(parts)), key=lambda place: _interest(reports[place]))
+    engines = {report.engine: report for report in reports}
+    has_signatures = len({report.signature for report in reports}) > 1
     fp16 = [report.fp16_ok for report in reports if report.fp16_ok is not None]
+    litert = [report.litert_error for report in reports if report.litert_error is not None]
+    inputs = (
+        f"{report.signature}: {text}" if has_signatures else text
+        for report in reports
+        for text in report.inputs
+    )
     report = replace(
-        worst.report,
-        engine="all",
-        engine_title=" and ".join(report.engine_title for report in reports),
-        renderer="; ".join(f"{report.engine}: {report.renderer}" for report in reports),
+        reports[place],
+        engine=ALL_ENGINES if len(engines) > 1 else reports[0].engine,
+        engine_title=" and ".join(report.engine_title for report in engines.values()),
+        renderer="; ".join(f"{name}: {report.renderer}" for name, report in engines.items()),
+        inputs=tuple(dict.fromkeys(inputs)),
         findings=_labelled(reports, lambda report: report.findings),
         warnings=_labelled(reports, lambda report: report.warnings),
         notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         fp16_ok=all(fp16) if fp16 else None,
+        litert_error=max(litert, default=None),
         search_runs=sum(report.search_runs for report in reports),
-        engines=tuple(rows),
+        engines=tuple(row for report in reports for row in _rows(report, reports, tries_fp16)),
+        why_not_run=None,
+        optional=tuple(optional),
     )
-    return replace(worst, report=report, parts=tuple(parts))
+    return replace(parts[place], report=report, parts=tuple(parts))
 
 
-def _rows(checked: Checked, tries_fp16: bool) -> Iterator[EngineRow]:
-    report = checked.report
+def _as_one_file(reports: Sequence[Report]) -> list[Report]:
+    """An engine is applied to all signatures at once, so one that stops it stops them all."""
+    stopped = {report.engine for report in reports if not report.partition.starts}
+    return [stopped_report(report) if report.engine in stopped else report for report in reports]
 
-    def row(precision: str, findings: Sequence[Finding]) -> EngineRow:
-        if not findings:
-            return EngineRow(report.engine, precision, "ok", report.partition)
+
+def stopped_report(report: Report) -> Report:
+    split = report.partition
+    if not split.starts:
+        return report
+    total = None if split.on_gpu is None else split.on_gpu + (split.on_cpu or 0)
+    return replace(
+        report,
+        partition=Partition(starts=False, on_gpu=None if total is None else 0, on_cpu=total),
+        outputs=tuple(row.not_run(_BY_ANOTHER) for row in report.outputs),
+        handed_to_cpu=(),
+        fp16_outputs=(),
+        fp16_ok=None,
+    )
+
+
+def _tolerant(report: Report) -> Report:
+    """An engine that does not start gives no wrong numbers either."""
+
+    def counts(finding: Finding) -> bool:
+        is_wrong = report.partition.starts and not finding.blocks
+        return is_wrong or finding.code == REFERENCE_MISMATCH.code
+
+    demoted = tuple(finding for finding in report.findings if not counts(finding))
+    findings = tuple(filter(counts, report.findings))
+    return replace(report, findings=findings, warnings=demoted + report.warnings)
+
+
+def _interest(report: Report) -> tuple[bool, bool]:
+    """The least is the most telling: one that fails, or else one whose outputs were all run."""
+    is_incomplete = any(row.status == "not run" for row in report.outputs)
+    return report.ok, report.ok and is_incomplete
+
+
+def _rows(report: Report, reports: Sequence[Report], tries_fp16: bool) -> Iterator[EngineRow]:
+    in_fp32 = [finding for finding in report.findings if finding.precision is None]
+    yield (first := _row(report, in_fp32, reports))
+    if not (tries_fp16 and report.engine in ENGINES):
+        return
+    if report.fp16_ok is None:
+        why = report.why_not_run or "the GPU gave nothing in fp32"
+        yield EngineRow(report.engine, "fp16", "not run", cause=why, signature=first.signature)
+    else:  # a small fault can stay within the tolerance of fp16, but it is still there
+        yield replace(_row(report, report.findings, reports), precision="fp16")
+
+
+def _row(report: Report, findings: Sequence[Finding], reports: Sequence[Report]) -> EngineRow:
+    split = report.partition
+    row = EngineRow(report.engine, report.precision, "ok", split)
+    row = replace(row, signature=report.signature, why_not_run=report.why_not_run)
+    if findings:
         first = min(findings, key=_mildness)
-        split = report.partition
-        return EngineRow(report.engine, precision, "failed", split, first.code, first.operator)
-
-    yield row(report.precision, report.findings)
-    if tries_fp16 and report.fp16_ok is None:
-        is_tflite = isinstance(checked.model, Model) and checked.model.is_tflite
-        why = "the GPU gave nothing in fp32" if is_tflite else "that is tried only for a .tflite"
-        yield EngineRow(report.engine, "fp16", "not run", cause=why)
-    elif tries_fp16:
-        # A small fault can stay within the tolerance of fp16, but it is still there.
-        yield row("fp16", (*report.findings, *checked.fp16_findings))
+        return replace(row, verdict="failed", cause=first.code, operator=first.operator)
+    if blockers := [warning for warning in report.warnings if warning.blocks and split.on_cpu]:
+        first = min(blockers, key=_mildness)
+        return replace(row, verdict="warning", cause=first.code, operator=first.operator)
+    if not split.starts:
+        is_failure = any(other.findings for other in reports if other.engine == report.engine)
+        return replace(row, verdict="failed" if is_failure else "warning", cause=_BY_ANOTHER)
+    return replace(row, verdict="predicted") if report.why_not_run else row
 
 
 def _mildness(finding: Finding) -> tuple[bool, bool]:
@@ -78,5 +127,11 @@ def _mildness(finding: Finding) -> tuple[bool, bool]:
 def _labelled(
     reports: Sequence[Report], listed: Callable[[Report], tuple[Finding, ...]]
 ) -> tuple[Finding, ...]:
-    found = (replace(own, engine=report.engine) for report in reports for own in listed(report))
-    return tuple(sorted(found, key=lambda finding: finding.operator))
+    signatures = list(dict.fromkeys(report.signature for report in reports))
+    found = [
+        (signatures.index(report.signature), replace(finding, engine=report.engine))
+        for report in reports
+        for finding in listed(report)
+    ]
+    found.sort(key=lambda pair: (pair[0], pair[1].operator or 0))
+    return tuple(finding for _, finding in found)

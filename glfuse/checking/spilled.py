@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glfuse.base.errors import InputError
+from glfuse.base.scratch import no_room
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import DType, Tensor
 
@@ -28,7 +28,7 @@ class Spilled(Mapping[Tensor, Array]):
         try:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_room(error) from None
         weakref.finalize(self, self._file.close)
         for tensor, values in items:
             self.add(tensor, values)
@@ -42,7 +42,7 @@ class Spilled(Mapping[Tensor, Array]):
         try:
             np.ascontiguousarray(values).tofile(self._file)
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_room(error) from None
         self._entries[tensor] = place
         return values
 
@@ -63,10 +63,3 @@ class Spilled(Mapping[Tensor, Array]):
 
     def __len__(self) -> int:
         return len(self._entries)
-
-
-def _no_room(error: OSError) -> InputError:
-    return InputError(
-        f"cannot keep this model's tensors in a temporary file: {error.strerror or error}; "
-        "set TMPDIR to a folder with more room"
-    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from glfuse.base.choices import FUSIONS
-from glfuse.base.errors import EngineUnavailable, GlfuseError, InputError, NotForEngine
+from glfuse.base.errors import GlfuseError, InputError
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
 _MOST_RUNS = 100
 _OPTIONS = (
-    common.engine_option(),
     common.COMMAND,
-    common.fusion_option("delegate"),
+    common.fusion_option(),
     common.PLANNING,
     common.RUNNING,
     common.MODEL,
@@ -30,7 +29,7 @@ _OPTIONS = (
 @click.argument(
     "models", metavar="MODEL...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@common.with_request(*_OPTIONS, common.CAPTURED)
+@common.with_request(common.engine_option(), *_OPTIONS, common.CAPTURED)
 @click.option(
     "--accept",
     multiple=True,
@@ -51,7 +50,7 @@ def check(
     markdown: Path | None,
     as_json: bool,
 ) -> None:
-    """Run a model on an engine, and say where and why it differs from the reference.
+    """Run a model on each engine, and say where and why it differs from the reference.
 
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
@@ -73,6 +72,7 @@ def check(
     else:
         # Each run of a real engine has the limit to itself, and a search takes many.
         is_emulated = all(engine.name in ("gl", *FUSIONS) for engine in request.engines())
+        is_emulated &= any((request.engine, request.fusion, request.switch_off))
         seconds = request.timeout * (1 if is_emulated else _MOST_RUNS)
         arguments = [*common.arguments_of(request), *(f"--accept={code}" for code in accept)]
         results = _check_many(names, arguments, seconds, as_json)
@@ -132,32 +132,27 @@ def _check_many(
 @click.command()
 @click.argument("old", type=click.Path(readable=False))
 @click.argument("new", type=click.Path(readable=False))
-@common.with_request(*_OPTIONS)
+@common.with_request(common.engine_option("gl"), *_OPTIONS)
 @common.json_option
 def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
     from glfuse.importers.sample import remarks_on
-    from glfuse.regression.versions import first_difference
+    from glfuse.regression.versions import differences_of
     from glfuse.views.console import progress_bar, say
 
-    engines, files = request.engines(), [request.open(model) for model in (old, new)]
-    samples = [request.samples(file) for file in files]
-    for remark in remarks_on(samples[0]):
+    files = [request.open(model) for model in (old, new)]
+    engines = request.engines(files[0] if request.engine else None)
+    signatures = [request.signatures(file) for file in files]
+    for remark in remarks_on([sample for _, samples, _ in signatures[0] for sample in samples]):
         say(f"Note: {remark}.", "yellow", stderr=True)
     lines: list[str] = []
-    not_run = {}
     for engine in engines:
-        try:
-            found = first_difference(engine, files, samples, request.tolerance, progress_bar)
-        except (EngineUnavailable, NotForEngine) as reason:
-            not_run[engine.name] = str(reason)
-            if len(not_run) == len(engines):
-                raise
-            say(f"{engine.name}: not run: {reason}", "yellow", stderr=True)
-        else:
-            lines += [f"engine: {engine.name}", *found] if found and engines[1:] else found
+        found = differences_of(
+            engine, signatures[0], signatures[1], request.tolerance, progress_bar
+        )
+        lines += [f"engine: {engine.name}", *found] if found and engines[1:] else found
     if as_json:
-        common.print_json({"ok": not lines, "differences": lines, "not_run": not_run})
+        common.print_json({"ok": not lines, "differences": lines})
     else:
         say("\n".join(lines) or "No difference in the outputs, the dispatches or the findings.")
     raise SystemExit(1 if lines else 0)

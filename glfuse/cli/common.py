@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from glfuse.base.choices import ALL_ENGINES, BACKENDS, ENGINES, FUSIONS, PIXEL_RANGES, PRECISIONS
+from glfuse.base.choices import BACKENDS, FUSIONS, PIXEL_RANGES, PRECISIONS
 from glfuse.base.text import printable
 from glfuse.delegate.devices import DEVICES
 from glfuse.request import Request
@@ -35,13 +35,14 @@ def _shapes(context: click.Context, option: click.Parameter, texts: tuple[str, .
     return tuple(tuple(map(int, re.findall(r"\d+", text))) for text in texts)
 
 
-def fusion_option(default: str) -> list[Command]:
-    text = "none: no fusion; delegate: as the real one; tuned: glfuse's own."
+def fusion_option(default: str | None = None) -> list[Command]:
+    text = "For gl. none: no fusion; delegate: as the real one; tuned: glfuse's own."
+    text += "" if default else "  [default: delegate]"
     return [click.option("--fusion", type=click.Choice(FUSIONS), default=default, help=text)]
 
 
 MODEL = [
-    click.option("--signature", help="Which of the model's signatures to use."),
+    click.option("--signature", help="Use only this one of the model's signatures."),
     click.option(
         "--shape",
         "shapes",
@@ -54,7 +55,7 @@ PRECISION = [
     click.option(
         "--precision",
         type=click.Choice(PRECISIONS),
-        help="[default: fp32; a check also tries fp16, and warns if that fails]",
+        help="[default: both for a verdict, else fp32]",
     )
 ]
 DEVICE = [
@@ -123,17 +124,24 @@ CAPTURED = [
 ]
 
 
-def engine_option(default: str = "gl") -> list[Command]:
-    text = f"gl: the emulated GL delegate; drift: the real ML Drift.  [default: {default}]"
+def engine_option(default: str = "all, and gl need not take the model") -> list[Command]:
+    text = (
+        "gl: the emulated GL delegate; drift: the real ML Drift; a list such as gl,drift; or all."
+    )
     return [
-        click.option("--engine", type=click.Choice([*ENGINES, ALL_ENGINES]), help=text),
+        click.option("--engine", metavar="NAMES", help=f"{text}  [default: {default}]"),
         *TIMEOUT,
     ]
 
 
 model_argument = click.argument("model", type=click.Path(readable=False))
 TOLERANCE = [
-    click.option("--tolerance", type=float, help="As a share of an output's largest magnitude.")
+    click.option(
+        "--tolerance",
+        type=float,
+        help="The largest error that passes, as a share of the largest value of its kind.  "
+        "[default: what rounding can do to each value]",
+    )
 ]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

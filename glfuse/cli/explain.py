@@ -23,7 +23,7 @@ from glfuse.request import Request
     common.engine_option(),
     common.COMMAND,
     common.CAPTURED,
-    common.fusion_option("delegate"),
+    common.fusion_option(),
     common.PLANNING,
     common.RUNNING,
     common.MODEL,
@@ -34,7 +34,7 @@ from glfuse.request import Request
     type=click.Choice([*ENGINES, *FUSIONS, *DEVICES]),
     multiple=True,
     help="An engine, a mode, or the GL delegate on a device, to run and set beside it.  "
-    "[default: gl, tuned, and the plan of drift]",
+    "[default: gl, tuned and drift]",
 )
 @click.option(
     "--fixed",

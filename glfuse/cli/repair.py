@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from glfuse.base.errors import InputError
+from glfuse.base.errors import EngineUnavailable, InputError
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -15,7 +15,7 @@ from glfuse.request import Request
     "-o", "--output", type=click.Path(path_type=Path), required=True, help="The new .tflite."
 )
 @common.with_request(
-    common.engine_option("all"), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
+    common.engine_option(), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
 )
 @click.option(
     "--cut-at", multiple=True, metavar="TENSOR", help="Make it an output, and drop the tail."
@@ -52,7 +52,7 @@ def fix(
 @common.with_request(
     common.engine_option(),
     common.COMMAND,
-    common.fusion_option("delegate"),
+    common.fusion_option(),
     common.PRECISION,
     common.DEVICE,
     common.RUNNING,
@@ -74,13 +74,20 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     for note in whole.report.notes:
         say(f"Note: {note}.", "yellow", stderr=True)
     wanted = [found for found in whole.report.findings if code in (None, found.code)]
+    wanted = wanted or [found for found in whole.report.tolerated if code == found.code]
     # The findings of a search come with a pattern, and matter more than an operator on the CPU.
     finding = min(wanted, key=lambda found: not found.pattern, default=None)
     if finding is None:
-        shows = f"{model} shows no {code or 'finding'} with --precision {whole.report.precision}"
-        raise InputError(f"{shows}, so there is nothing to reduce")
-    whole = next((part for part in whole.parts if part.report.engine == finding.engine), whole)
-    engine = next(own for own in request.engines() if own.name == whole.report.engine)
+        raise InputError(f"{model} shows no {code or 'finding'}, so there is nothing to reduce")
+    if finding.operator is None:
+        raise EngineUnavailable(finding.message)
+    if finding.signature != file.signature_name:
+        file = file.with_content(file.content, finding.signature)
+    whole = whole.part_with(finding)
+    if why := whole.report.why_not_run:
+        raise EngineUnavailable(f"{finding.code} is only predicted, so it cannot be reduced: {why}")
+    engine = next(one for one in request.engines(file) if one.name == whole.report.engine)
+    engine = engine.at(finding.precision or engine.options.precision)
     engine.self_test()  # an engine that fails on everything would "reduce" to any operator
     reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
     write_folder(output, reduction.files)

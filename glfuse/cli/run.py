@@ -27,8 +27,9 @@ def run(model: str, output: Path | None, request: Request) -> None:
     if others:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")
     reserve([output], [file.path, request.inputs])
+    arrays = sample.arrays_for(file.model(sample.shapes)) if file.takes_indices else sample.arrays
     with Program(file, engine, sample.shapes, progress_bar) as program:
-        results = {f"out{i}": values for i, values in enumerate(program(*sample.arrays))}
+        results = {f"out{i}": values for i, values in enumerate(program(*arrays))}
     empty = [name for name, values in results.items() if not values.size]
     if empty and sample.note:
         raise InputError(f"{empty[0]} is empty, since {sample.note}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from glfuse.base.choices import ALL_ENGINES, FUSIONS
+from glfuse.base.choices import FUSIONS
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
 from glfuse.checking.check import Checked
 from glfuse.checking.judge import Scope
@@ -46,16 +46,21 @@ def gather(
     require(file.is_tflite or not wants_drift, "ML Drift runs only .tflite models")
     repaired = fixed and _source(request, fixed, is_fixed=True)
     shown, checked = _shown(request, file, runs is not None)
-    sample = checked.sample if checked else request.samples(file)[0]
+    if checked and checked.report.signature != file.signature_name:  # the page is of that one
+        signature = checked.report.signature
+        file = file.with_content(file.content, signature)
+        fixed = fixed and fixed.with_content(fixed.content, signature)
+        repaired = fixed and _source(request, fixed, is_fixed=True)
+    sample = checked.sample if checked else _first_sample(request, file)
     original = _Source(file, sample, shown.model, is_fixed=False)
     sides = list(_sides(request, shown, file, names))
     if runs is None:
         sides = [side._replace(excuse=_NO_RUN) for side in sides]
-    known = (
-        {(part.report.engine, part.options): part.report for part in checked.parts}
-        if checked
-        else {}
-    )
+    known = {
+        (part.report.engine, part.options): part.report
+        for part in (checked.parts if checked else ())
+        if part.report.signature == file.signature_name
+    }
     variants = [shown, *(_variant(side, original, known) for side in sides[1:])]
     if repaired:
         variants += (_variant(side, repaired, {}) for side in sides)
@@ -66,8 +71,12 @@ def gather(
 
 
 def _source(request: Request, file: ModelFile, is_fixed: bool) -> _Source:
-    sample = request.samples(file)[0]
+    sample = _first_sample(request, file)
     return _Source(file, sample, file.model(sample.shapes), is_fixed)
+
+
+def _first_sample(request: Request, file: ModelFile) -> Sample:
+    return request.signatures(file)[0].samples[0]
 
 
 def _shown(request: Request, file: ModelFile, is_run: bool) -> tuple[Variant, Checked | None]:
@@ -100,7 +109,8 @@ def _sides(
         if (engine.name, engine.options) not in seen:
             seen.add((engine.name, engine.options))
             # The real ML Drift takes a process of its own, and many runs to place an error.
-            is_unasked = name == "drift" and not names and request.engine != ALL_ENGINES
+            is_checked = request.is_default_for(file) or name in request.engine_names
+            is_unasked = name == "drift" and not names and not is_checked
             yield _Side(own, _ONLY_PLANNED if is_unasked else "")
 
 
@@ -115,12 +125,14 @@ def _asking_for(plain: Request, name: str) -> Request:
 def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], Report]) -> Variant:
     request, unchecked = side
     engine = request.engines()[0]
-    report = known.get((engine.name, engine.options))
-    if not report and not unchecked:
+    report: Report | None = known.get((engine.name, engine.options))
+    if report is None and not unchecked:
         try:
-            scope = Scope(tries_fp16=request.precision is None)
-            report = request.check(source.file, progress_bar, scope).report
+            checked = request.check(source.file, progress_bar, Scope())
+            report = (checked.parts or [checked])[0].report  # of this signature
         except GlfuseError as error:
             unchecked = str(error)
+    if report and report.why_not_run:
+        report, unchecked = None, report.why_not_run
     planned = planned_variant(engine.name, source.model, engine.options, request.gl)
     return replace(planned, report=report, unchecked=unchecked, is_fixed=source.is_fixed)

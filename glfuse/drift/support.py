@@ -10,6 +10,7 @@ from glfuse.drift.parsing import PARSERS
 from glfuse.drift.parsing.composites import COMPOSITES, composite_name
 from glfuse.drift.parsing.elementwise import BINARY
 from glfuse.ir import ops
+from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 
@@ -155,11 +156,17 @@ def _declined_operands(operator: FileOperator, read: list[Tensor]) -> str | None
             return "its start is a constant"
         case "BATCH_MATMUL" | "CONV_2D" | "FULLY_CONNECTED", [x, *_] if x not in read:
             return "its input is a constant"
+        case "BATCH_MATMUL", [a, b] if (b in read or b.rank > 2) and _batch(a) != _batch(b):
+            return "it would have to repeat an operand along a batch axis"
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED", _ if len(read) > 2:
             return "neither its weights nor its bias are stored in the file"
         case "PRELU", [x, slopes] if not _slopes_fit(x, slopes):
             return "its slopes are neither per channel nor per element"
     return None
+
+
+def _batch(matrices: Tensor) -> Shape:
+    return (1, 1, *matrices.shape)[-4:-2]
 
 
 def _slopes_fit(x: Tensor, slopes: Tensor) -> bool:

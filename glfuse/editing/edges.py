@@ -1,4 +1,4 @@
-"""Edits that change what a model takes or returns, and so make a new original."""
+"""Edits of what a model takes or returns."""
 
 import copy
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from glfuse.editing.metadata import blank_outputs
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
 from glfuse.ir.model import Model
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.tensor import FLOAT32, Tensor
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
@@ -89,6 +89,49 @@ def _signatures_of(root: Any, graph: Any) -> list[Any]:
     return [own for own in root.signatureDefs or () if root.subgraphs[own.subgraphIndex] is graph]
 
 
+def shared_outputs(model: Model) -> list[int]:
+    """The places of the outputs that no operator writes, or that are listed again later."""
+    written = {tensor for operator in model.file_operators for tensor in operator.outputs}
+    outputs = model.graph.outputs
+    return [
+        place
+        for place, tensor in enumerate(outputs)
+        if tensor.size and (tensor not in written or tensor in outputs[place + 1 :])
+    ]
+
+
+def with_own_outputs(file: ModelFile, model: Model) -> Edited:
+    """Each shared output becomes a copy, under the same name."""
+    root = flatbuffer.unpack(file.content)
+    root.buffers, root.operatorCodes = root.buffers or [schema.BufferT()], root.operatorCodes or []
+    graph = flatbuffer.subgraph_of(root, file.signature)
+    graph.operators, graph.outputs = graph.operators or [], list(integers(graph.outputs))
+    positions = list(range(len(graph.operators)))
+    for place in shared_outputs(model):
+        tensor, old, new = model.graph.outputs[place], graph.outputs[place], len(graph.tensors)
+        graph.tensors.append(copy.copy(graph.tensors[old]))
+        graph.tensors[new].buffer, graph.outputs[place] = 0, new
+        for signature in _signatures_of(root, graph):
+            if entries := [entry for entry in signature.outputs or () if entry.tensorIndex == old]:
+                entries[0].tensorIndex = new
+        graph.operators.append(_copy(root, graph, tensor, new))
+        positions.append(max(len(model.file_operators) - 1, 0))
+    content = flatbuffer.pack(root, flatbuffer.appended_files(file.content))
+    return Edited(content, positions, "gave the output a copy of its own")
+
+
+def _copy(root: Any, graph: Any, tensor: Tensor, result: int) -> Any:
+    if tensor.dtype == FLOAT32:
+        operator = schema.OperatorT(inputs=[tensor.index], outputs=[result])
+        flatbuffer.make_copy(root, graph, operator, "SUB")
+        return operator
+    # RESHAPE takes any type. Its -1 lets one axis keep an open size.
+    table = graph.tensors[result]
+    sizes = integers(table.shapeSignature)
+    shape = _integer_constant(root, graph, sizes if sizes.count(-1) == 1 else tensor.shape)
+    return schema.OperatorT(flatbuffer.code_of(root, "RESHAPE"), [tensor.index, shape], [result])
+
+
 def with_channels_last(
     file: ModelFile, model: Model, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> Edited:
@@ -136,8 +179,14 @@ def _replaced(edges: Sequence[int], maps: Sequence[Any], old: Tensor, new: int) 
 
 
 def _transpose(root: Any, graph: Any, x: int | None, y: int | None, axes: Sequence[int]) -> Any:
-    index = len(graph.tensors)
-    table = schema.TensorT([4], schema.TensorType.INT32, len(root.buffers), f"glfuse_{index}")
-    graph.tensors.append(table)
-    root.buffers.append(schema.BufferT(np.array(axes, np.int32).view(np.uint8)))
-    return schema.OperatorT(flatbuffer.code_of(root, "TRANSPOSE"), [x, index], [y])
+    permutation = _integer_constant(root, graph, axes)
+    return schema.OperatorT(flatbuffer.code_of(root, "TRANSPOSE"), [x, permutation], [y])
+
+
+def _integer_constant(root: Any, graph: Any, values: Sequence[int]) -> int:
+    index, buffer = len(graph.tensors), len(root.buffers)
+    graph.tensors.append(
+        schema.TensorT([len(values)], schema.TensorType.INT32, buffer, f"glfuse_{index}")
+    )
+    root.buffers.append(schema.BufferT(np.array(values, np.int32).view(np.uint8)))
+    return index

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.editing import flatbuffer
+from glfuse.editing.pruning import drop_uncalled_subgraphs
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.single_operator import calls_subgraphs
@@ -79,6 +80,8 @@ class Extractor:
             *(self._copy(root, indices[tensor.index], tensor) for tensor in copied),
             *(indices[tensor.index] for tensor in own),
         ]
+        if root.subgraphs[1:]:
+            drop_uncalled_subgraphs(root)
         origins = [operator.origin for operator in operators]
         outputs = [*ends, *copied, *own]
         return Extract(flatbuffer.pack(root), inputs, outputs, origins, _can_be_joined(root))

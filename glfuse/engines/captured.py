@@ -1,6 +1,7 @@
 """Outputs that were recorded elsewhere, as an engine that can answer only once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.outputs import read_outputs
 from glfuse.importers import ModelFile
+from glfuse.importers.samples import Signature
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel
 
@@ -46,3 +48,13 @@ class _Recorded(Session):
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return self._outputs
+
+
+def signature_of_capture(path: Path, signatures: Sequence[Signature]) -> Signature:
+    """The first that takes the given inputs, and has outputs like these."""
+    given = [signature for signature in signatures if not signature.is_random]
+    for signature in given[:-1]:
+        with suppress(DelegateError):
+            read_outputs(read_bytes(path), signature.file.operators(signature.samples[0].shapes))
+            return signature
+    return given[-1]

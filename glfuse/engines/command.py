@@ -5,30 +5,34 @@ import re
 import shlex
 import signal
 import subprocess
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from glfuse.base.errors import DelegateError, EngineUnavailable, InputError
+from glfuse.base.child import log_in_memory
+from glfuse.base.errors import DelegateError, EngineUnavailable, InputError, NotDelegated
 from glfuse.base.files import read_bytes
 from glfuse.base.progress import Progress, silent
+from glfuse.base.scratch import require_room, scratch_folder
 from glfuse.editing.standalone import standalone
 from glfuse.engines.engine import Engine, Session, require_tflite
-from glfuse.engines.outputs import read_outputs
+from glfuse.engines.outputs import Delegation, read_delegation, read_outputs
 from glfuse.engines.partition import Partition
 from glfuse.engines.predictions import any_known_hazards
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import ModelFile
-from glfuse.ir.fault import Hazard
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import NO_OPERATOR
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
 
 _FILES = {"{model}": "model.tflite", "{inputs}": "inputs.npz", "{outputs}": "outputs.npz"}
 _PLACEHOLDER = re.compile("|".join(map(re.escape, _FILES)))
 _MOST_WORDS = 600  # the last characters of what it printed
+_NOT_DELEGATED = 10  # the status by which a command says that the GPU took nothing
 
 
 @dataclass(frozen=True)
@@ -67,31 +71,56 @@ class _CommandSession(Session):
         self._engine, self._model = engine, model
         self._content = standalone(file, model, keeps_signatures=True)
         self._has_failed = False
+        self._delegation = Delegation()
         self.renderer = Path(engine.words[0]).name
 
     @property
     def partition(self) -> Partition:
-        return Partition(starts=not self._has_failed, on_gpu=None, on_cpu=None)
+        return Partition(not self._has_failed, self._delegation.on_gpu, self._delegation.on_cpu)
+
+    @property
+    def hazards(self) -> Sequence[Hazard]:
+        _, on_cpu, reason = self._delegation
+        if not (on_cpu or reason):
+            return ()
+        message = f"the command leaves operators to the CPU: {reason or f'{on_cpu} of them'}"
+        output = self._model.graph.outputs[0]
+        return [Hazard(UNSUPPORTED, NO_OPERATOR, output, message, Effect.LEFT_TO_CPU)]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        with tempfile.TemporaryDirectory(prefix="glfuse-") as folder:
-            paths = {name: Path(folder, file) for name, file in _FILES.items()}
+        with scratch_folder() as folder:
+            paths = {name: folder / file for name, file in _FILES.items()}
             paths["{model}"].write_bytes(self._content)
             arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
             np.savez(paths["{inputs}"], allow_pickle=False, **arguments)
-            words = (_PLACEHOLDER.sub(lambda m: str(paths[m[0]]), w) for w in self._engine.words)
             self._has_failed = True
-            printed = _execute(list(words), self._engine.seconds)
-            if not paths["{outputs}"].is_file():
-                raise DelegateError(f"it wrote no outputs{printed}")
-            outputs = read_outputs(read_bytes(paths["{outputs}"]), self._model)
+            try:
+                outputs = self._outputs_of_command(paths)
+            except NotDelegated as refusal:
+                self._delegation = Delegation(0, len(self._model.file_operators), str(refusal))
+                self._has_failed = False
+                raise
+            except DelegateError:  # it may have found no room for them
+                tensors = self._model.graph.outputs
+                require_room(folder, sum(t.size * t.dtype.itemsize for t in tensors))
+                raise
             self._has_failed = False
             return outputs
+
+    def _outputs_of_command(self, paths: Mapping[str, Path]) -> list[Array]:
+        words = (_PLACEHOLDER.sub(lambda m: str(paths[m[0]]), w) for w in self._engine.words)
+        printed = _execute(list(words), self._engine.seconds)
+        if not paths["{outputs}"].is_file():
+            raise DelegateError(f"it wrote no outputs{printed}")
+        content = read_bytes(paths["{outputs}"])
+        outputs = read_outputs(content, self._model)
+        self._delegation = read_delegation(content)
+        return outputs
 
 
 def _execute(words: list[str], seconds: float) -> str:
     """Returns a clause that quotes its last words. If it is stopped, so is all that it started."""
-    with tempfile.TemporaryFile() as log:
+    with log_in_memory() as log:
         try:
             process = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -112,6 +141,8 @@ def _execute(words: list[str], seconds: float) -> str:
         raise DelegateError(f"it took over {seconds:g} s{printed}")
     if status < 0:
         raise DelegateError(f"it crashed ({signal.strsignal(-status)}){printed}")
+    if status == _NOT_DELEGATED:
+        raise NotDelegated(f"the GPU took none of the model{printed}")
     if status:
         raise DelegateError(f"it ended with status {status}{printed}")
     return printed

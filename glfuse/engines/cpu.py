@@ -57,7 +57,11 @@ class _CpuSession(Session):
             opening = self._opening | ({} if keeps_all else {"shares_memory": np.array(True)})
         self._keeps_all = keeps_all
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
-        return self._child.ask({**opening, **arguments, "wanted": np.array(indices, int)})
+        places = {
+            "inputs": np.array([tensor.index for tensor in self._model.graph.inputs], int),
+            "wanted": np.array(indices, int),
+        }
+        return self._child.ask({**opening, **arguments, **places})
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         indices = [tensor.index for tensor in self._model.graph.outputs]

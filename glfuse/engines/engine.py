@@ -37,6 +37,7 @@ class Session(ABC):
     renderer = ""  # what does the arithmetic
     runs_whole = True  # false if `run` would refuse
     starts_afresh = True  # each run of a model with state is a first one, whatever that costs
+    why_not_run: str | None = None  # set where only the engine's plan is at hand
     plan: Plan | None = None
     inspector: "Inspector | None" = None
 
@@ -116,6 +117,11 @@ class Engine(ABC):
     @property
     def is_on_phones(self) -> bool:
         """Whether applications run it, and so get fp16 unless they ask otherwise."""
+        return False
+
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether phones take it only where they have no other."""
         return False
 
     @property

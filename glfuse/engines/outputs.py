@@ -1,6 +1,7 @@
 """Fits the arrays that another program gives to a model's outputs, or says how they differ."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,26 @@ from glfuse.importers.numpy_files import Archive
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, is_float
+
+
+class Delegation(NamedTuple):
+    """What a program may tell of where the operators ran. The names are keys of its .npz."""
+
+    on_gpu: int | None = None
+    on_cpu: int | None = None
+    declined: str = ""  # in its own words
+
+
+def read_delegation(content: bytes) -> Delegation:
+    archive = Archive(content)
+    try:
+        told = {key: archive.read(key).item() for key in Delegation._fields if key in archive.names}
+        counts = (int(told[key]) if key in told else None for key in ("on_gpu", "on_cpu"))
+        return Delegation(
+            next(counts), next(counts), " ".join(str(told.get("declined", "")).split())
+        )
+    except (ValueError, TypeError) as error:
+        raise DelegateError(f"its on_gpu, on_cpu or declined is not one value: {error}") from None
 
 
 def read_outputs(content: bytes, model: Model) -> list[Array]:

@@ -11,7 +11,7 @@ from glfuse.ir.tensor import Tensor
 
 @dataclass(frozen=True)
 class Partition:
-    starts: bool  # if not, an application runs everything on the CPU
+    starts: bool  # if not, nothing runs on the GPU
     on_gpu: int | None  # None where the engine does not tell
     on_cpu: int | None
 

@@ -53,6 +53,10 @@ class ShaderEngine(Engine):
     def is_on_phones(self) -> bool:
         return self.options.fusion == "delegate"
 
+    @property
+    def is_last_resort(self) -> bool:
+        return self.is_on_phones
+
     def unfused(self) -> Engine:
         return replace(self, options=PlanOptions("none", precision=self.options.precision))
 

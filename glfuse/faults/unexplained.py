@@ -11,6 +11,15 @@ MISMATCH = Fault(
 )
 
 
+NOT_REPEATABLE = Fault(
+    "not_repeatable",
+    summary="the engine gives two results for one model and the same inputs",
+    remedy="Check the connection and the device, then run the check again",
+    detection=Detection.RUN,
+    engines=(),
+)
+
+
 REFERENCE_MISMATCH = Fault(
     "reference_mismatch",
     summary="glfuse's own reference disagrees with LiteRT's interpreter",

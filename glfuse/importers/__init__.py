@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -61,6 +61,38 @@ class ModelFile:
         aliases = getattr(self.reader, "signature_names", [None] * len(inputs))
         pairs = zip(aliases, inputs, strict=True)
         return [list(dict.fromkeys(filter(None, (alias, x.name)))) for alias, x in pairs]
+
+    @property
+    def takes_indices(self) -> bool:
+        """Whether an input could hold token ids or the like."""
+        return self.is_tflite and any(x.value_dtype.kind in "iu" for x in self.reader.inputs)
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        """Of a .tflite model."""
+        return getattr(self.reader, "output_names", ())
+
+    @property
+    def signature_name(self) -> str | None:
+        """Also where nobody chose a signature, and the first subgraph has one."""
+        return getattr(self.reader, "signature_name", None)
+
+    @property
+    def has_other_signatures(self) -> bool:
+        return bool(getattr(self.reader, "other_signatures", ()))
+
+    def other_signatures(self) -> list["ModelFile"]:
+        names = getattr(self.reader, "other_signatures", ())
+        return [self.with_content(self.content, name) for name in names]
+
+    def with_content(self, content: bytes, signature: str | None) -> "ModelFile":
+        """Under the same name."""
+        try:
+            reader = _reader(content, self.name, signature)
+        except InputError as error:
+            where = f"{self.name}, signature {signature!r}" if signature else self.name
+            raise type(error)(f"{where}: {error}") from None
+        return replace(self, content=content, reader=reader, signature=signature)
 
     def model(self, input_shapes: Sequence[Shape] | None = None) -> Model | Graph[Shader]:
         try:

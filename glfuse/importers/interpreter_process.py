@@ -19,30 +19,38 @@ class _Runner:
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
             experimental_preserve_all_tensors=keeps_all,  # else some kernels overwrite their inputs
         )
-        core = self._core = self._interpreter._interpreter  # the public methods stop at subgraph 0
+        core = self._core = self._interpreter._interpreter  # its public methods stop at subgraph 0
         self._subgraph = core.GetSubgraphIndexFromSignature(signature) if signature else 0
-        reads = core.InputIndices(self._subgraph) if self._subgraph else core.InputIndices()
-        self._inputs = reads.tolist()
+        self._signature = self._interpreter.get_signature_runner(signature) if signature else None
 
     def __call__(self, request: Message) -> Message:
         if "model" in request:
             keeps_all = "shares_memory" not in request
             self._open(request["model"].tobytes(), str(request["signature"]), keeps_all)
-        core, subgraph = self._core, self._subgraph
+        core = self._core
         if "only_prepare" in request:
-            core.AllocateTensors(subgraph)
+            core.AllocateTensors(self._subgraph)
             return {}
-        arrays = {index: request[f"arg{n}"] for n, index in enumerate(self._inputs)}
-        for index, array in arrays.items():
-            core.ResizeInputTensor(index, np.array(array.shape, np.int32), False, subgraph)
-        core.AllocateTensors(subgraph)
-        for index, array in arrays.items():
-            if array.size:
-                core.SetTensor(index, array, subgraph)
-        core.Invoke(subgraph)
+        indices = request["inputs"] if "inputs" in request else core.InputIndices()
+        arrays = {index: request[f"arg{n}"] for n, index in enumerate(indices.tolist())}
+        if self._signature:
+            inputs = self._signature.get_input_details().items()
+            self._signature(**{name: arrays[details["index"]] for name, details in inputs})
+        else:
+            self._run_first_subgraph(arrays)
         if "wanted" not in request:
             return {f"out{n}": self._read(i) for n, i in enumerate(core.OutputIndices().tolist())}
         return {str(index): self._read(index) for index in request["wanted"].tolist()}
+
+    def _run_first_subgraph(self, arrays: dict[int, Array]) -> None:
+        core = self._core
+        for index, array in arrays.items():
+            core.ResizeInputTensor(index, np.array(array.shape, np.int32), False, 0)
+        core.AllocateTensors(0)
+        for index, array in arrays.items():
+            if array.size:
+                core.SetTensor(index, array, 0)
+        core.Invoke(0)
 
     def _read(self, index: int) -> Array:
         """The interpreter refuses to hand out an empty tensor."""

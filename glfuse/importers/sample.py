@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from glfuse.base.errors import InputError
+from glfuse.importers.indices import index_complaint
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import AnyModel, graph_of
 
@@ -30,6 +31,13 @@ class Sample(NamedTuple):
         if isinstance(self.content, Unread):
             return self.content.shapes
         return [array.shape for array in self.content]
+
+    def arrays_for(self, model: AnyModel) -> list[Array]:
+        """Its arrays, unless the model could not run on them."""
+        arrays = self.arrays
+        if complaint := index_complaint(model, arrays):
+            raise InputError(f"{self.description}: {complaint}")
+        return arrays
 
     def require_outputs(self, model: AnyModel) -> None:
         """A stored size that leaves an output empty is a placeholder, and deserves no verdict."""

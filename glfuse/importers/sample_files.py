@@ -32,9 +32,8 @@ class SampleFiles:
         self._pixel_range, self._is_recording = pixel_range, is_recording
         self._latest: dict[Path, list[list[Array]]] = {}
 
-    def samples(self, path: Path, is_alone: bool) -> list[Sample]:
+    def samples(self, path: Path, content: bytes, is_alone: bool) -> list[Sample]:
         """A file among others is tested now, and read again when its turn comes."""
-        content = read_bytes(path)
         with _naming(path):
             if _is_numpy(content):
                 found = numbered(str(path), self._decoded(content))

@@ -1,16 +1,20 @@
 """Inputs for a model: from .npz, .npy and picture files, from a folder of those, or seeded."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from glfuse.base.choices import PIXEL_RANGES
 from glfuse.base.errors import InputError
+from glfuse.base.files import read_bytes
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import dynamic_axes_note, fit_samples, fit_shapes, input_keys
+from glfuse.importers.indices import index_complaint
 from glfuse.importers.sample import Sample as Sample
 from glfuse.importers.sample import numbered
 from glfuse.importers.sample_files import SampleFiles
@@ -21,6 +25,18 @@ from glfuse.ir.tensor import Tensor
 Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike] | Array
 InputSource = str | os.PathLike[str] | Arrays | None
 
+_INTEGER_BOUNDS = (8, 2, 1)  # a table may be small, like that of BERT's two types of token
+
+_Result = TypeVar("_Result")
+
+
+class Signature(NamedTuple):
+    """One way into a file, with its inputs."""
+
+    file: ModelFile
+    samples: list[Sample]
+    is_random: bool = False
+
 
 def load_samples(
     file: ModelFile,
@@ -30,45 +46,116 @@ def load_samples(
     seed: int = 0,
     is_recording: bool = False,
 ) -> list[Sample]:
-    """A recording holds outputs too, so its inputs must have their proper keys."""
+    return load_signatures([file], source, shapes, pixel_range, seed, is_recording)[0].samples
+
+
+def load_signatures(
+    files: Sequence[ModelFile],
+    source: InputSource = None,
+    shapes: Sequence[Sequence[int]] | None = None,
+    pixel_range: str = "0,1",
+    seed: int = 0,
+    is_recording: bool = False,
+) -> list[Signature]:
+    """Inputs and shapes go to the signatures that they fit, and the others get random inputs.
+
+    A recording holds outputs too, so its inputs must have their proper keys.
+    """
     if pixel_range not in PIXEL_RANGES:
         raise InputError(
             f"the range must be one of {' or '.join(PIXEL_RANGES)}, not {pixel_range!r}"
         )
-    fitted = fit_shapes(file, shapes)
-    note = None if shapes else dynamic_axes_note(file)
-    if source is None:
-        return [random_sample(file, fitted, *PIXEL_RANGES[pixel_range], seed)._replace(note=note)]
+    chosen = _where_it_fits(files, [partial(fit_shapes, file, shapes) for file in files])
+    sizes = [chosen.get(place) or fit_shapes(file, None) for place, file in enumerate(files)]
+    notes = [
+        None if shapes and place in chosen else dynamic_axes_note(file)
+        for place, file in enumerate(files)
+    ]
+    given: list[list[Sample]] = [[] for _ in files]
+    if isinstance(source, str | os.PathLike):
+        triples = zip(files, sizes, notes, strict=True)
+        readers = [SampleFiles(*triple, pixel_range, is_recording) for triple in triples]
+        for place, sample in _read(files, readers, source):
+            given[place].append(sample)
+    elif source is not None:
+        fitted = _where_it_fits(files, [partial(_given_arrays, file, source) for file in files])
+        given = [fitted.get(place, []) for place in range(len(files))]
+
+    def drawn(place: int) -> list[Sample]:
+        sample = random_sample(files[place], sizes[place], *PIXEL_RANGES[pixel_range], seed)
+        return [sample._replace(note=notes[place])]
+
+    return [
+        Signature(file, given[place] or drawn(place), is_random=not given[place])
+        for place, file in enumerate(files)
+    ]
+
+
+def _where_it_fits(
+    files: Sequence[ModelFile], attempts: Sequence[Callable[[], _Result]]
+) -> dict[int, _Result]:
+    """By the place of the signature. What fits none is refused."""
+    results, complaints = {}, []
+    for place, (file, attempt) in enumerate(zip(files, attempts, strict=True)):
+        try:
+            results[place] = attempt()
+        except InputError as error:
+            if not files[1:]:
+                raise
+            complaints.append(f"{file.signature_name!r}: {error}")
+    if not results:
+        raise InputError(f"no signature takes these inputs. {'; '.join(complaints)}")
+    return results
+
+
+def _given_arrays(file: ModelFile, source: Arrays) -> list[Sample]:
     if isinstance(source, Mapping):
         try:
             source = [source[key] for key in input_keys(file, source)]
         except InputError as error:
             raise InputError(f"the mapping of inputs: {error}") from None
-    if not isinstance(source, str | os.PathLike):
-        given = [source] if isinstance(source, np.ndarray) else source
-        return numbered("the given arrays", fit_samples(file, given))
+    arrays = [source] if isinstance(source, np.ndarray) else source
+    return numbered("the given arrays", fit_samples(file, arrays))
+
+
+def _read(
+    files: Sequence[ModelFile], readers: Sequence[SampleFiles], source: str | os.PathLike[str]
+) -> Iterator[tuple[int, Sample]]:
     if not os.fspath(source):
         raise InputError("the path of the inputs is empty")
     paths, left_out = samples_in(Path(source)) if Path(source).is_dir() else ([Path(source)], None)
-    files = SampleFiles(file, fitted, note, pixel_range, is_recording)
-    first, *rest = (own for path in paths for own in files.samples(path, len(paths) == 1))
-    return [first._replace(remarks=(*first.remarks, left_out)) if left_out else first, *rest]
+    for path in paths:
+        content = read_bytes(path)
+        attempts = [partial(reader.samples, path, content, not paths[1:]) for reader in readers]
+        for place, samples in _where_it_fits(files, attempts).items():
+            if left_out:
+                samples[0] = samples[0]._replace(remarks=(*samples[0].remarks, left_out))
+                left_out = None
+            yield from ((place, sample) for sample in samples)
 
 
 def random_sample(
     file: ModelFile, shapes: list[Shape], low: float, high: float, seed: int
 ) -> Sample:
-    rng, pairs = np.random.default_rng(seed), zip(file.reader.inputs, shapes, strict=True)
-    arrays = [_random(tensor, shape, rng, low, high) for tensor, shape in pairs]
+    """Integers stay small enough for the tables that they index."""
+    inputs = file.reader.inputs
+    model = file.model(shapes) if file.takes_indices else None
+    for bound in _INTEGER_BOUNDS:
+        rng, pairs = np.random.default_rng(seed), zip(inputs, shapes, strict=True)
+        arrays = [_random(tensor, shape, rng, low, high, bound) for tensor, shape in pairs]
+        if model is None or not index_complaint(model, arrays):
+            break
     return Sample(f"random, uniform in [{low}, {high}), seed {seed}", arrays)
 
 
 def _random(
-    tensor: Tensor, shape: Shape, rng: np.random.Generator, low: float, high: float
+    tensor: Tensor, shape: Shape, rng: np.random.Generator, low: float, high: float, bound: int
 ) -> Array:
     if tensor.dtype.kind == "f":
         return np.asarray(rng.random(shape, np.float32) * (high - low) + low, tensor.dtype)
     if tensor.quantization:
         limits = np.iinfo(tensor.dtype)
         return np.asarray(rng.integers(limits.min, limits.max + 1, shape), tensor.dtype)
-    return np.asarray(rng.integers(0, 2 if tensor.dtype.kind == "b" else 8, shape), tensor.dtype)
+    return np.asarray(
+        rng.integers(0, 2 if tensor.dtype.kind == "b" else bound, shape), tensor.dtype
+    )

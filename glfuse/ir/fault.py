@@ -7,7 +7,7 @@ from typing import Any
 
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.model import FileOperator
+from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
 
 # Takes an `editing.Editor` and the `Hazard`, and says what it did; None if it does not apply.
@@ -35,6 +35,7 @@ class Fault:
     repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
     engines: tuple[str, ...] = ("gl",)  # that are known to have it; none, if it is no engine's own
     is_lowered: bool = False  # `fix` also rewrites whole models to be rid of it
+    is_at_edge: bool = False  # it lies in how outputs are listed, and `fix` gives each its own
     # Whether the right values could set it off. If not, a repair that helps cures something else.
     can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
     is_rare: bool = False  # its pattern is an everyday one, so it counts only where it struck
@@ -92,6 +93,10 @@ class Hazard:
     def undoing_switch(self) -> str:
         """With this switched off, a plan does not have the hazard."""
         return self.switch or fault_switch(self.fault, self.origin)
+
+    def can_strike(self, model: Model, values: Values) -> bool:
+        operator = next((op for op in model.file_operators if op.origin == self.origin), None)
+        return operator is None or self.fault.can_strike(operator, values)
 
 
 def fault_switch(fault: Fault, origin: Origin) -> str:

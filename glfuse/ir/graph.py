@@ -20,6 +20,9 @@ class Origin(NamedTuple):
         return f"{self.name} #{self.position}"
 
 
+NO_OPERATOR = Origin(-1, "")  # for trouble that no operator was shown to cause
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     """Operands are ordered and may repeat. `origins` starts with the node's main operator."""

@@ -24,6 +24,8 @@ from glfuse.reference import (  # noqa: F401
 from glfuse.reference.registry import Operands, compute
 from glfuse.reference.rounding import as_held_by, widened
 
+Step = Callable[[Operator, Sequence[Array], bool], list[Array]]
+
 
 def evaluate(
     graph: Graph[Operator],
@@ -31,12 +33,15 @@ def evaluate(
     rounds: bool = True,
     adjust: Callable[[Tensor, Array], Array] = lambda tensor, values: values,
     keeps: Container[Tensor] | None = None,
+    step: Step | None = None,
 ) -> dict[Tensor, Array]:
     """The values of every tensor. `adjust` may change each before anything reads it.
 
     Without `rounds`, a quantized tensor keeps to its range but not to its steps.
     With `keeps`, all but those and the outputs are dropped after their last use.
+    A `step` takes the place of `evaluate_operator`.
     """
+    step = step or evaluate_operator
     given = zip(graph.inputs, inputs, strict=True)
     values = {t: adjust(t, widened(t.to_values(array))) for t, array in given}
 
@@ -45,7 +50,7 @@ def evaluate(
 
     last_user = {t: operator for operator in graph for t in (*operator.inputs, *operator.outputs)}
     for operator in graph:
-        results = evaluate_operator(operator, list(map(value_of, operator.inputs)), rounds)
+        results = step(operator, list(map(value_of, operator.inputs)), rounds)
         values.update((t, adjust(t, x)) for t, x in zip(operator.outputs, results, strict=True))
         for tensor in (*operator.inputs, *operator.outputs):
             is_kept = keeps is None or tensor in keeps or graph.is_output(tensor)

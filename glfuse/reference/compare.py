@@ -27,52 +27,72 @@ def largest_magnitude(values: Array) -> float:
     return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
 
-def error_of(
-    actual: Array, expected: Array, tensor: Tensor | None = None, steps: float = 1, floor: float = 0
-) -> float:
-    """The largest difference, as a share of the largest expected magnitude, or of `floor`.
+def gaps_of(
+    actual: Array, expected: Array, tensor: Tensor | None = None, steps: float = 1
+) -> Array:
+    """How far each value is off.
 
-    A NaN or an infinity matches only its like, and otherwise makes the error infinite. Integers
-    must be equal. A quantized tensor may be off by `steps`, since a tie can round either way; with
-    0 steps, it is not rounded at all.
+    A NaN or an infinity matches only its like, and is otherwise infinitely far off. An integer that
+    differs is off by 1. A quantized value may be off by `steps`; with 0 steps, it is not rounded.
     """
     if expected.dtype.kind != "f":
-        return 0.0 if np.array_equal(actual, expected) else math.inf
+        return np.asarray(actual != expected, np.float64)
     slack = _LEAST_NORMAL
     if tensor and tensor.quantization:
         slack = tensor.quantization.scale * (steps + 0.01)
         stored = tensor.to_values(tensor.from_values(actual))
         actual = stored if steps else np.clip(actual, *tensor.real_range)
-    worst = _largest_gap(actual, expected) - slack
-    if worst <= 0:
-        return 0.0
-    scale = max(largest_magnitude(expected), floor)
-    return worst / scale if scale and math.isfinite(worst) else math.inf
-
-
-def _largest_gap(actual: Array, expected: Array) -> float:
-    """NaN if a NaN meets a number."""
-    actual, expected = (array.reshape(-1) for array in np.broadcast_arrays(actual, expected))
-    worst = 0.0
     with np.errstate(all="ignore"):
-        for start in range(0, actual.size, _BLOCK):
-            ours, right = actual[start : start + _BLOCK], expected[start : start + _BLOCK]
-            gaps = np.abs(ours.astype(np.float64, copy=False) - right)
-            if gaps.max() <= worst:
-                continue
+        gaps = np.asarray(np.abs(np.subtract(actual, expected, dtype=np.float64)))
+        if not np.isfinite(gaps.max(initial=0)):
             # What float32 cannot hold is infinite on the CPU too.
-            same = (ours == right.astype(np.float32)) | (np.isnan(ours) & np.isnan(right))
-            worst = float(np.where(same, 0, gaps).max(initial=worst))
-    return worst
+            same = (actual == expected.astype(np.float32)) | (np.isnan(actual) & np.isnan(expected))
+            gaps = np.where(same, 0, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf))
+    gaps -= slack
+    return np.asarray(np.maximum(gaps, 0, out=gaps))
 
 
-def tolerances_of(names: Sequence[str], given: Tolerance, default: float) -> list[float]:
-    """For each output. A mapping may call one by its name or as `out0`, `out1`, ..."""
+def shares_of(gaps: Array, scale: Array | float) -> Array:
+    """Any gap is an infinite share of nothing."""
+    with np.errstate(all="ignore"):
+        return np.where(gaps > 0, gaps / scale, 0)
+
+
+def error_of(
+    actual: Array,
+    expected: Array,
+    tensor: Tensor | None = None,
+    steps: float = 1,
+    scale: Array | None = None,
+) -> float:
+    """The largest gap as a share of its `scale`, which by default is the largest magnitude."""
+    if expected.dtype.kind != "f":
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    if scale is not None and scale.ndim:
+        return float(shares_of(gaps_of(actual, expected, tensor, steps), scale).max(initial=0))
+    actual, expected = (array.reshape(-1) for array in np.broadcast_arrays(actual, expected))
+    blocks = (slice(start, start + _BLOCK) for start in range(0, actual.size, _BLOCK))
+    gaps = (gaps_of(actual[block], expected[block], tensor, steps).max() for block in blocks)
+    worst = np.array(max(gaps, default=0))
+    return float(shares_of(worst, largest_magnitude(expected) if scale is None else scale))
+
+
+def tolerances_of(names: Sequence[str], given: Tolerance) -> list[float | None]:
+    """For each output that has one. A mapping may call it by its name or as `out0`, `out1`, ..."""
     by_name = dict(given) if isinstance(given, Mapping) else {} if given is None else {"*": given}
     for name, value in by_name.items():
         if name not in (*names, *(f"out{i}" for i in range(len(names))), "*"):
             raise InputError(f"there is no output {name!r}; the outputs are {', '.join(names)}")
         if not 0 < value < math.inf:
             raise InputError(f"a tolerance must be a number above 0, not {value}")
-    rest = by_name.get("*", default)
+    rest = by_name.get("*")
     return [by_name.get(name, by_name.get(f"out{i}", rest)) for i, name in enumerate(names)]
+
+
+def for_each_signature(given: Tolerance, outputs: Sequence[Sequence[str]]) -> list[Tolerance]:
+    """A name goes to the signatures that have it. One that none has is left for all to refuse."""
+    if not isinstance(given, Mapping):
+        return [given] * len(outputs)
+    keys = [{*names, *(f"out{i}" for i in range(len(names))), "*"} for names in outputs]
+    unknown = set(given).difference(*keys)
+    return [{name: given[name] for name in given if name in known | unknown} for known in keys]

@@ -1,49 +1,189 @@
-"""How far the roundings of float32 alone can move a model's values.
+"""Runs the reference with an engine's roundings, to learn how far they can move each value.
 
-A tensor that is tiny because its terms cancel is mostly noise, and a FLOOR turns the last bit into
-a whole unit. A tensor that is just small has no such excuse.
+Each run rounds to other grids. As on a GPU, equal values get equal errors, and a weight has one
+error wherever it is used.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import count
+import math
+from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glfuse.ir import xla
+from glfuse.ir import ops, xla
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
-from glfuse.ir.tensor import Tensor, Values
-from glfuse.reference import evaluate
+from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
+from glfuse.reference import evaluate, evaluate_operator
+from glfuse.reference.compare import largest_magnitude
+from glfuse.reference.kinds import function_of, is_exact, only_moves, terms_of
+from glfuse.reference.rounding import as_held_by
 
-_EPSILON = float(np.finfo(np.float32).eps)
+HYBRID_STEPS = 127  # from zero to the largest input, where a layer quantizes that on the fly
+
+_DOUBLE_BITS = 53
+_HALF_BITS = 11
+_TERMS_PER_ROUNDING = 4  # a GPU sums four lanes at a time
+_STEPS_PER_GRID = 2  # integer kernels may round twice
+_BLOCK = 1 << 14  # elements, so that the steps of a rounding stay in the cache
+
+# Their results are as exact as the format allows.
+_CORRECTLY_ROUNDED = {"add", "subtract", "mul", "square", "squared_diff", "cast"}
+# Kernels compute these as a difference of numbers near 1, so their error does not shrink near 0.
+_THROUGH_ONE = {"elu", "erf", "expm1", "gelu", "gelu_tanh", "hard_swish", "log", "log1p", "tanh"}
+_WAVES = {"sin", "cos"}
+_WAVE_BITS = 11  # all that Vulkan promises of them
 
 
-def deviations(
-    graph: Graph[Operator], inputs: Sequence[Array], values: Values, bits: int, rounds: bool
-) -> Iterator[Iterator[tuple[Tensor, Array]]]:
-    """Run after run: how far each element moves when every float is off in its last `bits`.
+@dataclass(frozen=True)
+class Arithmetic:
+    """It is a little coarser than the format, so that a few runs show what rare roundings do."""
 
-    Runs come in pairs of opposite signs, since a clamp or a step hides a change in one direction.
-    """
+    bits: int
+    least: float = 0  # a smaller value may be flushed to zero
+    approximates: bool = True  # kernels take the short cuts that GPUs are known for
+
+
+HALF = Arithmetic(10, LEAST_NORMAL_HALF)
+SINGLE = Arithmetic(19)
+CAREFUL_SINGLE = Arithmetic(20, approximates=False)
+
+
+def noisy_run(
+    graph: Graph[Operator],
+    inputs: Sequence[Array],
+    arithmetic: Arithmetic,
+    seed: int,
+    wanted: Container[Tensor],
+    rounds: bool = True,
+    hybrid: Collection[Operator] = (),
+) -> dict[Tensor, Array]:
+    """The outputs and the `wanted` tensors. The `hybrid` layers quantize their float input."""
     # A loop may count in floats, and would then never end.
     steering = {t for node in graph if isinstance(node.op, xla.Control) for t in node.inputs}
     exact = graph.upstream_of(steering)
+    # Only every other run flushes, since a flushed epsilon can make NaN of all that follows.
+    least = arithmetic.least if seed % 2 else 0
+    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), hybrid)
 
-    def shaken(share: float, rng: np.random.Generator, tensor: Tensor, array: Array) -> Array:
-        if array.dtype.kind != "f" or tensor in exact:
-            return array
-        return np.asarray(array * (1 + share * rng.uniform(-1, 1, array.shape)))
+    def step(node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
+        if not exact.isdisjoint(node.outputs):
+            return evaluate_operator(node, operands, rounds)
+        return run.results_of(node, operands, rounds)
 
-    for run in count():
-        share = (-1) ** run * _EPSILON * 2 ** (bits - 1)
-        shake = partial(shaken, share, np.random.default_rng(run // 2))
-        with np.errstate(all="ignore"):
-            moved = evaluate(graph, inputs, rounds, shake, keeps=values)
-        yield ((tensor, _distance(moved[tensor], right)) for tensor, right in values.items())
+    def stored(tensor: Tensor, values: Array) -> Array:
+        is_narrowed = arithmetic.bits <= _HALF_BITS and tensor in graph.inputs
+        return run.rounded(values) if is_narrowed and tensor not in exact else values
 
-
-def _distance(moved: Array, right: Array) -> Array:
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.abs(moved.astype(np.float64) - right), nan=0, posinf=0)
+        return evaluate(graph, inputs, rounds, stored, wanted, step)
+
+
+@dataclass(frozen=True)
+class _Run:
+    arithmetic: Arithmetic
+    rng: np.random.Generator
+    hybrid: Collection[Operator]
+
+    def results_of(self, node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
+        if not only_moves(node.op):
+            pairs = zip(node.inputs, operands, strict=True)
+            operands = [x if tensor.data is None else self.rounded(x) for tensor, x in pairs]
+        if is_exact(node.op) or isinstance(node.op, ops.Foreign | xla.Control):
+            results = evaluate_operator(node, operands, rounds=False)
+        elif terms := terms_of(node):
+            results = [self._summed(node, operands, terms)]
+        else:
+            results = [self._mapped(node, x) for x in evaluate_operator(node, operands, False)]
+        pairs = zip(node.outputs, results, strict=True)
+        return [self._quantized(node, tensor, x) if rounds else x for tensor, x in pairs]
+
+    def _summed(self, node: Operator, operands: Sequence[Array], terms: int) -> Array:
+        """Every partial sum is rounded. Coarser terms and a coarser result stand for that."""
+        op = node.op
+        weights = [op.weights] if isinstance(op, ops.Weighted) else []
+        if all(map(_is_whole, (*operands, *weights))) and not isinstance(op, ops.Resize):
+            return self.rounded(evaluate_operator(node, operands, rounds=False)[0])
+        lost = round(math.log2(max(terms / _TERMS_PER_ROUNDING, 1)) / 2)
+        bits = max(self.arithmetic.bits - lost, 2)
+        first, *others = operands
+        if node in self.hybrid:
+            first = self._on_grid(first, largest_magnitude(first) / HYBRID_STEPS)
+        if isinstance(op, ops.Weighted):
+            bias = None if op.bias is None else self.rounded(op.bias)
+            node = replace(node, op=replace(op, weights=self.rounded(op.weights), bias=bias))
+        coarse = self.rounded(first, bits, spares_exact=False)
+        result = evaluate_operator(node, [coarse, *others], rounds=False)[0]
+        if self.arithmetic.approximates and _mixes_neighbours(node):
+            result = self._rounded_beside(result, _channel_magnitudes(result))
+        return self.rounded(result, bits, spares_exact=False)
+
+    def _mapped(self, node: Operator, result: Array) -> Array:
+        function = function_of(node.op)
+        is_logarithm = isinstance(node.op, ops.Softmax) and node.op.logarithm
+        if self.arithmetic.approximates and function in _WAVES:
+            result = self._rounded_beside(result, 1, min(self.arithmetic.bits, _WAVE_BITS))
+        elif self.arithmetic.approximates and (function in _THROUGH_ONE or is_logarithm):
+            result = self._rounded_beside(result, 1)
+        return self.rounded(result, spares_exact=function in _CORRECTLY_ROUNDED)
+
+    def _quantized(self, node: Operator, tensor: Tensor, values: Array) -> Array:
+        grid = tensor.quantization
+        keeps_steps = is_exact(node.op) and all(
+            x.quantization == grid for x in node.inputs if x.value_dtype.kind == "f"
+        )
+        if grid is None or keeps_steps:
+            return values
+        low, high = tensor.real_range
+        moved = self._on_grid(values, grid.scale * _STEPS_PER_GRID)
+        is_cut_off = (values == 0) | (values <= low) | (values >= high)
+        return as_held_by(np.where(is_cut_off, values, moved), tensor, node.op, rounds=False)
+
+    def _on_grid(self, values: Array, step: float) -> Array:
+        offset = self.rng.random()
+        return (np.rint(values / step + offset) - offset) * step if step else values
+
+    def _rounded_beside(self, values: Array, other: Array | float, bits: int = 0) -> Array:
+        """With the error that they would get in a sum with numbers of the `other` size."""
+        if values.dtype.kind != "f":
+            return values
+        return np.asarray(self.rounded(values + other, bits, spares_exact=False) - other)
+
+    def rounded(self, values: Array, bits: int = 0, spares_exact: bool = True) -> Array:
+        """With `spares_exact`, what a half float holds stays as it is, such as a mask's 1."""
+        if values.dtype.kind != "f":
+            return values
+        dropped = np.uint64(1 << (_DOUBLE_BITS - (bits or self.arithmetic.bits)))
+        beyond_half = np.uint64((1 << (_DOUBLE_BITS - _HALF_BITS)) - 1)
+        stretch = 1 + self.rng.random()  # it shifts the grid
+        flat, result = values.reshape(-1), np.empty(values.size)
+        for start in range(0, values.size, _BLOCK):
+            given = flat[start : start + _BLOCK].astype(np.float64, copy=False)
+            block = np.multiply(given, stretch, out=result[start : start + _BLOCK])
+            words = block.view(np.uint64)
+            words += dropped >> 1
+            words &= ~(dropped - 1)
+            block *= 1 / stretch
+            if spares_exact:
+                np.copyto(block, given, where=(given.view(np.uint64) & beyond_half) == 0)
+            if self.arithmetic.least:
+                block *= np.abs(given) >= self.arithmetic.least
+        return result.reshape(values.shape)
+
+
+def _is_whole(values: Array) -> bool:
+    """A sum of whole numbers is exact, so it keeps a mask a mask."""
+    return all(np.array_equal(x, np.rint(x)) for x in (values.flat[:_BLOCK], values))
+
+
+def _mixes_neighbours(node: Operator) -> bool:
+    """Winograd's method, and a place that is a little off, let other pixels' errors in."""
+    if isinstance(node.op, ops.Convolution):
+        return node.op.window.taps > 1
+    return isinstance(node.op, ops.Resize | ops.Resample | ops.TransformTensor)
+
+
+def _channel_magnitudes(values: Array) -> Array:
+    pixels = np.abs(values.reshape(-1, values.shape[-1]))
+    return np.asarray(np.nan_to_num(pixels.sum(0) / max(len(pixels), 1), posinf=0))

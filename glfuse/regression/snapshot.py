@@ -27,7 +27,7 @@ class Snapshot:
     outputs: tuple[Array, ...]
     dispatches: tuple[str, ...]
     findings: tuple[str, ...]
-    floors: tuple[float, ...] = field(default=(), compare=False)  # of the outputs; never stored
+    scales: tuple[Array, ...] = field(default=(), compare=False)  # of the outputs; never stored
     is_portable: bool = field(default=False, compare=False)  # the dispatches are any machine's
 
     @classmethod
@@ -47,7 +47,7 @@ class Snapshot:
             findings=tuple(
                 f"{found.code} at operator {found.operator}" for found in report.findings
             ),
-            floors=tuple(recording.floors),
+            scales=tuple(recording.scales),
             is_portable=is_portable,
         )
 
@@ -82,14 +82,15 @@ def _outputs(old: Snapshot, new: Snapshot, drift: Tolerance, precision: str) -> 
     if len(old.outputs) != len(new.outputs):
         yield f"{counted(len(old.outputs), 'output')} became {len(new.outputs)}"
         return
-    allowed = tolerances_of(new.names, drift, DRIFT[precision])
+    allowed = [given or DRIFT[precision] for given in tolerances_of(new.names, drift)]
     for position, (was, now) in enumerate(zip(old.outputs, new.outputs, strict=True)):
         name = f"out{position} {new.names[position]!r}"
         if (was.shape, was.dtype) != (now.shape, now.dtype):
             yield f"{name} was {was.dtype}{list(was.shape)}, and is {now.dtype}{list(now.shape)}"
             continue
         before, after = was.astype(np.float64), now.astype(np.float64)
-        error = error_of(after, before, floor=new.floors[position] if new.floors else 0)
+        is_real = new.scales and was.dtype.kind == "f"  # quantized outputs are kept as integers
+        error = error_of(after, before, scale=new.scales[position] if is_real else None)
         if error > allowed[position] or (
             was.itemsize > 2 and was.dtype.kind != "f" and not np.array_equal(now, was)
         ):

@@ -9,8 +9,7 @@ from glfuse.base.text import counted, elided
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.judge import BARE
 from glfuse.engines.engine import Engine
-from glfuse.importers import ModelFile
-from glfuse.importers.samples import Sample
+from glfuse.importers.samples import Signature
 from glfuse.ir.fault import Effect
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
@@ -20,15 +19,31 @@ from glfuse.regression.snapshot import Snapshot, differences
 _MOST_NAMED = 5
 
 
-def first_difference(
+def differences_of(
     engine: Engine,
-    files: Sequence[ModelFile],
-    samples: Sequence[Sequence[Sample]],
+    old: Sequence[Signature],
+    new: Sequence[Signature],
     drift: Tolerance,
     progress: Progress = silent,
 ) -> list[str]:
+    """Signatures are matched by name, unless each file has only one."""
+    if not (old[1:] or new[1:]):
+        return _first_difference(engine, old[0], new[0], drift, progress)
+    before, after = ({side.file.signature_name: side for side in sides} for sides in (old, new))
+    lines = [f"signature gone: {name}" for name in before if name not in after]
+    lines += (f"new signature: {name}" for name in after if name not in before)
+    for name in (name for name in before if name in after):
+        if found := _first_difference(engine, before[name], after[name], drift, progress):
+            lines += f"signature: {name}", *found
+    return lines
+
+
+def _first_difference(
+    engine: Engine, old: Signature, new: Signature, drift: Tolerance, progress: Progress
+) -> list[str]:
     """Of the old and the new file, on the first of their samples that shows one."""
-    for pair in zip(*samples, strict=True):
+    files = old.file, new.file
+    for pair in zip(old.samples, new.samples, strict=False):
         before, after = (
             check_model(engine, file, [sample], progress=progress, scope=BARE)
             for file, sample in zip(files, pair, strict=True)

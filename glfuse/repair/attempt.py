@@ -7,7 +7,8 @@ from functools import cached_property
 from glfuse.base.errors import InputError, RepairError
 from glfuse.base.progress import during
 from glfuse.checking.report import Finding, Report
-from glfuse.checking.several import check_on_each
+from glfuse.checking.several import summed_up
+from glfuse.editing.edges import with_own_outputs
 from glfuse.faults import FAULTS
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.fault import Effect
@@ -27,16 +28,15 @@ class Attempt:
 
     @cached_property
     def report(self) -> Report:
-        draft, job = self.draft, self.draft.job
-        if job.engines[1:]:
-            return check_on_each(job.running, draft.checked, job.tries_fp16).report
-        return draft.checked(job.running[0]).report
+        job = self.draft.job
+        parts = list(map(self.draft.checked, job.engines))
+        return summed_up(parts, job.tries_fp16, job.optional).report
 
     @cached_property
     def faults(self) -> int:
         """The findings that are worse than an operator on the CPU."""
         count = 0
-        for checked in map(self.draft.checked, self.draft.job.running):
+        for checked in map(self.draft.checked, self.draft.job.engines):
             declined = (h for h in checked.hazards if h.effect is Effect.LEFT_TO_CPU)
             harmless = {(hazard.code, hazard.origin.position) for hazard in declined}
             count += sum(
@@ -47,11 +47,11 @@ class Attempt:
     @property
     def badness(self) -> tuple[int, int]:
         """How many engines fail, and how much of the user's model they leave to the CPU."""
-        reports = [self.draft.checked(engine).report for engine in self.draft.job.running]
+        reports = [self.draft.checked(engine).report for engine in self.draft.job.engines]
         on_cpu = sum(report.partition.on_cpu or 0 for report in reports)
         return bool(self.faults), on_cpu + self.faults
 
-    def unrepaired(self, left: Mapping[int, str]) -> tuple[Unrepaired, ...]:
+    def unrepaired(self, left: Mapping[int | None, str]) -> tuple[Unrepaired, ...]:
         """`left` has the lowering's reasons, by the user's numbers."""
         unrepaired: dict[tuple[object, ...], Unrepaired] = {}
         for finding in self.report.findings:
@@ -64,9 +64,8 @@ class Attempt:
     def _reason(self, finding: Finding) -> str:
         origins = (operator.origin for operator in self.draft.model.file_operators)
         name = next((own.name for own in origins if own.position == finding.operator), "")
-        if name and (
-            reason := self.reasons.get((finding.code, self.draft.stems[finding.operator]))
-        ):
+        stem = None if finding.operator is None or not name else self.draft.stems[finding.operator]
+        if stem is not None and (reason := self.reasons.get((finding.code, stem))):
             return reason
         if finding.code == UNSUPPORTED.code:
             return f"no rewrite gives this {name} a form that the engine takes"
@@ -88,8 +87,20 @@ def repaired(start: Attempt) -> Attempt:
     return Attempt(repairer.draft, (*changes, *repairer.changes), repairer.reasons, is_lowered)
 
 
-def after_lowering(original: Draft, lowered: Lowered) -> Attempt:
+def with_outputs_repaired(original: Draft) -> Attempt:
+    """These repairs touch no operator, so they come before all others."""
+    hazards = [hazard for hazard in original.predicted if hazard.fault.is_at_edge]
+    if not hazards:
+        return Attempt(original)
+    edited = with_own_outputs(original.file, original.model)
+    draft = original.followed_by(edited.content, edited.positions)
+    changes = (Change(hazard.code, None, hazard.tensor.name, edited.note, 1) for hazard in hazards)
+    return Attempt(replace(draft, stems=range(len(edited.positions))), tuple(changes))
+
+
+def after_lowering(start: Attempt, lowered: Lowered) -> Attempt:
     """A `RepairError` if it is not the same model."""
+    original = start.draft
     try:
         with during(original.job.progress, "reading the lowered model"):
             draft = original.followed_by(lowered.content, lowered.positions)
@@ -103,4 +114,4 @@ def after_lowering(original: Draft, lowered: Lowered) -> Attempt:
         Change(UNSUPPORTED.code, original.numbers[own.operator], own.name, own.description, cost)
         for own, cost in zip(lowered.rewrites, costs, strict=True)
     )
-    return Attempt(draft, tuple(changes), is_lowered=True)
+    return Attempt(draft, (*start.changes, *changes), is_lowered=True)

@@ -11,10 +11,10 @@ from glfuse.base.text import counted
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.judge import Scope
-from glfuse.checking.recomputed import elements_of, right_values
+from glfuse.checking.recomputed import elements_of, expectation_of
 from glfuse.checking.report import Finding
 from glfuse.engines.engine import Engine
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
@@ -29,10 +29,10 @@ class Job:
     """What stays the same from draft to draft."""
 
     engines: Sequence[Engine]  # that it is repaired for
-    running: Sequence[Engine]  # those of them that can run it here
     samples: Sequence[Sample]
     tries_fp16: bool
     progress: Progress
+    optional: Sequence[str] = ()  # the engines that need not take the model
 
 
 class _Forecast(NamedTuple):
@@ -75,10 +75,7 @@ class Draft:
 
     @cached_property
     def expectation(self) -> Expectation:
-        inputs = self.job.samples[0].arrays
-        with during(self.job.progress, "computing the reference"):
-            values = right_values(self.model.graph, inputs, _MOST_ELEMENTS)
-        return Expectation(self.model, inputs, values, tolerances={})
+        return expectation_of(self.model, self.job.samples[0], _MOST_ELEMENTS, self.job.progress)
 
     @property
     def outputs(self) -> list[Array]:
@@ -89,7 +86,7 @@ class Draft:
         if engine not in self._checks:
             job = self.job
             scope = Scope(
-                asks_litert=engine == job.running[0],
+                asks_litert=engine == job.engines[0],
                 tries_fp16=job.tries_fp16 and not engine.options.fp16,
                 most_elements=_MOST_ELEMENTS,
             )
@@ -107,8 +104,8 @@ class Draft:
 
     def followed_by(self, content: bytes, parents: Sequence[int]) -> "Draft":
         """`parents` has, for each operator of the new file, the one here that it stems from."""
-        file = replace(open_model(content, self.file.signature), name=self.file.name)
-        numbers, stems = ([own[n] for n in parents] for own in (self.numbers, self.stems))
+        file = self.file.with_content(content, self.file.signature)
+        numbers, stems = ([(old or [0])[n] for n in parents] for old in (self.numbers, self.stems))
         return Draft(self.job, file, file.operators(self.job.samples[0].shapes), numbers, stems)
 
     def in_users_file(self, finding: Finding) -> Finding:
@@ -119,7 +116,7 @@ class Draft:
 
         return replace(
             finding,
-            operator=numbers[finding.operator],
+            operator=None if finding.operator is None else numbers[finding.operator],
             pattern=tuple(dict.fromkeys(numbers[place] for place in finding.pattern)),
             message=re.sub(r"(?<=\w #)\d+", renumbered, finding.message),
             decision=finding.decision and re.sub(r"(?<=:)\d+", renumbered, finding.decision),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glfuse.editing import edges
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile
 from glfuse.importers.sample import Sample, Unread
 from glfuse.ir import ops
 from glfuse.ir.graph import Graph
@@ -61,7 +61,7 @@ class Original:
         return self._after(edited, list(map(in_nhwc, self.samples)))
 
     def _after(self, edit: edges.Edited, samples: Sequence[Sample]) -> "Original":
-        file = replace(open_model(edit.content, self.file.signature), name=self.file.name)
+        file = self.file.with_content(edit.content, self.file.signature)
         model, numbers = (
             file.operators(samples[0].shapes),
             [self.numbers[n] for n in edit.positions],

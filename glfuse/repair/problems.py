@@ -40,9 +40,11 @@ def is_of_fp16(hazard: Hazard) -> bool:
 
 def may_fail_in_fp16(engine: Engine, draft: Draft) -> bool:
     """Whether a search in fp16 is worth its runs."""
+    checked = draft.checked(engine)
+    if checked.report.why_not_run:
+        return False
     if engine.options.fp16:
         return True
-    checked = draft.checked(engine)
     if checked.report.fp16_ok is None:
         return any(largest_magnitude(x) > LARGEST_HALF for x in draft.expectation.values.values())
     if draft.is_large:  # a search for mere rounding takes minutes

@@ -67,6 +67,7 @@ def reduce_model(
         codes = {found.code for found in checked.report.findings}
         return (cut.content, checked) if finding.code in codes <= known else None
 
+    assert finding.operator is not None
     pattern = [own for own in model.file_operators if own.origin.position in finding.pattern]
     windows = [*filter(None, [pattern]), *_neighbourhoods(model, finding.operator)]
     for around in progress(windows, "reducing"):

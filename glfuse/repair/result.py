@@ -13,10 +13,11 @@ from glfuse.engines.partition import Partition
 @dataclass(frozen=True)
 class Change:
     code: str
-    operator: int  # in the user's file
-    name: str
+    operator: int | None  # in the user's file; None for a change of an output
+    name: str  # of that operator or output
     description: str
     dispatches: int  # how many more there are for it
+    signature: str | None = None
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,12 @@ class Repairer:
         self._refused: set[tuple[_Key, str, int]] = set()
 
     def repair_all(self) -> None:
-        running = self.draft.job.running
-        seen: list[Finder] = [partial(problems.seen_on, engine) for engine in running]
+        engines = self.draft.job.engines
+        seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
         for find in (problems.predicted, *seen):
             self._repair(find)
         # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
-        for engine in reversed(running):
+        for engine in reversed(engines):
             if problems.may_fail_in_fp16(engine, self.draft):
                 self._repair_wholly(partial(problems.seen_in_fp16, engine))
         for find in seen:  # a repair for one engine may have spoilt another

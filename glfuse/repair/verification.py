@@ -5,59 +5,46 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from glfuse.base.errors import DelegateError, NotForEngine, RepairError
 from glfuse.base.progress import during
-from glfuse.checking.instability import unstable_results
-from glfuse.checking.quantization import allowances
+from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.engines.cpu import CpuEngine
+from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import Tensor
-from glfuse.reference.compare import TOLERANCES, error_of
-from glfuse.reference.pieces import pieces_of
 from glfuse.repair.draft import Draft
 from glfuse.repair.state import error_in_a_later_run
 
-_EQUIVALENT = 1e-5  # of an output's range; a repair reorders a sum at most
+_EQUIVALENT = 1e-5  # of a value's scale; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
-
-Errors = dict[Tensor, float]  # by the original's outputs
 
 
 class Comparison(NamedTuple):
     where: str
     error: float
-    excuse: str | None = None  # for an error beyond the tolerance of floats
+    excuse: str | None = None  # a sentence, for an error beyond the tolerance
 
 
-def _errors(
-    old: Draft, actual: Sequence[Array], expected: Sequence[Array], tolerance: float
-) -> Errors:
-    outputs = zip(actual, expected, old.model.graph.outputs, strict=True)
-    return {tensor: _error(old, ours, right, tensor, tolerance) for ours, right, tensor in outputs}
-
-
-def _error(old: Draft, ours: Array, right: Array, tensor: Tensor, tolerance: float) -> float:
-    if ours.shape != right.shape:
-        return np.inf
-    if right.dtype.kind != "f":  # such as classes: the share that differs
-        return float(np.mean(ours != right)) if right.size else 0
-    expectation, parts = old.expectation, [(ours, right, tensor)]
-    if right.shape == tensor.shape and not expectation.is_quantized:
-        pieces = pieces_of(expectation.graph, tensor)
-        parts += ((ours[mask], right[mask], piece) for piece, mask in pieces.items())
-    return max(error_of(a, b, own, floor=expectation.floor(own, tolerance)) for a, b, own in parts)
+def _verdicts(
+    original: Draft,
+    after: Sequence[Array],
+    before: Sequence[Array],
+    tolerance: float,
+    is_lowered: bool,
+) -> dict[Tensor, Verdict]:
+    """A NaN must stay a NaN, and only lowering may round to other steps."""
+    outputs = original.model.graph.outputs
+    refused = frozenset([UNDEFINED_NAN] if is_lowered else [UNDEFINED_NAN, QUANTIZATION_ROUNDING])
+    chosen = dict.fromkeys(outputs, tolerance)
+    expectation = replace(original.expectation, chosen=chosen, refused=refused)
+    triples = zip(outputs, after, before, strict=True)
+    return {tensor: expectation.verdict(new, tensor, old) for tensor, new, old in triples}
 
 
 def is_equivalent(new: Draft, old: Draft) -> bool:
-    errors = _errors(old, new.outputs, old.outputs, _EQUIVALENT)
-    is_same = all(error <= _allowed(tensor, _EQUIVALENT) for tensor, error in errors.items())
+    verdicts = _verdicts(old, new.outputs, old.outputs, _EQUIVALENT, is_lowered=False)
+    is_same = not any(verdict.is_wrong for verdict in verdicts.values())
     return is_same and error_in_a_later_run(new, old) <= _EQUIVALENT
-
-
-def _allowed(tensor: Tensor, tolerance: float) -> float:
-    return 0 if tensor.value_dtype.kind in "iub" else tolerance
 
 
 def verify_lowered(original: Draft, lowered: Draft) -> None:
@@ -97,38 +84,14 @@ def _compare(
     tolerance: float,
     is_lowered: bool,
 ) -> Comparison:
-    """Only lowering changes the arithmetic, so only it gets more room than the tolerance."""
-    errors = _errors(original, after, before, tolerance)
-    comparison = Comparison(where, max(errors.values()))
-    beyond = [tensor for tensor, error in errors.items() if error > _allowed(tensor, tolerance)]
-    if not beyond:
-        return comparison
-    if is_lowered and (excuse := _excuse(original, after, before, beyond, tolerance)):
-        return comparison._replace(excuse=excuse)
-    worst = max(beyond, key=errors.__getitem__)
-    raise RepairError(f"on {where}, the new model is off by {errors[worst]:.2g} in {worst.name!r}")
-
-
-def _excuse(
-    original: Draft,
-    after: Sequence[Array],
-    before: Sequence[Array],
-    beyond: Sequence[Tensor],
-    tolerance: float,
-) -> str | None:
-    outputs = original.model.graph.outputs
-    expectation = replace(original.expectation, tolerances=dict.fromkeys(outputs, tolerance))
-    own, new = (_errors(original, x, original.outputs, tolerance) for x in (before, after))
-    errors = _errors(original, after, before, tolerance)
-    if rounding := allowances(expectation):
-        # Integer kernels round in their own way, so the reference may be the nearer of the two.
-        if all(min(errors[t], new[t]) <= _allowed(t, tolerance) + rounding[t] for t in beyond):
-            return "no more than quantization itself moves it, as some operators now use floats"
-        return None
-    # The original's own distance from the exact result shows what the order of a sum is worth.
-    if all(new[t] <= _allowed(t, min(tolerance + 2 * own[t], TOLERANCES["fp32"])) for t in beyond):
-        return "about what float32 costs the original, as some sums have another order"
-    results = {t: values for t, values in zip(outputs, after, strict=True) if t in beyond}
-    if len(unstable_results(expectation, results)) == len(results):
-        return "only where the model magnifies the last bits of float32"
-    return None
+    verdicts = _verdicts(original, after, before, tolerance, is_lowered)
+    if is_lowered and any(verdict.is_wrong for verdict in verdicts.values()):
+        # LiteRT's kernels for the old operators may be the less exact of the two.
+        exact = _verdicts(original, after, original.outputs, tolerance, is_lowered)
+        verdicts |= {t: exact[t] for t, verdict in verdicts.items() if verdict.is_wrong}
+    tensor, worst = max(verdicts.items(), key=lambda item: (item[1].is_wrong, item[1].error))
+    if worst.is_wrong:
+        gap = f"is off by {worst.error:.2g} in {tensor.name!r}"
+        raise RepairError(f"on {where}, the new model {gap}")
+    excuses = (f"{t.name!r} {REASONS[x]}" for t, said in verdicts.items() for x in said.excuses)
+    return Comparison(where, worst.error, next(excuses, None))

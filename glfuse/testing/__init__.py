@@ -11,7 +11,7 @@ __all__ = ["assert_equivalent"]
 
 
 def assert_equivalent(
-    model: "ModelSource", fusion: str = "delegate", *, accept: Iterable[str] = (), **options: Any
+    model: "ModelSource", fusion: str | None = None, *, accept: Iterable[str] = (), **options: Any
 ) -> "Report":
     """Assert that an engine computes what the reference does.
 

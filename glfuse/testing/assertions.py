@@ -33,7 +33,7 @@ class Guarded:
     def of(
         cls,
         model: ModelSource,
-        fusion: str = "delegate",
+        fusion: str | None = None,
         accept: Iterable[str] = (),
         **options: Any,
     ) -> "Guarded":
@@ -44,8 +44,9 @@ class Guarded:
 
     @property
     def parts(self) -> list["Guarded"]:
-        """One for each engine that ran."""
-        return [Guarded(self.file, part, part.report) for part in self.checked.parts] or [self]
+        """One for each engine and signature that ran."""
+        parts = (Guarded(self.file, part, part.report) for part in self.checked.parts)
+        return [part for part in parts if not part.report.why_not_run] or [self]
 
     def _failure(self, *lines: str) -> CheckFailed:
         return CheckFailed(

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -75,10 +75,21 @@ class Project:
         drift = settings.pop("drift", settings.get("tolerance"))
         guarded = Guarded.of(model, **settings)
         guarded.assert_equivalent()
+        first, notes = guarded.parts[0], []
         for part in guarded.parts:
-            path = self.root / self.table.baselines / f"{name}.{_variant(part.report)}.json"
-            part.assert_as_before(path, drift, update)
-        return guarded.report
+            report = part.report
+            # The first signature's baselines have no signature in their names.
+            is_further = report.signature != first.report.signature
+            stem = f"{name}.{quote(report.signature or '', safe='')}" if is_further else name
+            path = self.root / self.table.baselines / f"{stem}.{_variant(report)}.json"
+            if update or part.checked is first.checked or path.exists():
+                part.assert_as_before(path, drift, update)
+            else:
+                what = report.engine + f", signature {report.signature!r}" * is_further
+                notes.append(
+                    f"no baseline guards {what}; run pytest with --glfuse-update to add it"
+                )
+        return replace(guarded.report, notes=(*guarded.report.notes, *notes))
 
     def name_of_member(self, bundle: Path, member: str) -> str:
         """For its baseline. Quoted, since a name in an archive may lead anywhere."""

@@ -9,6 +9,23 @@ from glfuse.views.console import say, say_wrapped, show_table
 
 KINDS = {"stops": "stops the delegate", "would_stop": "would stop it", "on_cpu": "stays on the CPU"}
 _WOULD_STOP = "One that would stop it is cut off from the GPU's part, and so on the CPU for now."
+_DEFAULT_SIGNATURE = "serving_default"
+# What each kind of application sees. docs/engines.md names the sources.
+_CONSEQUENCES = {
+    ("drift", "on_cpu"): (
+        "A CompiledModel that asks for the GPU alone refuses a model with any operator on the CPU; "
+        "one that also asks for the CPU runs it, and copies tensors between the two."
+    ),
+    ("drift", "stops"): "A CompiledModel that asks for the GPU fails on this model.",
+    ("gl", "on_cpu"): (
+        "With operators on the CPU, an Interpreter with GpuDelegate runs, and copies tensors "
+        "between the two; MediaPipe's own GPU runner leaves them out, so it fails or is wrong."
+    ),
+    ("gl", "stops"): (
+        "Where the delegate does not start, Java's Interpreter throws, MediaPipe fails, and C++ "
+        "gets an error from ModifyGraphWithDelegate, after which it can go on with the CPU."
+    ),
+}
 _MOST_LISTED = 3
 _LONGEST_NAME = 26
 
@@ -22,7 +39,12 @@ def places(operators: Sequence[int]) -> str:
 def why(blocker: Blocker) -> str:
     engine = f"on {blocker.engine}: " if blocker.engine else ""
     code = "" if blocker.code == UNSUPPORTED.code else f" ({blocker.code})"
-    return f"{engine}{blocker.reason}{code}"
+    return f"{engine}{blocker.reason}{code}{of_signature(blocker.signature)}"
+
+
+def of_signature(name: str | None) -> str:
+    """The name that converters give a model's only signature says nothing."""
+    return "" if name in (None, _DEFAULT_SIGNATURE) else f", signature {elided(name or '')!r}"
 
 
 def line_of(blocker: Blocker) -> str:
@@ -31,7 +53,7 @@ def line_of(blocker: Blocker) -> str:
     return f"{elided(blocker.name)} at {where} {kind}: {why(blocker)}"
 
 
-def show_blockers(blockers: Sequence[Blocker], on_cpu: int | None) -> None:
+def show_blockers(blockers: Sequence[Blocker], on_cpu: int | None, engine: str) -> None:
     """`on_cpu` counts all the operators there, if the engine starts."""
     rows = (
         (KINDS[own.blocks], elided(own.name, _LONGEST_NAME), places(own.operators), why(own))
@@ -42,4 +64,9 @@ def show_blockers(blockers: Sequence[Blocker], on_cpu: int | None) -> None:
         say_wrapped(_WOULD_STOP)
     if (others := (on_cpu or 0) - len({n for own in blockers for n in own.operators})) > 0:
         say(f"These cut off {counted(others, 'more operator')}, which the CPU runs too.")
+    effects = {(blocker.engine or engine, blocker.blocks) for blocker in blockers}
+    stopped = {name for name, blocks in effects if blocks == "stops"}
+    for name in dict.fromkeys(blocker.engine or engine for blocker in blockers):
+        if line := _CONSEQUENCES.get((name, "stops" if name in stopped else "on_cpu")):
+            say_wrapped(f"On {name}: {line}")
     say()

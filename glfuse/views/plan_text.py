@@ -128,13 +128,15 @@ def _show_partition(diagram: Diagram) -> None:
         on_gpu = counted(len({o for shader in plan.graph for o in shader.origins}), "operator")
         say(f"An application runs {on_gpu} on the GPU, and {len(plan.on_cpu)} on the CPU:", "bold")
     if blockers := blockers_of(map(finding_of, plan.trace.hazards)):
-        show_blockers(blockers, len(plan.on_cpu) if starts else None)
+        show_blockers(
+            blockers, len(plan.on_cpu) if starts else None, "gl" if plan.has_glsl else "drift"
+        )
     hazards = [hazard for hazard in plan.trace.hazards if hazard.fault is not UNSUPPORTED]
     for hazard in hazards:
         kind, colour = ("fails", "red") if hazard.is_fatal else ("hazard", "yellow")
         say_wrapped(f"{kind}: {hazard.code}: {hazard.message}", style=colour)
     if not starts:
         engine = "the delegate" if plan.has_glsl else "ML Drift"
-        say(f"So {engine} does not start, and an application runs everything on the CPU.", "red")
+        say(f"So {engine} does not start, and nothing runs on the GPU.", "red")
     if hazards or not starts:
         say()

@@ -11,6 +11,7 @@ from glfuse.base.text import counted
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import Change, Repair, Unrepaired
+from glfuse.views.blocker_text import of_signature
 from glfuse.views.console import progress_bar, say, say_wrapped, show_table
 from glfuse.views.report_text import describe
 
@@ -44,7 +45,7 @@ def show_repair(repair: Repair, written: Path | None, is_dynamic: bool) -> None:
     if repair.changes and is_dynamic:
         say("The model has dynamic axes; the repairs hold for the shapes used here.", "yellow")
     _show_unrepaired(repair.unrepaired)
-    for alike in _grouped(repair.warnings, lambda own: (own.code, own.engine)):
+    for alike in _grouped(repair.warnings, lambda own: (own.code, own.engine, own.signature)):
         say(f"warning left: {describe(alike[0])[0]}{_others(alike)}", "yellow")
     for name, reason in repair.not_run.items():
         say(f"Not run on {name}, so its repairs are unverified: {reason}", "yellow")
@@ -59,7 +60,7 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 
 def _numbers(items: Iterable[Change | Finding]) -> str:
-    numbers = sorted({item.operator for item in items})
+    numbers = sorted({item.operator for item in items if item.operator is not None})
     rest = len(numbers) - _MOST_NUMBERS
     return ", ".join(map(str, numbers[:_MOST_NUMBERS])) + (f" and {rest} more" if rest > 0 else "")
 
@@ -73,10 +74,13 @@ def _show_changes(repair: Repair) -> None:
     rows = (
         (
             _numbers(alike),
-            f"{alike[0].name}, {alike[0].code}: {alike[0].description}",
+            f"{alike[0].name}, {alike[0].code}: {alike[0].description}"
+            + of_signature(alike[0].signature),
             f"{sum(change.dispatches for change in alike):+}",
         )
-        for alike in _grouped(repair.changes, lambda own: (own.name, own.code, own.description))
+        for alike in _grouped(
+            repair.changes, lambda own: (own.name, own.code, own.description, own.signature)
+        )
     )
     columns = 3 if any(repair.dispatches) else 2
     show_table(("operator", "change", "dispatches")[:columns], (r[:columns] for r in rows), wide=1)
@@ -96,7 +100,9 @@ def _show_costs(repair: Repair) -> None:
 
 
 def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
-    for alike in _grouped(findings, lambda own: (own.code, own.engine, own.why_left)):
+    for alike in _grouped(
+        findings, lambda own: (own.code, own.engine, own.signature, own.why_left)
+    ):
         heading, *lines = describe(alike[0])
         say(f"\nnot repaired: {heading}{_others(alike)}", "bold red")
         say("\n".join(lines))
@@ -104,7 +110,9 @@ def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
 
 
 def _show_verdict(repair: Repair, written: Path | None, is_changed: bool) -> None:
-    engines = " and ".join(repair.run_on) + (", in fp32 only" if repair.fp16_ok is False else "")
+    # An engine that need not take the model may not start, and then nothing ran there.
+    stopped = {w.engine for w in repair.warnings if w.blocks == "stops" and w.engine == "gl"}
+    engines = " and ".join(name for name in repair.run_on if name not in stopped) or "no engine"
     what = written if is_changed else f"{written}, an unchanged copy"
     if written is None:
         say("\nNothing could be repaired, so nothing was written.", "bold red")

@@ -2,13 +2,13 @@
 
 import math
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 
 from glfuse.base.text import counted, elided
 from glfuse.checking.report import EngineRow, Finding, OutputErrors, Report
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.reference.compare import TOLERANCES
-from glfuse.views.blocker_text import show_blockers
+from glfuse.views.blocker_text import of_signature, show_blockers
 from glfuse.views.console import say, show_table
 from glfuse.views.verdict import coverage, headline, not_run, opening
 
@@ -26,16 +26,21 @@ def show_report(report: Report, every_tensor: bool = False) -> None:
         _show_results("output", report.outputs)
     if report.handed_to_cpu and not report.engines:
         _show_results("handed to the CPU", report.handed_to_cpu)
+    if report.fp16_outputs and not report.engines:
+        _show_results("output in fp16", report.fp16_outputs)
     if every_tensor and report.tensors:
         _show_tensors(report)
     elif every_tensor:
         say("There are no tensors to list, since the engine showed none.")
     if blockers := report.blockers:
         split = report.partition
-        show_blockers(blockers, split.on_cpu if split.starts and not report.engines else None)
+        on_cpu = split.on_cpu if split.starts and not report.engines else None
+        show_blockers(blockers, on_cpu, report.engine)
     for line in details(report):
         say(line)
-    _show_findings("warning", "yellow", report.warnings[report.accepted :])
+    in_table = set(filter(is_plain_blocker, report.tolerated))
+    warnings = tuple(w for w in report.warnings[report.accepted :] if w not in in_table)
+    _show_findings("warning", "yellow", warnings)
     _show_findings("accepted", "yellow", report.warnings[: report.accepted])
     _show_findings("finding", "red", report.findings)
     colour = "red" if not report.ok else "yellow" if report.warnings else "green"
@@ -46,13 +51,22 @@ def _show_engines(report: Report) -> None:
     def cells(row: EngineRow) -> tuple[object, ...]:
         split = row.partition
         counts = (split.on_gpu, split.on_cpu) if split else (None, None)
-        cause = "" if row.operator is None else f"{row.cause} at operator {row.operator}"
-        verdict = "FAILED" if row.verdict == "failed" else row.verdict
-        return row.engine, row.precision, verdict, *("-" if n is None else n for n in counts), cause
+        cause = "" if row.verdict == "not run" else (row.cause or "") + at_operator(row.operator)
+        verdict: str = "FAILED" if row.verdict == "failed" else row.verdict
+        if row.why_not_run:
+            verdict = "predicted: " + ("no fault" if row.verdict == "predicted" else verdict)
+        place = (*[elided(row.signature or "-", 16)] * has_signatures, row.engine, row.precision)
+        return *place, verdict, *("-" if n is None else n for n in counts), cause
 
-    headings = "engine", "precision", "verdict", "on GPU", "on CPU", "first cause"
-    show_table(headings, map(cells, report.engines), wide=5)
+    has_signatures = len({row.signature for row in report.engines}) > 1
+    place = *["signature"] * has_signatures, "engine", "precision"
+    headings = *place, "verdict", "on GPU", "on CPU", "first cause"
+    show_table(headings, map(cells, report.engines), wide=len(headings) - 1)
     say()
+
+
+def at_operator(operator: int | None) -> str:
+    return "" if operator is None else f" at operator {operator}"
 
 
 def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
@@ -71,7 +85,7 @@ def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
             (
                 elided(row.name),
                 *errors(row),
-                f"{row.tolerance:g}",
+                f"{row.tolerance:.3g}",
                 "WRONG" if row.fails else row.status,
             )
             for row in rows
@@ -115,7 +129,9 @@ def describe(finding: Finding) -> list[str]:
     message = finding.message.replace(finding.tensor, name)
     predicted = ", predicted" if finding.predicted else ""
     engine = f" on {finding.engine}" if finding.engine else ""
-    lines = [f"{finding.code}{engine} at operator {finding.operator}, tensor {name!r}{predicted}"]
+    place = "" if finding.operator is None else f"{at_operator(finding.operator)}, tensor {name!r}"
+    signature = of_signature(finding.signature)
+    lines = [f"{finding.code}{engine}{place}{signature}{predicted}"]
     paragraphs = [
         f"{message[:1].upper()}{message[1:]}.",
         f"Remedy: {finding.remedy}",
@@ -135,8 +151,10 @@ def is_plain_blocker(finding: Finding) -> bool:
 
 
 def _show_findings(kind: str, colour: str, findings: tuple[Finding, ...]) -> None:
-    for code, engine in dict.fromkeys((finding.code, finding.engine) for finding in findings):
-        alike = [found for found in findings if (found.code, found.engine) == (code, engine)]
+    groups: dict[tuple[str, str | None, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.code, finding.engine, finding.signature].append(finding)
+    for (code, *_), alike in groups.items():
         is_in_table = kind != "warning" and all(map(is_plain_blocker, alike))
         most = 1 if is_in_table else _MOST_OF_ONE_CODE
         if is_in_table:

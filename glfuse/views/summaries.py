@@ -7,8 +7,8 @@ from glfuse.base.text import counted, elided, markdown_text, printable
 from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
-from glfuse.views.blocker_text import line_of
-from glfuse.views.report_text import describe, details, is_plain_blocker
+from glfuse.views.blocker_text import line_of, of_signature
+from glfuse.views.report_text import at_operator, describe, details, is_plain_blocker
 
 
 def headline(result: Result) -> str:
@@ -37,6 +37,12 @@ def _in_full(report: Report) -> list[Finding]:
     plain = filter(is_plain_blocker, report.findings)
     first = min(plain, key=lambda finding: finding.blocks != "stops", default=None)
     return [own for own in report.findings if own is first or not is_plain_blocker(own)]
+
+
+def _place_of(finding: Finding) -> str:
+    engine = f" on {finding.engine}" if finding.engine else ""
+    place = f"{at_operator(finding.operator)} ({elided(finding.tensor)})"
+    return engine + place + of_signature(finding.signature)
 
 
 def junit_xml(results: Sequence[Result]) -> bytes:
@@ -81,7 +87,7 @@ def markdown(results: Sequence[Result]) -> bytes:
         if result.report and result.report.findings:
             lines += ["", f"### {markdown_text(result.model)}", ""]
             lines += (
-                f"- **{f.code}** at operator {f.operator} ({markdown_text(elided(f.tensor))}): "
+                f"- **{f.code}** {markdown_text(_place_of(f))}: "
                 f"{markdown_text(f.message)}. {f.remedy}"
                 for f in _in_full(result.report)
             )

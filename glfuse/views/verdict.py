@@ -2,9 +2,11 @@
 
 from glfuse.base.text import counted, elided, printable
 from glfuse.checking.report import Report
+from glfuse.checking.verdict import REASONS
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 
 _MOST_INPUTS = 3
+_UNSETTLED = {fault.code for fault in (INCONCLUSIVE_OUTPUT, *REASONS)}
 
 
 def opening(report: Report) -> list[tuple[str, str]]:
@@ -55,12 +57,7 @@ def coverage(report: Report) -> str:
         return f"No output was computed, since {report.engine_title} would not start."
     if all(row.status == "not run" for row in rows):
         return f"No output was judged, since {rows[0].reason}."
-    fails = "also FAILS" if any(row.fails for row in rows) else "FAILS"
-    precision = {
-        None: report.precision,
-        True: "fp32 and fp16",
-        False: f"fp32 (it {fails} in fp16, which Android's Java interface uses by default)",
-    }[report.fp16_ok]
+    precision = report.precision if report.fp16_ok is None else "fp32 and fp16"
     gaps = ["other inputs"]
     if split.on_cpu and report.engine == "gl":
         gaps.append(f"the {counted(split.on_cpu, 'operator')} on the CPU")
@@ -79,25 +76,32 @@ def coverage(report: Report) -> str:
 
 
 def _coverage_of_several(report: Report, samples: str) -> str:
-    ran: dict[str, list[str]] = {}
+    ran: dict[str, dict[str, None]] = {}
     for row in report.engines:
-        if row.verdict != "not run":
-            ran.setdefault(row.engine, []).append(row.precision)
-    covered = ", ".join(f"{name} in {' and '.join(own)}" for name, own in ran.items())
+        if (
+            row.verdict != "not run"
+            and not row.why_not_run
+            and row.partition
+            and row.partition.starts
+        ):
+            ran.setdefault(row.engine, {})[row.precision] = None
+    predicted = dict.fromkeys(row.engine for row in report.engines if row.why_not_run)
+    forecast = "".join(f" The verdict on {name} is only predicted." for name in predicted)
+    if not ran:
+        return f"No output was computed.{forecast}"
+    covered = ", ".join(f"{name} in {' and '.join(precisions)}" for name, precisions in ran.items())
     absent = dict.fromkeys(row.engine for row in report.engines if row.engine not in ran)
-    unproven = {own.tensor for own in report.warnings if own.code == INCONCLUSIVE_OUTPUT.code}
+    unproven = {found.tensor for found in report.warnings if found.code in _UNSETTLED}
     unsettled = [f"{counted(len(unproven), 'result')} that these inputs cannot settle"]
     gaps = ", ".join([*absent, "other inputs", *(unsettled if unproven else ())])
-    in_fp16 = "It FAILS in fp16, which Android's Java interface uses by default. "
-    warning = in_fp16 if report.ok and report.fp16_ok is False else ""
-    return f"{warning}This covers {covered}, on {samples}; not {gaps} or a phone's own driver."
+    return f"This covers {covered}, on {samples}; not {gaps} or a phone's own driver.{forecast}"
 
 
 def not_run(report: Report) -> list[str]:
-    reasons: dict[tuple[str, str | None], list[str]] = {}
+    reasons: dict[tuple[str, str | None], dict[str, None]] = {}
     for row in report.engines:
-        if row.verdict == "not run":
-            reasons.setdefault((row.engine, row.cause), []).append(row.precision)
+        if why := row.cause if row.verdict == "not run" else row.why_not_run:
+            reasons.setdefault((row.engine, why), {})[row.precision] = None
     return [
         f"Not run: {name} in {' and '.join(precisions)}: {why}"
         for (name, why), precisions in reasons.items()
@@ -111,6 +115,9 @@ def caveats(report: Report) -> list[str]:
         for row in report.outputs
         if row.status not in ("ok", "wrong")
     ]
-    if report.fp16_ok is False:
-        lines.append("it fails in fp16")
+    lines += (f"on {name}, it is not wholly on the GPU" for name in _blocked(report))
     return [printable(line) for line in (*lines, *not_run(report), *report.notes)]
+
+
+def _blocked(report: Report) -> list[str | None]:
+    return list(dict.fromkeys(warning.engine for warning in report.tolerated))

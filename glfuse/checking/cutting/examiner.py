@@ -2,28 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from glfuse.base.errors import DelegateError
+from glfuse.base.errors import DelegateError, EngineUnavailable, NotDelegated
 from glfuse.base.progress import Progress
 from glfuse.checking.cutting import half_loss
-from glfuse.checking.cutting.excuses import excuse_as_quantized, excuse_as_undefined
-from glfuse.checking.cutting.probe import Probe, Trial, Verdict
+from glfuse.checking.cutting.in_floats import wrong_in_floats
+from glfuse.checking.cutting.probe import NotRepeated, Probe, Symptom, Trial
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.cutting.search import Search
-from glfuse.checking.examination import Examination, delivered_by
+from glfuse.checking.examination import Examination, as_values, delivered_by, judge_results
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Excuses, Findings, hazard_at
+from glfuse.checking.findings import Findings, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
-from glfuse.checking.instability import excuse_as_unstable
-from glfuse.checking.quantization import allowances
-from glfuse.editing.flatbuffer import trivial_model
+from glfuse.editing.edges import shared_outputs, with_own_outputs
+from glfuse.editing.standalone import standalone
 from glfuse.engines.engine import Engine, Session
-from glfuse.faults.unexplained import MISMATCH
-from glfuse.importers import ModelFile
+from glfuse.faults.precision import QUANTIZATION_ROUNDING
+from glfuse.faults.unexplained import MISMATCH, NOT_REPEATABLE
+from glfuse.importers import ModelFile, open_model
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
 
@@ -54,30 +54,22 @@ class Examiner:
     ) -> Examination:
         """With `in_fp32`, faults are looked for there, so that rounding is never blamed for one."""
         seen = self._run(expectation, findings)
-        wrong = list(seen.unexcused(expectation))
-        if in_fp32 and (wrong or seen.failure):
-            single = replace(expectation, is_half=False)
-            there = in_fp32(single, findings)
-            if there.failure:
-                return seen
-            failing = single.failing(there.results)
-            seen = replace(seen, excuses=seen.excuses | there.excuses)
-            if lost := [tensor for tensor in wrong if tensor not in failing]:
-                loss = self._loss(expectation, seen, lost, searches)
-                findings.add(replace(loss, engine=self._engine.name), strikes=True)
-            wrong = []
-        if seen.failure and not self._is_done:
-            if not any(hazard.is_fatal for hazard in self._session.hazards):
-                self._place_failure(expectation, seen.failure, findings, searches)
-            self._is_done = True
-        elif wrong and self._engine.runs_other_models and not self._is_done:
-            self._place_errors(expectation, seen.results, wrong, findings)
+        if (seen.wrong or seen.failure) and self._engine.runs_other_models and not self._is_done:
+            try:
+                self._require_repeat(expectation, seen)
+                self._explain(expectation, seen, findings, in_fp32, searches)
+            except NotRepeated as difference:
+                self._is_done = True
+                message = f"{self._engine.title} does not repeat itself: {difference}"
+                findings.add(hazard_of_engine(self._model, NOT_REPEATABLE, message), strikes=True)
         self._warn_of_predictions(findings)
         return seen
 
     def _run(self, expectation: Expectation, findings: Findings) -> Examination:
         try:  # a hang is not sat through again for every sample
             results = {} if self._failure else delivered_by(self._session, expectation)
+        except NotDelegated:
+            results = {}
         except DelegateError as failure:
             self._failure = str(failure)
         for hazard in self._session.hazards:
@@ -87,67 +79,130 @@ class Examiner:
         split = self._session.partition
         if self._engine.is_on_phones and split.on_cpu and not split.on_gpu:
             return Examination({})
-        return Examination(results, self._excuses(expectation, results, findings))
+        in_floats = partial(wrong_in_floats, self.runner, self._file, expectation)
+        test = in_floats if self._engine.runs_other_models else None
+        return Examination(results, judge_results(expectation, results, findings, test))
 
-    def _excuses(self, expectation: Expectation, results: Values, findings: Findings) -> Excuses:
-        excuses: Excuses = {}
+    def _require_repeat(self, expectation: Expectation, seen: Examination) -> None:
+        """Else a loose cable would be blamed on the model."""
+        if self._is_known_to_stop():
+            return
+        first = f"failed ({seen.failure})" if seen.failure else "gave wrong numbers"
+        try:
+            outputs = self._run_again(expectation.inputs)
+        except DelegateError as failure:
+            if seen.failure:
+                return
+            second = f"failed ({failure})"
+        else:
+            verdicts = expectation.verdicts(as_values(expectation, outputs))
+            if not seen.failure and not all(verdicts[tensor].is_right for tensor in seen.wrong):
+                return
+            second = "did not" if seen.failure else "gave the right ones"
+        raise NotRepeated(f"it {first}, and on the same model and inputs it then {second}")
 
-        def rest() -> Values:
-            return {t: results[t] for t in expectation.failing(results) if t not in excuses}
+    def _run_again(self, inputs: Sequence[Array]) -> list[Array]:
+        self.runner.runs += 1
+        if not self._failure:
+            return self._session.run(inputs)
+        with self._engine.load(self._file, self._model) as fresh:  # the old one stays failed
+            return fresh.run(inputs)
 
-        excuses |= excuse_as_undefined(expectation, rest(), findings)
-        excuses |= excuse_as_unstable(expectation, rest(), findings)
-        if failing := rest():
-            allowed = allowances(expectation)
-            runner, file = self.runner, self._file
-            excuses |= excuse_as_quantized(runner, file, expectation, failing, allowed, findings)
-        return excuses
+    def _is_known_to_stop(self) -> bool:
+        return any(hazard.is_fatal for hazard in self._session.hazards)
 
-    def _probe(self, expectation: Expectation, targets: Sequence[Tensor]) -> Probe:
+    def _explain(
+        self,
+        expectation: Expectation,
+        seen: Examination,
+        findings: Findings,
+        in_fp32: InFp32 | None,
+        searches: bool,
+    ) -> None:
+        there = in_fp32(expectation, findings) if in_fp32 else None
+        if there and there.failure:
+            return
+        if seen.failure:
+            self._is_done = True
+            if not self._is_known_to_stop():
+                self._place_failure(expectation, seen.failure, findings, searches)
+        elif there is None:
+            seen = self._with_own_outputs(expectation, seen, findings)
+            if seen.wrong:
+                self._place_errors(expectation, seen, findings)
+        elif lost := [tensor for tensor in seen.wrong if tensor not in there.wrong]:
+            loss = self._loss(expectation, seen, lost, searches)
+            findings.add(replace(loss, engine=self._engine.name), strikes=True)
+
+    def _with_own_outputs(
+        self, expectation: Expectation, seen: Examination, findings: Findings
+    ) -> Examination:
+        """No cut shows a fault of the outputs' listing, so the whole model is run without it."""
+        predicted = self._engine.predict(self._model) if shared_outputs(self._model) else []
+        suspects = [h for h in predicted if h.fault.is_at_edge and h.tensor in seen.wrong]
+        if not suspects:
+            return seen
+        file = open_model(with_own_outputs(self._file, self._model).content, self._file.signature)
+        model = file.operators([array.shape for array in expectation.inputs])
+        try:
+            outputs = self.runner.run(standalone(file, model), expectation.inputs)
+        except DelegateError:
+            return seen
+        results = as_values(expectation, outputs)
+        repaired = Examination(results, expectation.verdicts(results))
+        cured = [hazard for hazard in suspects if hazard.tensor not in repaired.wrong]
+        for hazard in cured:
+            message = f"{hazard.message}. With a copy in its place, it is right"
+            findings.add(replace(hazard, message=message), strikes=True)
+        return repaired if cured else seen
+
+    def _probe(self, expectation: Expectation, targets: Sequence[Tensor], results: Values) -> Probe:
+        if any(not expectation.fails(results[t], t) for t in targets if t in results):
+            # The run in floats has shown a fault that is no larger than quantization's noise.
+            expectation = replace(expectation, refused=frozenset([QUANTIZATION_ROUNDING]))
         on_cpu = self._session.on_cpu if self._session.starts else ()
         operators = self._model.file_operators
-        on_gpu = [own for own in operators if own.parts and own.origin not in on_cpu]
+        on_gpu = [op for op in operators if op.parts and op.origin not in on_cpu]
         return Probe(self.runner, self._file, expectation, targets, on_gpu)
 
-    def _search(self, probe: Probe, whole: Trial, findings: Findings) -> None:
+    def _search(self, probe: Probe, whole: Trial) -> list[Hazard]:
         search = Search(probe, self._left_out)
-        for hazard in search.run(whole):
-            findings.add(hazard, strikes=True)
-        self._is_done = search.gave_up
+        found = search.run(whole)
+        self._is_done = self._is_done or search.gave_up
+        return found
 
     def _place_errors(
-        self, expectation: Expectation, results: Values, wrong: list[Tensor], findings: Findings
+        self, expectation: Expectation, seen: Examination, findings: Findings
     ) -> None:
-        # Where an error is beyond the noise of quantization, that noise must not be taken for it.
-        raised = {
-            tensor: allowed
-            for tensor, allowed in allowances(expectation).items()
-            if tensor in wrong and results[tensor].dtype.kind == "f"
-            if expectation.tolerances[tensor] < allowed < expectation.error(results[tensor], tensor)
-        }
-        if raised:
-            expectation = replace(expectation, tolerances={**expectation.tolerances, **raised})
-        probe = self._probe(expectation, wrong)
-        self._search(probe, _wrong(expectation, results, wrong), findings)
+        probe = self._probe(expectation, seen.wrong, seen.results)
+        found = self._search(probe, _wrong(seen, seen.wrong))
+        is_unexplained = found and all(hazard.fault is MISMATCH for hazard in found)
+        if is_unexplained and not self._engine.is_on_phones and not self._passes_self_test():
+            self._is_done = True
+            message = f"{self._engine.title} is wrong, and so it is on a trivial model"
+            found = [hazard_of_engine(self._model, MISMATCH, message)]
+        for hazard in found:
+            findings.add(hazard, strikes=True)
 
     def _place_failure(
         self, expectation: Expectation, failure: str, findings: Findings, searches: bool
     ) -> None:
         message = f"{self._engine.title} fails ({failure})"
-        if searches and self._runs_anything():
-            probe = self._probe(expectation, self._model.graph.outputs)
-            self._search(probe, Trial(Verdict.FAILS, failure), findings)
+        if searches and self._passes_self_test():
+            probe = self._probe(expectation, self._model.graph.outputs, {})
+            for hazard in self._search(probe, Trial(Symptom.FAILS, failure)):
+                findings.add(hazard, strikes=True)
             return
         if searches:
             message += ", and so it does on a trivial model, so nothing was searched"
-        first = self._model.graph.outputs[0]
-        hazard = hazard_at(self._model.graph, first, MISMATCH, message)
+        hazard = hazard_of_engine(self._model, MISMATCH, message)
         findings.add(replace(hazard, effect=Effect.FAILED, reason=failure), strikes=True)
 
-    def _runs_anything(self) -> bool:
+    def _passes_self_test(self) -> bool:
+        self.runner.runs += 1
         try:
-            self.runner.run(trivial_model(), [np.ones((1, 2, 2, 4), np.float32)])
-        except DelegateError:
+            self._engine.self_test()
+        except EngineUnavailable:
             return False
         return True
 
@@ -158,8 +213,8 @@ class Examiner:
             return beyond
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])
-        probe = self._probe(expectation, lost)
-        probe.remember(probe.on_gpu, _wrong(expectation, seen.results, lost))
+        probe = self._probe(expectation, lost, seen.results)
+        probe.remember(probe.on_gpu, _wrong(seen, lost))
         return half_loss.first_loss(probe)
 
     def _warn_of_predictions(self, findings: Findings) -> None:
@@ -171,6 +226,6 @@ class Examiner:
                 findings.add(replace(hazard, message=message), strikes=False)
 
 
-def _wrong(expectation: Expectation, results: Values, wrong: Sequence[Tensor]) -> Trial:
-    error = max(expectation.error(results[tensor], tensor) for tensor in wrong)
-    return Trial(Verdict.WRONG, error=error, results={tensor: results[tensor] for tensor in wrong})
+def _wrong(seen: Examination, wrong: Sequence[Tensor]) -> Trial:
+    error = max(seen.verdicts[tensor].error for tensor in wrong)
+    return Trial(Symptom.WRONG, error=error, results={t: seen.results[t] for t in wrong})

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glfuse.checking.cutting.narrowing import shortest_prefix
-from glfuse.checking.cutting.probe import Probe, Verdict
+from glfuse.checking.cutting.probe import Probe, Symptom
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import hazard_at
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING
@@ -21,7 +21,7 @@ def unplaced_loss(expectation: Expectation, lost: Tensor) -> Hazard:
 
 def first_loss(probe: Probe) -> Hazard:
     """Rounding adds up, so the place is where the operators so far first spoil an output."""
-    prefix = probe.on_gpu[: shortest_prefix(probe, probe.on_gpu, 0, Verdict.WRONG)]
+    prefix = probe.on_gpu[: shortest_prefix(probe, probe.on_gpu, 0, Symptom.WRONG)]
     last, results = prefix[-1], probe.trial(prefix).results
     result = last.outputs[0]
     is_sum = any(isinstance(part.op, _SUMS) for part in last.parts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
-from glfuse.checking.cutting.probe import Probe, Trial, Verdict, Window
+from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window
 from glfuse.editing.editor import Editor
 from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
@@ -46,8 +46,7 @@ def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extrac
 
 
 def could_strike(probe: Probe, hazard: Hazard) -> bool:
-    operator = next(own for own in probe.model.file_operators if own.origin == hazard.origin)
-    return hazard.fault.can_strike(operator, probe.expectation.values)
+    return hazard.can_strike(probe.model, probe.expectation.values)
 
 
 def causes_of(probe: Probe, window: Window, known: Sequence[Hazard]) -> list[Hazard]:
@@ -59,7 +58,7 @@ def causes_of(probe: Probe, window: Window, known: Sequence[Hazard]) -> list[Haz
 
     def is_cured_by(group: Sequence[Hazard]) -> bool:
         better = repaired(probe, cut, group) if group else None
-        return bool(better and probe.together([better])[0].verdict is Verdict.RIGHT)
+        return bool(better and probe.together([better])[0].symptom is Symptom.NONE)
 
     if not is_cured_by(suspects):
         return [unexplained(probe, window, trial)]
@@ -91,13 +90,13 @@ def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
     values = probe.expectation.values
     results = (values[t] for own in window for t in own.outputs if t in values)
     largest = max(map(largest_magnitude, results), default=0)
-    if probe.expectation.is_half and largest > LARGEST_HALF:
+    if probe.runner.engine.options.fp16 and largest > LARGEST_HALF:
         message += f"; the right values reach {largest:.3g}, beyond a half float"
     return _seen(Hazard(MISMATCH, last.origin, last.outputs[0], message), window, trial)
 
 
 def _seen(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
-    effect = Effect.FAILED if trial.verdict is Verdict.FAILS else Effect.WRONG_NUMBERS
+    effect = Effect.FAILED if trial.symptom is Symptom.FAILS else Effect.WRONG_NUMBERS
     reason = (trial.failure or "") if hazard.fault is MISMATCH else hazard.reason
     pattern = tuple(operator.origin for operator in window)
     return replace(hazard, effect=effect, pattern=pattern, switch=None, reason=reason)
@@ -108,7 +107,7 @@ def _evidence(window: Window, trial: Trial) -> str:
     subject = " + ".join(origins)
     if len(origins) > _MOST_LISTED:
         subject = f"a run of {len(origins)} operators from {origins[0]} to {origins[-1]}"
-    if trial.verdict is Verdict.FAILS:
+    if trial.symptom is Symptom.FAILS:
         return f"Given only {subject}, the engine fails ({trial.failure})"
     gap = f"is off by {trial.error:.2g} of its range"
     if any(np.isnan(values).any() for values in trial.results.values()):

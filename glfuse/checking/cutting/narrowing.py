@@ -6,14 +6,14 @@ from collections.abc import Collection
 
 import networkx as nx
 
-from glfuse.checking.cutting.probe import Probe, Verdict, Window
+from glfuse.checking.cutting.probe import Probe, Symptom, Window
 from glfuse.ir.model import FileOperator
 
 _MOST_ATTEMPTS = 3
 _MOST_THINNED = 5  # a longer window keeps any operator that it could do without
 
 
-def narrow(probe: Probe, scope: Window, present: Window, symptom: Verdict) -> Window | None:
+def narrow(probe: Probe, scope: Window, present: Window, symptom: Symptom) -> Window | None:
     """`scope` shows the symptom. The window that is returned shows it among its neighbours too.
 
     Cutting changes fusion, so a window that is right among its neighbours is passed over.
@@ -23,7 +23,7 @@ def narrow(probe: Probe, scope: Window, present: Window, symptom: Verdict) -> Wi
         end = shortest_prefix(probe, scope, start, symptom)
         window = _nearest_that_suffice(probe, scope[:end], symptom)
         around = with_neighbours(window, present)
-        if probe.trial(around).verdict is not Verdict.RIGHT:
+        if probe.trial(around).symptom is not Symptom.NONE:
             return window
         start = 1 + max(place for place, operator in enumerate(scope) if operator in around)
         if start == len(scope):
@@ -31,23 +31,23 @@ def narrow(probe: Probe, scope: Window, present: Window, symptom: Verdict) -> Wi
     return None
 
 
-def shortest_prefix(probe: Probe, scope: Window, start: int, symptom: Verdict) -> int:
+def shortest_prefix(probe: Probe, scope: Window, start: int, symptom: Symptom) -> int:
     def shows(end: int) -> bool:
-        verdict = probe.trial(scope[:end]).verdict
-        if verdict not in (symptom, Verdict.RIGHT):  # no evidence; the next cut may run
-            verdict = probe.trial(scope[: end + 1]).verdict
-        return verdict is symptom
+        shown = probe.trial(scope[:end]).symptom
+        if shown not in (symptom, Symptom.NONE):  # no evidence; the next cut may run
+            shown = probe.trial(scope[: end + 1]).symptom
+        return shown is symptom
 
     end = bisect_left(range(len(scope)), True, lo=start + 1, key=shows)
-    return end if probe.trial(scope[:end]).verdict is symptom else end + 1
+    return end if probe.trial(scope[:end]).symptom is symptom else end + 1
 
 
-def _nearest_that_suffice(probe: Probe, prefix: Window, symptom: Verdict) -> Window:
+def _nearest_that_suffice(probe: Probe, prefix: Window, symptom: Symptom) -> Window:
     """The last operator is needed. Ever more of those nearest to it are added."""
     nearest = _by_distance(prefix)
 
     def shows(count: int) -> bool:
-        return probe.trial(nearest[:count]).verdict is symptom
+        return probe.trial(nearest[:count]).symptom is symptom
 
     count = 1
     while count < len(nearest) and not shows(count):
@@ -55,7 +55,7 @@ def _nearest_that_suffice(probe: Probe, prefix: Window, symptom: Verdict) -> Win
     count = bisect_left(range(min(count, len(nearest))), True, lo=count // 2 + 1, key=shows)
     window = nearest[:count]
     for operator in window[1:-1] if count <= _MOST_THINNED else ():
-        if probe.trial(rest := [own for own in window if own is not operator]).verdict is symptom:
+        if probe.trial(rest := [own for own in window if own is not operator]).symptom is symptom:
             window = rest
     return sorted(window, key=lambda operator: operator.origin)
 

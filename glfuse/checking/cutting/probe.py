@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
-from glfuse.base.errors import DelegateError, InputError
+from glfuse.base.errors import DelegateError, InputError, NotDelegated
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.expectation import Expectation
 from glfuse.editing.extraction import Extract, Extractor
@@ -21,16 +21,20 @@ _ROUNDING = 1e-5  # an error below this is not followed to the outputs
 Window = Sequence[FileOperator]
 
 
-class Verdict(Enum):
-    RIGHT = auto()
+class Symptom(Enum):
+    NONE = auto()
     WRONG = auto()  # enough to spoil an output of the whole model, were all else exact
     FAILS = auto()
     NOT_RUN = auto()  # the cut is no model that glfuse can hand to this engine
 
 
+class NotRepeated(Exception):
+    """One model gave two results on the same inputs, so no run of this engine proves a cause."""
+
+
 @dataclass(frozen=True)
 class Trial:
-    verdict: Verdict
+    symptom: Symptom
     failure: str = ""  # the engine's words
     error: float = 0  # the largest of the cut's own results
     results: Values = field(default_factory=dict, repr=False)
@@ -51,6 +55,7 @@ class Probe:
         self.runner, self.expectation, self.model = runner, expectation, expectation.model
         self.on_gpu, self._file, self._targets = on_gpu, file, targets
         self._trials: dict[frozenset[FileOperator], Trial] = {}
+        self._of_whole_file: frozenset[FileOperator] | None = None  # its trial was of no cut
 
     @cached_property
     def _extractor(self) -> Extractor:
@@ -71,7 +76,16 @@ class Probe:
         return self._extractor.extract(inside, watched, exposed)
 
     def remember(self, window: Window, trial: Trial) -> None:
-        self._trials[frozenset(window)] = trial
+        self._of_whole_file = frozenset(window)
+        self._trials[self._of_whole_file] = trial
+
+    def confirms(self, window: Window) -> bool:
+        """Runs it again. False if only the file showed the symptom, and its cut does not."""
+        first, key = self.trial(window), frozenset(window)
+        del self._trials[key]
+        if key != self._of_whole_file:
+            require_same([first], [self.trial(window)])
+        return self.trial(window).symptom is first.symptom
 
     def trial(self, window: Window) -> Trial:
         if (key := frozenset(window)) not in self._trials:
@@ -86,10 +100,10 @@ class Probe:
         inputs = [tensor.from_values(values[tensor]) for cut in cuts for tensor in cut.inputs]
         try:
             outputs = iter(self._run([cut.content for cut in cuts], inputs))
+        except (NotDelegated, InputError):
+            return [Trial(Symptom.NOT_RUN)] * len(cuts)
         except DelegateError as failure:
-            return [Trial(Verdict.FAILS, str(failure))] * len(cuts)
-        except InputError:
-            return [Trial(Verdict.NOT_RUN)] * len(cuts)
+            return [Trial(Symptom.FAILS, str(failure))] * len(cuts)
         return [self.judged({t: t.to_values(next(outputs)) for t in cut.outputs}) for cut in cuts]
 
     def _run(self, contents: Sequence[bytes], inputs: Sequence[Array]) -> list[Array]:
@@ -104,5 +118,13 @@ class Probe:
         errors = {t: expectation.error(x, t) for t, x in results.items() if t in expectation.values}
         off = {t: widened(results[t]) for t, error in errors.items() if error > _ROUNDING}
         is_wrong = off and expectation.failing_after(off, self._targets)
-        verdict = Verdict.WRONG if is_wrong else Verdict.RIGHT
-        return Trial(verdict, error=max(errors.values(), default=0), results=off)
+        symptom = Symptom.WRONG if is_wrong else Symptom.NONE
+        return Trial(symptom, error=max(errors.values(), default=0), results=off)
+
+
+def require_same(first: Sequence[Trial], second: Sequence[Trial]) -> None:
+    for before, after in zip(first, second, strict=True):
+        if before.symptom is not after.symptom:
+            failure = before.failure or after.failure
+            what = f"failed ({failure})" if failure else "was wrong"
+            raise NotRepeated(f"a part of the model {what} in only one of two equal runs")

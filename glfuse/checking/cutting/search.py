@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from glfuse.checking.cutting.naming import (
     causes_of,
@@ -16,8 +17,9 @@ from glfuse.checking.cutting.naming import (
     witnessed,
 )
 from glfuse.checking.cutting.narrowing import narrow
-from glfuse.checking.cutting.probe import Probe, Trial, Verdict, Window
+from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window, require_same
 from glfuse.checking.findings import hazard_at
+from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.graph import Origin
@@ -25,7 +27,14 @@ from glfuse.ir.model import FileOperator
 
 _MOST_SEARCHES = 6
 _LEAST_SCREENED = 24  # operators; fewer are bisected at once
-_BAD = (Verdict.WRONG, Verdict.FAILS)
+_BAD = (Symptom.WRONG, Symptom.FAILS)
+
+
+class _Struck(NamedTuple):
+    hazard: Hazard
+    trial: Trial
+    cut: Extract
+    repaired: Extract
 
 
 @dataclass
@@ -40,15 +49,15 @@ class Search:
         """`whole` is how the whole model fared, of which the GPU may have only a part."""
         operators = self.probe.model.file_operators
         is_whole_model = len(self.probe.on_gpu) == sum(bool(own.parts) for own in operators)
-        is_first = not self.left_out or whole.verdict is Verdict.FAILS  # that is searched only once
-        # A failure must come again, or a lost connection would be blamed on the model.
-        if is_whole_model and not self.left_out and whole.verdict is Verdict.WRONG:
+        is_first = not self.left_out or whole.symptom is Symptom.FAILS  # that is searched only once
+        # A failure may lie in the file and not in its operators, so its cut is run all the same.
+        if is_whole_model and not self.left_out and whole.symptom is Symptom.WRONG:
             self.probe.remember(self.probe.on_gpu, whole)
-        if is_first and whole.verdict is Verdict.WRONG:
+        if is_first and whole.symptom is Symptom.WRONG:
             self._test_predictions()
         self._search_rest()
         if is_first and not self.found:
-            is_back = self.probe.trial(self.probe.on_gpu).verdict is not Verdict.RIGHT
+            is_back = self.probe.trial(self.probe.on_gpu).symptom is not Symptom.NONE
             why = "the search could not place it" if is_back else "a cut of all of it is right"
             self._give_up(why, whole)
         return self.found
@@ -70,7 +79,7 @@ class Search:
                 yield hazard, window
 
     def _test_predictions(self) -> None:
-        """Two runs, however many there are: their patterns side by side, and then repaired."""
+        """Two runs, however many there are: their patterns, and then those beside their repairs."""
         suspects = [
             (hazard, window, self.probe.cut(window))
             for hazard, window in self._patterns()
@@ -78,26 +87,28 @@ class Search:
         ]
         trials = self.probe.together([cut for *_, cut in suspects]) if suspects else []
         struck = [
-            (witnessed(hazard, window, trial), better)
+            _Struck(witnessed(hazard, window, trial), trial, cut, better)
             for (hazard, window, cut), trial in zip(suspects, trials, strict=True)
-            if trial.verdict is Verdict.WRONG and (better := repaired(self.probe, cut, [hazard]))
+            if trial.symptom is Symptom.WRONG and (better := repaired(self.probe, cut, [hazard]))
         ]
-        trials = self.probe.together([better for _, better in struck]) if struck else []
-        for (hazard, _), trial in zip(struck, trials, strict=True):
-            if trial.verdict is Verdict.RIGHT:
-                self._add(hazard)
+        cuts = [cut for suspect in struck for cut in (suspect.cut, suspect.repaired)]
+        trials = self.probe.together(cuts) if cuts else []
+        for suspect, again, cured in zip(struck, trials[::2], trials[1::2], strict=True):
+            if cured.symptom is Symptom.NONE:
+                require_same([suspect.trial], [again])
+                self._add(suspect.hazard)
 
     def _search_rest(self) -> None:
         while rest := self._present(self.probe.on_gpu):
-            if (trial := self.probe.trial(rest)).verdict not in _BAD:
+            if (trial := self.probe.trial(rest)).symptom not in _BAD:
                 return
             if self.searches >= _MOST_SEARCHES:
                 self._give_up("the search stopped, with more still to be found", trial)
                 return
             before = len(self.found)
-            for scope in self._suspect_stretches(rest) if trial.verdict is Verdict.WRONG else ():
-                self._place(scope, Verdict.WRONG)
-            if len(self.found) == before and not self._place(rest, trial.verdict):
+            for scope in self._suspect_stretches(rest) if trial.symptom is Symptom.WRONG else ():
+                self._place(scope, Symptom.WRONG)
+            if len(self.found) == before and not self._place(rest, trial.symptom):
                 if self.found:
                     self._give_up("there is more, which the search could not place", trial)
                 return
@@ -111,15 +122,15 @@ class Search:
         trials = self.probe.together([self.probe.cut(stretch) for stretch in stretches])
         for stretch, trial in zip(stretches, trials, strict=True):
             is_untouched = self._present(stretch) == stretch
-            if trial.verdict is Verdict.WRONG and is_untouched and self.searches < _MOST_SEARCHES:
-                if self.probe.trial(stretch).verdict is not Verdict.WRONG:
+            if trial.symptom is Symptom.WRONG and is_untouched and self.searches < _MOST_SEARCHES:
+                if self.probe.trial(stretch).symptom is not Symptom.WRONG:
                     return
                 yield stretch
 
-    def _place(self, scope: Window, symptom: Verdict) -> bool:
+    def _place(self, scope: Window, symptom: Symptom) -> bool:
         self.searches += 1
         window = narrow(self.probe, scope, self._present(self.probe.on_gpu), symptom)
-        if window is None:
+        if window is None or not self.probe.confirms(window):
             return False
         causes = causes_of(self.probe, window, self._predicted)
         for hazard in causes:
@@ -137,25 +148,29 @@ class Search:
     def _test_other_places(self, faults: Collection[Fault]) -> None:
         """One at a time, since a failure of one would hide the others."""
         for hazard, window in self._patterns():
-            if hazard.fault in faults and self.probe.trial(window).verdict in _BAD:
+            is_bad = hazard.fault in faults and self.probe.trial(window).symptom in _BAD
+            if is_bad and self.probe.confirms(window):
                 for cause in causes_of(self.probe, window, self._predicted):
                     self._add(cause)
 
     def _test_same_kind(self, window: Window) -> None:
-        """After two lone operators of one kind, all the others of that kind take a single run."""
+        """After two lone operators of one kind, all the others of that kind take two runs."""
         name = window[0].origin.name
         alone = [h for h in self.found if len(h.pattern) == 1 and h.origin.name == name]
         if len(window) > 1 or len(alone) != 2 or alone[-1].effect is Effect.FAILED:
             return
         others = [[own] for own in self._present(self.probe.on_gpu) if own.origin.name == name]
-        trials = self.probe.together([self.probe.cut(other) for other in others]) if others else []
+        cuts = [self.probe.cut(other) for other in others]
+        trials = self.probe.together(cuts) if cuts else []
+        if any(trial.symptom is Symptom.WRONG for trial in trials):
+            require_same(trials, self.probe.together(cuts))
         for other, trial in zip(others, trials, strict=True):
-            if trial.verdict is Verdict.WRONG:
+            if trial.symptom is Symptom.WRONG:
                 self._add(unexplained(self.probe, other, trial))
 
     def _give_up(self, why: str, trial: Trial) -> None:
         self.gave_up, graph = True, self.probe.model.graph
-        fails = trial.verdict is Verdict.FAILS
+        fails = trial.symptom is Symptom.FAILS
         what = f"the engine fails ({trial.failure})" if fails else "an output is wrong"
         tensor = next((t for t in graph.outputs if t in trial.results), graph.outputs[0])
         hazard = hazard_at(graph, tensor, MISMATCH, f"{what}; {why}")

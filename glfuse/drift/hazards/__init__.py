@@ -3,12 +3,22 @@
 Each boundary was mapped by experiment on its WebGPU back end; `benchmarks/drift.py` tests them.
 """
 
-from glfuse.drift.hazards import kernels, lanes, linking, normalizing, rewrites, slopes, subgraphs
+from glfuse.drift.hazards import (
+    kernels,
+    lanes,
+    linking,
+    normalizing,
+    outputs,
+    rewrites,
+    slopes,
+    subgraphs,
+)
 from glfuse.drift.hazards.wiring import Wiring
 from glfuse.ir.fault import Hazard
 from glfuse.ir.model import Model
 
 _FINDERS = (
+    outputs.unwritten_outputs,
     kernels.sparse_weights,
     kernels.wrong_kernels,
     rewrites.merged_padding,

@@ -18,5 +18,6 @@ def parse(part: Partition) -> tuple[Graph[Operator], dict[Tensor, Tensor]]:
         site = Site(operator, maps, part.computed)
         PARSERS[operator.origin.name](site)
         nodes += site.nodes
-    graph = Graph((maps[t] for t in part.inputs), (maps[t] for t in part.outputs), nodes)
+    outputs = (t for t in part.outputs if t.data is None or t in part.computed)
+    graph = Graph((maps[t] for t in part.inputs), (maps[t] for t in outputs), nodes)
     return graph, {own: tensor for tensor, own in maps.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
-from glfuse.base.errors import DelegateError, NotForEngine
+from glfuse.base.errors import DelegateError, EngineUnavailable, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.delegate.partition import DYNAMIC, largest_run, of_dynamic_size
 from glfuse.drift.hazards import drift_hazards
@@ -14,7 +14,7 @@ from glfuse.drift.passes import plan_drift
 from glfuse.editing.extraction import Extractor
 from glfuse.editing.standalone import standalone
 from glfuse.engines.drift.declined import declined_operators
-from glfuse.engines.drift.log import Split, splits_in
+from glfuse.engines.drift.log import Split, shows_gpu_kernels, splits_in
 from glfuse.engines.drift.worker import Handle, Worker
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.outputs import fitted_outputs
@@ -28,6 +28,7 @@ from glfuse.ir.model import AnyModel, FileOperator, Model
 from glfuse.ir.plan import Plan
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
+_NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model, so it may run on the CPU"
 
 
 @dataclass(frozen=True)
@@ -104,11 +105,14 @@ class _DriftSession(Session):
         """None if it does not start."""
         total = len(self._model.file_operators)
         try:
-            splits = splits_in((self._handle or self._started()).log)
+            log = (self._handle or self._started()).log
         except DelegateError:
             return None
-        own = (split for split in splits if split.on_gpu + split.on_cpu == total)
-        return next(own, Split(on_gpu=total, on_cpu=0, reasons=[]))
+        fitting = (split for split in splits_in(log) if split.on_gpu + split.on_cpu == total)
+        split = next(fitting, Split(on_gpu=total, on_cpu=0, reasons=[]))
+        if split.on_gpu and not shows_gpu_kernels(log):
+            raise EngineUnavailable(_NO_EVIDENCE)
+        return split
 
     @property
     def partition(self) -> Partition:

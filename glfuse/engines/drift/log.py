@@ -19,7 +19,13 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 _FATAL = re.compile(r"^F0000 .*?\] (.+)", re.MULTILINE)
-_GPU_ERROR = re.compile(r"\] ((?:Validation|Internal|Out of memory) error.*|Device lost.*)", re.I)
+# All that its handlers of a WebGPU device's errors, and of its loss, can print.
+_DEVICE_ERRORS = (
+    *("Validation error", "Out of memory", "Internal error", "Unknown error"),
+    *("Callback cancelled", "Failed creation", "Unknown reason"),
+)
+_GPU_ERROR = re.compile(rf"\] ((?:{'|'.join(_DEVICE_ERRORS)}): .*)")
+_DELEGATED = re.compile(r"Initializing WebGPU-based API from ")
 
 
 class Split(NamedTuple):
@@ -35,6 +41,11 @@ def adapter_in(log: str) -> str | None:
 
 def lacks_adapter(log: str) -> bool:
     return bool(_NO_ADAPTER.search(log))
+
+
+def shows_gpu_kernels(log: str) -> bool:
+    """LiteRT falls back to the CPU without a word, so only this line shows that it did not."""
+    return bool(_DELEGATED.search(log))
 
 
 def splits_in(log: str) -> list[Split]:

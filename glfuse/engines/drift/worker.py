@@ -19,6 +19,10 @@ _NO_DRIVER = (
     "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
     "Run `glfuse setup` to install a software one in glfuse's cache."
 )
+_NO_ACCELERATOR = (
+    "LiteRT did not start its WebGPU accelerator, and would run the model on the CPU. "
+    "Reinstall ai-edge-litert: its wheel should hold libLiteRtWebGpuAccelerator.so."
+)
 
 
 class Handle(NamedTuple):
@@ -50,6 +54,8 @@ class Worker:
                 continue
             finally:
                 self._driver = driver if self._child else None
+            if not self.adapter:
+                raise EngineUnavailable(_NO_ACCELERATOR)
             return Handle(self._child, number, text)
         raise EngineUnavailable(_NO_DRIVER)
 

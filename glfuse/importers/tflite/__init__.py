@@ -46,6 +46,12 @@ class TfliteFile:
         self.inputs = self._main.inputs
         self.dynamic_axes = tuple(file.dynamic_axes(index) for index in file.inputs)
         self.signature_names = tuple(map(file.signature_names().get, file.inputs))
+        self.output_names = tuple(map(file.name, file.outputs))
+        # Two names of one subgraph count as one.
+        by_subgraph = {index: name for name, index in reversed(file.signatures.items())}
+        own_name = by_subgraph.pop(file.subgraph_index, None)
+        self.signature_name = signature or own_name
+        self.other_signatures = tuple(by_subgraph[index] for index in sorted(by_subgraph))
         for tensor in self.inputs:
             complaint = f"input {tensor.name!r} has the unsupported type {tensor.file_type}"
             require(not tensor.is_complex, complaint)

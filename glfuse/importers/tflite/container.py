@@ -74,12 +74,17 @@ class Container:
         self.outputs = integers(subgraph.outputs)
         self.operators: list[Any] = subgraph.operators or []
 
+    @property
+    def signatures(self) -> dict[str, int]:
+        """The subgraph of each."""
+        return {text(s.signatureKey): int(s.subgraphIndex) for s in self.root.signatureDefs or ()}
+
     def _subgraph_index(self, signature: str | None) -> int:
-        known = {text(s.signatureKey): s.subgraphIndex for s in self.root.signatureDefs or ()}
+        known = self.signatures
         if signature is not None and signature not in known:
             choices = ", ".join(map(repr, known)) or "none"
             raise InputError(f"there is no signature {signature!r}; the model has {choices}")
-        return 0 if signature is None else int(known[signature])
+        return 0 if signature is None else known[signature]
 
     def operator_kind(self, operator: Any) -> tuple[str, int]:
         """An operator's name and version."""

@@ -5,13 +5,13 @@ from typing import Any
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.editing import flatbuffer
+from glfuse.editing.pruning import called_subgraphs
 from glfuse.importers import ModelFile
 from glfuse.importers.tflite.container import integers
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.ops import Foreign
 from glfuse.ir.tensor import Tensor
-from glfuse.lowering.export.pruning import called_subgraphs
 
 _TYPES = schema.TensorType
 _HANDLES = (_TYPES.RESOURCE, _TYPES.VARIANT, _TYPES.STRING)

@@ -9,11 +9,11 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.editing import flatbuffer
+from glfuse.editing.pruning import called_subgraphs, prune
 from glfuse.importers.tflite.container import NOT_DELEGATED, integers
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
-from glfuse.lowering.export.pruning import called_subgraphs, prune
 from glfuse.lowering.export.source import OPAQUE_TYPES, Source
 from glfuse.lowering.file_ops import Builtin, Original
 

@@ -1,6 +1,7 @@
 """Findings and blockers, each with its card and its decision; and where each operator runs."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from glfuse.checking.blockers import blockers_of
@@ -18,6 +19,10 @@ def findings_data(subject: Subject, diagram: Diagram) -> dict[str, Any]:
     findings = sorted(source.findings, key=lambda finding: finding.blocks != "stops")
     kinds = {"finding": findings, "warning" if subject.checked else "hazard": source.warnings}
     locator = _Locator(diagram, subject.shown.engine)
+    signature = subject.checked.report.signature if subject.checked else None
+    kinds = {kind: [_seen_from(signature, f) for f in listed] for kind, listed in kinds.items()}
+    tolerated = subject.checked.report.tolerated if subject.checked else ()
+    blocking = [_seen_from(signature, finding) for finding in (*findings, *tolerated)]
     return {
         "findings": [
             _finding_data(finding, kind) | locator.place_of(finding)
@@ -31,10 +36,18 @@ def findings_data(subject: Subject, diagram: Diagram) -> dict[str, Any]:
                 "why": without_folders(why(blocker)),
                 "operators": blocker.operators,
             }
-            for blocker in blockers_of(findings)
+            for blocker in blockers_of(blocking)
         ],
         "places": _places(subject.shown, diagram),
     }
+
+
+def _seen_from(signature: str | None, finding: Finding) -> Finding:
+    """The page draws one signature, and another's operators are not among its own."""
+    if finding.signature in (None, signature):
+        return finding
+    message = f"in the signature {finding.signature!r}, {finding.message}"
+    return replace(finding, operator=None, decision=None, blocks=None, message=message)
 
 
 def _finding_data(finding: Finding, kind: str) -> dict[str, Any]:
@@ -72,7 +85,7 @@ class _Locator:
         return {"card": self._card_of(finding), "step": steps[0] if steps and is_own else None}
 
     def _card_of(self, finding: Finding) -> int | None:
-        origin = self._origins.get(finding.operator)
+        origin = None if finding.operator is None else self._origins.get(finding.operator)
         holders = self._diagram.cards_of_operator(origin) if origin else []
         for number in holders:
             card = self._diagram.cards[number]

@@ -36,13 +36,13 @@ def _as_run(report: Report) -> Standing:
         return Standing("bad", word, _causes(stoppers))
     if any(row.fails for row in rows):
         return Standing("bad", "wrong", _causes(faults))
+    if faults and all(finding.precision for finding in faults):
+        return Standing("bad", "wrong in fp16", f"{_causes(faults)}; right in fp32 on these inputs")
     if faults:
         return Standing("bad", counted(len(faults), "finding"), _causes(faults))
     if report.findings or report.partition.on_cpu:
         word = "partly on the CPU" if report.partition.on_gpu else "on the CPU"
         return Standing("warn", word, "")
-    if report.fp16_ok is False:
-        return Standing("warn", "wrong in fp16", "right in fp32 on these inputs")
     if unsettled := next((row for row in rows if row.status != "ok"), None):
         return Standing("warn", unsettled.status, unsettled.reason or "")
     precisions = "fp32 and fp16" if report.fp16_ok else report.precision
@@ -62,6 +62,9 @@ def _as_predicted(variant: Variant) -> Standing:
 
 
 def _causes(findings: Sequence[Finding]) -> str:
-    named = [f"{own.code} at {own.operator_name} #{own.operator}" for own in findings]
+    named = [
+        found.code + f" at {found.operator_name} #{found.operator}" * (found.operator is not None)
+        for found in findings
+    ]
     rest = len(named) - _MOST_CAUSES
     return ", ".join(named[:_MOST_CAUSES]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -108,4 +108,7 @@ def checked_variant(checked: Checked) -> Variant:
     own = next((part for part in checked.parts if part.outcome is checked.outcome), checked)
     if own.plan:
         return Variant(own.report.engine, own.model, own.options, own.plan, own.report)
-    return replace(planned_variant(own.report.engine, own.model, own.options), report=own.report)
+    planned = planned_variant(own.report.engine, own.model, own.options)
+    if why := own.report.why_not_run:
+        return replace(planned, unchecked=why)
+    return replace(planned, report=own.report)

@@ -17,7 +17,7 @@ function findingBox(finding, alike = []) {
     finding.lines.length > 0 && html("details", html("summary", "The code at fault"), html("pre", finding.lines.join("\n"))),
     html(
       "p.actions",
-      operatorButton(finding, `Go to ${operatorName(finding.operator)}`),
+      finding.operator !== null && operatorButton(finding, `Go to ${operatorName(finding.operator)}`),
       finding.step !== null && action("See the decision behind it", () => selectStep(finding.step)),
     ),
     alike.length > 0 && html("div.actions.alike", "Also at", paged(alike, (other) => operatorButton(other), 12)),

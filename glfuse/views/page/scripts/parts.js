@@ -1,6 +1,6 @@
 // Pieces that several panels use.
 
-const operatorName = (position) => `${data.operators[position]?.name ?? "operator"} #${position}`;
+const operatorName = (position) => (position === null ? "no operator of this graph" : `${data.operators[position]?.name ?? "operator"} #${position}`);
 const tintClass = (place) => `tint${place % data.tints}`;
 const capitalized = (text) => text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
 

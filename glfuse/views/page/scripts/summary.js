@@ -58,7 +58,7 @@ function verdict(findings) {
   }
   const wrong = check?.outputs.filter((output) => output.fails).length;
   const consequences = [
-    !plan.starts && `${counted(findings.length, "finding")}. An application would run all of it on the CPU.`,
+    !plan.starts && `${counted(findings.length, "finding")}. Nothing would run on the GPU.`,
     plan.standing.word === "fails" && "It starts, and then fails.",
     plan.starts && plan.onCpu > 0 && `${counted(plan.onCpu, "operator")} would run on the CPU.`,
     wrong > 0 && (check.outputs.length > 1 ? `Wrong outputs: ${wrong} of ${check.outputs.length}.` : "The output is wrong."),

@@ -9,8 +9,16 @@ from glfuse.importers.tflite.container import integers
 
 
 def prune(root: Any, graph: Any) -> None:
-    _prune_subgraphs(root)
+    drop_uncalled_subgraphs(root)
     _prune_tensors(root, graph)
+    _prune_codes(root)
+    _prune_buffers(root)
+
+
+def drop_other_signatures(root: Any) -> None:
+    """Only the first subgraph stays, with those that it calls."""
+    root.signatureDefs = None
+    drop_uncalled_subgraphs(root)
     _prune_codes(root)
     _prune_buffers(root)
 
@@ -35,7 +43,7 @@ def _called_by(operators: Iterable[Any]) -> Iterator[int]:
                     yield from integers(value)
 
 
-def _prune_subgraphs(root: Any) -> None:
+def drop_uncalled_subgraphs(root: Any) -> None:
     """The delegate would also be applied to the body of a loop that was unrolled."""
     used = {0, *(signature.subgraphIndex for signature in root.signatureDefs or ())}
     operators = [table for index in used for table in root.subgraphs[index].operators or ()]

@@ -1,0 +1,32 @@
+"""Runs a quantized model's float twin, in which no rounding to steps can hide a fault."""
+
+from dataclasses import replace
+
+from glfuse.base.errors import DelegateError, InputError
+from glfuse.checking.cutting.runner import Runner
+from glfuse.checking.expectation import Expectation
+from glfuse.editing.dequantizing import dequantized
+from glfuse.editing.standalone import standalone
+from glfuse.importers import ModelFile, open_model
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import Tensor
+from glfuse.reference import evaluate
+
+
+def wrong_in_floats(runner: Runner, file: ModelFile, expectation: Expectation) -> list[Tensor]:
+    """All outputs, if the twin cannot be run: then nothing was shown to be right."""
+    assert isinstance(expectation.model, Model)
+    graph = expectation.graph
+    inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in graph.inputs]
+    try:
+        twin = open_model(dequantized(file, expectation.model)[0], file.signature)
+        model = twin.operators([array.shape for array in inputs])
+        results = runner.run(standalone(twin, model), inputs)
+    except (DelegateError, InputError):
+        return list(graph.outputs)
+    twins = dict(zip(graph.outputs, model.graph.outputs, strict=True))
+    chosen = {twins[tensor]: tolerance for tensor, tolerance in expectation.chosen.items()}
+    right = Expectation(model, inputs, evaluate(model.graph, inputs))
+    right = replace(right, chosen=chosen, is_half=expectation.is_half)
+    pairs = zip(graph.outputs, results, strict=True)
+    return [tensor for tensor, values in pairs if right.fails(values, twins[tensor])]

@@ -1,0 +1,88 @@
+"""Checks every signature of a file on every engine."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from glfuse.base.errors import InputError
+from glfuse.base.progress import Progress, silent
+from glfuse.checking.check import Checked, check_model
+from glfuse.checking.findings import finding_of
+from glfuse.checking.judge import FULL, Scope
+from glfuse.checking.recomputed import expectation_of
+from glfuse.checking.report import Finding
+from glfuse.checking.several import stopped_report, summed_up
+from glfuse.engines.engine import Engine
+from glfuse.engines.predicted import ready
+from glfuse.importers import ModelFile
+from glfuse.importers.samples import Signature
+from glfuse.reference.compare import Tolerance, for_each_signature
+
+
+def check_file(
+    engines: Sequence[Engine],
+    signatures: Sequence[Signature],
+    tolerance: Tolerance = None,
+    progress: Progress = silent,
+    scope: Scope = FULL,
+    is_default: bool = False,
+) -> Checked:
+    """If nobody chose the engines, one may be predicted, and the last resort is optional."""
+    tolerances = for_each_signature(tolerance, [file.output_names for file, *_ in signatures])
+    unasked = [] if signatures[1:] else signatures[0].file.other_signatures()
+    parts = [
+        part
+        for signature, given in zip(signatures, tolerances, strict=True)
+        for part in _on_each(engines, signature, given, progress, scope, is_default, unasked)
+    ]
+    optional = [engine.name for engine in engines if is_default and engine.is_last_resort]
+    checked = summed_up(parts, scope.tries_fp16, optional)
+    notes = (*checked.report.notes, *_on_random_inputs(signatures))
+    return replace(checked, report=replace(checked.report, notes=notes))
+
+
+def _on_random_inputs(signatures: Sequence[Signature]) -> Iterator[str]:
+    names = [repr(signature.file.signature_name) for signature in signatures if signature.is_random]
+    if 0 < len(names) < len(signatures):
+        yield f"the given inputs do not fit {' or '.join(names)}, which had random ones"
+
+
+def _on_each(
+    engines: Sequence[Engine],
+    signature: Signature,
+    tolerance: Tolerance,
+    progress: Progress,
+    scope: Scope,
+    is_default: bool,
+    unasked: Sequence[ModelFile],
+) -> Iterator[Checked]:
+    (file, samples, _), known = signature, None
+    if engines[1:]:
+        first = samples[0]
+        model = file.model(first.shapes)
+        first.require_outputs(model)
+        engines = [ready(engine, file, model, must_run=not is_default) for engine in engines]
+        known = expectation_of(model, first, scope.most_elements, progress)
+    for engine in engines:
+        # The reference is the same for all, so LiteRT is asked about it once.
+        once = replace(scope, asks_litert=scope.asks_litert and engine is engines[0])
+        checked = check_model(engine, file, samples, tolerance, progress, once, known)
+        engine.close()
+        yield _with_stoppers(checked, engine, unasked)
+
+
+def _with_stoppers(checked: Checked, engine: Engine, others: Sequence[ModelFile]) -> Checked:
+    """A signature that was not asked for can still keep an engine from starting."""
+    stoppers = tuple(finding for other in others for finding in _stoppers(engine, other))
+    if not stoppers:
+        return checked
+    report = stopped_report(checked.report)
+    return replace(checked, report=replace(report, findings=stoppers + report.findings))
+
+
+def _stoppers(engine: Engine, file: ModelFile) -> Iterator[Finding]:
+    with suppress(InputError):  # its stored sizes may be placeholders
+        plan = engine.plan(file.operators()) if engine.is_on_phones else None
+        for hazard in plan.trace.hazards if plan else ():
+            if hazard.is_fatal:
+                yield replace(finding_of(hazard), signature=file.signature_name)

@@ -1,0 +1,23 @@
+"""LiteRT gives each output a buffer of its own, and fills it only where an operator writes it."""
+
+from collections.abc import Iterator
+
+from glfuse.drift.hazards.wiring import Wiring
+from glfuse.editing.edges import shared_outputs
+from glfuse.faults.outputs import INPUT_PASSED_THROUGH, OUTPUT_NOT_WRITTEN
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import NO_OPERATOR
+
+
+def unwritten_outputs(wiring: Wiring) -> Iterator[Hazard]:
+    graph = wiring.model.graph
+    for place in shared_outputs(wiring.model):
+        tensor, fault = graph.outputs[place], OUTPUT_NOT_WRITTEN
+        if tensor in graph.inputs:
+            fault, why = INPUT_PASSED_THROUGH, "is also an input, whose values are then lost"
+        elif tensor in graph.outputs[place + 1 :]:
+            why = "is listed again, and only the last listing is written"
+        else:
+            why = "is a constant, which nothing writes"
+        message = f"the output {tensor.name!r} {why}"
+        yield Hazard(fault, NO_OPERATOR, tensor, message, Effect.UNWRITTEN_OUTPUT, engine="drift")
