@@ -17,6 +17,8 @@ from glfuse.reference.kinds import can_jump
 from glfuse.reference.noise import Arithmetic, noisy_run
 
 _STAND_INS = (-np.inf, 0, np.inf)  # what `max`, `min` and a cast may take a NaN for
+_HIDING = xla.Control, xla.Fold, ops.Foreign
+_UNPACKING = ("DENSIFY", "DEQUANTIZE", "EXPAND_DIMS", "FILL", "RESHAPE", "TRANSPOSE")
 
 
 @dataclass
@@ -55,6 +57,18 @@ class Spread:
         operators = self.model.file_operators if self.rounds else ()
         return {layer for operator in operators for layer in hybrid_layers(operator)}
 
+    @cached_property
+    def _folded(self) -> set[Tensor]:
+        """Constants that the reader worked out, and that an engine may compute as it runs."""
+        return {
+            tensor
+            for operator in self.model.file_operators
+            if not operator.parts and operator.origin.name not in _UNPACKING
+            if any(x and x.dtype.kind == "f" for x in operator.inputs)
+            for tensor in operator.outputs
+            if tensor.dtype.kind == "f"
+        }
+
     def _sources(self, tensor: Tensor) -> list[Operator]:
         graph = self.model.graph
         upstream = graph.upstream_of([tensor]) if tensor in graph.dag else set()
@@ -72,8 +86,10 @@ class Spread:
 
     def is_known(self, tensor: Tensor) -> bool:
         """Not behind operators whose roundings the reference does not see."""
-        hidden = xla.Control, xla.Fold, ops.Foreign
-        return not any(isinstance(node.op, hidden) for node in self._sources(tensor))
+        return not any(
+            isinstance(node.op, _HIDING) or not self._folded.isdisjoint(node.inputs)
+            for node in self._sources(tensor)
+        )
 
     def moves(self, arithmetic: Arithmetic, tensor: Tensor) -> Iterator[Moves]:
         """Of a watched tensor: what is known already, and then after each further run."""

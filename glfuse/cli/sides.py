@@ -125,14 +125,14 @@ def _asking_for(plain: Request, name: str) -> Request:
 def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], Report]) -> Variant:
     request, unchecked = side
     engine = request.engines()[0]
-    report: Report | None = known.get((engine.name, engine.options))
+    report = known.get((engine.name, engine.options))
     if report is None and not unchecked:
         try:
             checked = request.check(source.file, progress_bar, Scope())
             report = (checked.parts or [checked])[0].report  # of this signature
         except GlfuseError as error:
             unchecked = str(error)
-    if report and report.why_not_run:
-        report, unchecked = None, report.why_not_run
     planned = planned_variant(engine.name, source.model, engine.options, request.gl)
+    if report is not None and report.why_not_run:
+        return replace(planned, unchecked=report.why_not_run, is_fixed=source.is_fixed)
     return replace(planned, report=report, unchecked=unchecked, is_fixed=source.is_fixed)

@@ -90,18 +90,17 @@ def _signatures_of(root: Any, graph: Any) -> list[Any]:
 
 
 def shared_outputs(model: Model) -> list[int]:
-    """The places of the outputs that no operator writes, or that are listed again later."""
-    written = {tensor for operator in model.file_operators for tensor in operator.outputs}
-    outputs = model.graph.outputs
+    """The places of the outputs that are inputs too, or are listed again later."""
+    inputs, outputs = model.graph.inputs, model.graph.outputs
     return [
         place
         for place, tensor in enumerate(outputs)
-        if tensor.size and (tensor not in written or tensor in outputs[place + 1 :])
+        if tensor.size and tensor.data is None and tensor in (*inputs, *outputs[place + 1 :])
     ]
 
 
 def with_own_outputs(file: ModelFile, model: Model) -> Edited:
-    """Each shared output becomes a copy, under the same name."""
+    """Each shared output becomes a copy. It keeps its name, unless another output has that too."""
     root = flatbuffer.unpack(file.content)
     root.buffers, root.operatorCodes = root.buffers or [schema.BufferT()], root.operatorCodes or []
     graph = flatbuffer.subgraph_of(root, file.signature)
@@ -111,6 +110,8 @@ def with_own_outputs(file: ModelFile, model: Model) -> Edited:
         tensor, old, new = model.graph.outputs[place], graph.outputs[place], len(graph.tensors)
         graph.tensors.append(copy.copy(graph.tensors[old]))
         graph.tensors[new].buffer, graph.outputs[place] = 0, new
+        if tensor in model.graph.outputs[place + 1 :]:
+            graph.tensors[new].name = f"{tensor.name}/glfuse_{new}"
         for signature in _signatures_of(root, graph):
             if entries := [entry for entry in signature.outputs or () if entry.tensorIndex == old]:
                 entries[0].tensorIndex = new

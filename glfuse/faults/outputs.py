@@ -11,9 +11,9 @@ INPUT_PASSED_THROUGH = Fault(
 )
 
 
-OUTPUT_NOT_WRITTEN = Fault(
-    "output_not_written",
-    summary="an output that is a constant, or is listed twice, comes back as zeros",
+OUTPUT_LISTED_TWICE = Fault(
+    "output_listed_twice",
+    summary="of a tensor that is two outputs, the first comes back as zeros",
     remedy="Let an operator of its own write each output, such as a SUB of 0",
     engines=ON_DRIFT,
     is_at_edge=True,

@@ -25,13 +25,15 @@ HYBRID_STEPS = 127  # from zero to the largest input, where a layer quantizes th
 _DOUBLE_BITS = 53
 _HALF_BITS = 11
 _TERMS_PER_ROUNDING = 4  # a GPU sums four lanes at a time
-_STEPS_PER_GRID = 2  # integer kernels may round twice
+_WINOGRAD_CHANNELS = 64  # from so many on, engines may take that method for a 3x3 window
+_WINOGRAD_BITS = 1  # that it loses beyond a plain sum
 _BLOCK = 1 << 14  # elements, so that the steps of a rounding stay in the cache
 
 # Their results are as exact as the format allows.
 _CORRECTLY_ROUNDED = {"add", "subtract", "mul", "square", "squared_diff", "cast"}
 # Kernels compute these as a difference of numbers near 1, so their error does not shrink near 0.
 _THROUGH_ONE = {"elu", "erf", "expm1", "gelu", "gelu_tanh", "hard_swish", "log", "log1p", "tanh"}
+_TWINS = {"gelu": "gelu_tanh", "gelu_tanh": "gelu"}  # a kernel may take one for the other
 _WAVES = {"sin", "cos"}
 _WAVE_BITS = 11  # all that Vulkan promises of them
 
@@ -45,7 +47,7 @@ class Arithmetic:
     approximates: bool = True  # kernels take the short cuts that GPUs are known for
 
 
-HALF = Arithmetic(10, LEAST_NORMAL_HALF)
+HALF = Arithmetic(9, LEAST_NORMAL_HALF)
 SINGLE = Arithmetic(19)
 CAREFUL_SINGLE = Arithmetic(20, approximates=False)
 
@@ -95,9 +97,15 @@ class _Run:
         elif terms := terms_of(node):
             results = [self._summed(node, operands, terms)]
         else:
+            node = self._as_a_kernel_may(node)
             results = [self._mapped(node, x) for x in evaluate_operator(node, operands, False)]
         pairs = zip(node.outputs, results, strict=True)
         return [self._quantized(node, tensor, x) if rounds else x for tensor, x in pairs]
+
+    def _as_a_kernel_may(self, node: Operator) -> Operator:
+        twin = _TWINS.get(function_of(node.op) or "")
+        is_taken = twin and self.arithmetic.approximates and self.rng.random() < 0.5
+        return replace(node, op=ops.Elementwise(twin)) if twin and is_taken else node
 
     def _summed(self, node: Operator, operands: Sequence[Array], terms: int) -> Array:
         """Every partial sum is rounded. Coarser terms and a coarser result stand for that."""
@@ -116,7 +124,8 @@ class _Run:
         coarse = self.rounded(first, bits, spares_exact=False)
         result = evaluate_operator(node, [coarse, *others], rounds=False)[0]
         if self.arithmetic.approximates and _mixes_neighbours(node):
-            result = self._rounded_beside(result, _channel_magnitudes(result))
+            kept = max(bits - _WINOGRAD_BITS, 2) if _suits_winograd(op) else self.arithmetic.bits
+            result = self._rounded_beside(result, _channel_magnitudes(result), kept)
         return self.rounded(result, bits, spares_exact=False)
 
     def _mapped(self, node: Operator, result: Array) -> Array:
@@ -136,13 +145,14 @@ class _Run:
         if grid is None or keeps_steps:
             return values
         low, high = tensor.real_range
-        moved = self._on_grid(values, grid.scale * _STEPS_PER_GRID)
-        is_cut_off = (values == 0) | (values <= low) | (values >= high)
-        return as_held_by(np.where(is_cut_off, values, moved), tensor, node.op, rounds=False)
+        is_cut_off = (values <= low) | (values >= high)
+        moved = np.where(is_cut_off, values, self._on_grid(values, grid.scale))
+        return as_held_by(moved, tensor, node.op, rounds=False)
 
     def _on_grid(self, values: Array, step: float) -> Array:
-        offset = self.rng.random()
-        return (np.rint(values / step + offset) - offset) * step if step else values
+        """Up to twice as coarse, since integer kernels may round twice. Zero stays a step."""
+        step *= 1 + self.rng.random()
+        return np.rint(values / step) * step if step else values
 
     def _rounded_beside(self, values: Array, other: Array | float, bits: int = 0) -> Array:
         """With the error that they would get in a sum with numbers of the `other` size."""
@@ -182,6 +192,15 @@ def _mixes_neighbours(node: Operator) -> bool:
     if isinstance(node.op, ops.Convolution):
         return node.op.window.taps > 1
     return isinstance(node.op, ops.Resize | ops.Resample | ops.TransformTensor)
+
+
+def _suits_winograd(op: ops.Op) -> bool:
+    if not isinstance(op, ops.Convolution) or (op.window.size, op.window.stride) != (
+        (3, 3),
+        (1, 1),
+    ):
+        return False
+    return min(op.weights.shape[::3]) >= _WINOGRAD_CHANNELS
 
 
 def _channel_magnitudes(values: Array) -> Array:

@@ -116,7 +116,8 @@ class Scales:
             np.broadcast_to(scales[x], x.shape) if x in scales else self._values_of(x)
             for x in node.inputs
         ]
-        moved = np.reshape(compute(op, operands, node.output.shape), node.output.shape)
+        results = compute(op, operands, node.output.shape)
+        moved = np.reshape(results[0] if isinstance(results, list) else results, node.output.shape)
         # A constant among them, such as a zero, is not a kind of its own.
         is_constant = any(x.data is not None for x in scales)
         least = min(self._largest_of(node.output), _LEAST_APART) if is_constant else 0

@@ -1,19 +1,12 @@
 """The summary of several engines."""
 
-from glfuse.checking.check import check_model
-from glfuse.checking.several import check_on_each
-from glfuse.importers import open_model
-from glfuse.request import Request
+import glfuse
 from glfuse.views.verdict import coverage
 from tests.support.quirks import sketched
 
 
 def summed_up(draw):
-    request, file = Request(), open_model(sketched(draw).content)
-    samples = request.samples(file)
-    return check_on_each(
-        request.engines(), lambda engine: check_model(engine, file, samples), tries_fp16=False
-    ).report
+    return glfuse.check(sketched(draw).content, engine="all", precision="fp32")
 
 
 def test_the_first_cause_is_the_first_operator_that_stops_the_engine():
@@ -22,7 +15,10 @@ def test_the_first_cause_is_the_first_operator_that_stops_the_engine():
         return s.binary("SUB", x, s.input((1, 1, 1, 1)))
 
     report = summed_up(two_blockers)
-    assert [own.code for own in report.findings] == ["unsupported", "small_operand_first"]
+    assert [found.code for found in report.findings if found.engine == "gl"] == [
+        "unsupported",
+        "small_operand_first",
+    ]
     assert report.engines[0].cause == "unsupported"
 
 

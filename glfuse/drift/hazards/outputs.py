@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from glfuse.drift.hazards.wiring import Wiring
 from glfuse.editing.edges import shared_outputs
-from glfuse.faults.outputs import INPUT_PASSED_THROUGH, OUTPUT_NOT_WRITTEN
+from glfuse.faults.outputs import INPUT_PASSED_THROUGH, OUTPUT_LISTED_TWICE
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import NO_OPERATOR
 
@@ -12,12 +12,10 @@ from glfuse.ir.graph import NO_OPERATOR
 def unwritten_outputs(wiring: Wiring) -> Iterator[Hazard]:
     graph = wiring.model.graph
     for place in shared_outputs(wiring.model):
-        tensor, fault = graph.outputs[place], OUTPUT_NOT_WRITTEN
+        tensor, fault = graph.outputs[place], OUTPUT_LISTED_TWICE
         if tensor in graph.inputs:
             fault, why = INPUT_PASSED_THROUGH, "is also an input, whose values are then lost"
-        elif tensor in graph.outputs[place + 1 :]:
-            why = "is listed again, and only the last listing is written"
         else:
-            why = "is a constant, which nothing writes"
+            why = "is listed again, and only the last listing is written"
         message = f"the output {tensor.name!r} {why}"
         yield Hazard(fault, NO_OPERATOR, tensor, message, Effect.UNWRITTEN_OUTPUT, engine="drift")
