@@ -76,7 +76,7 @@ def compare(case: Case, options: PlanOptions, answer: Answer) -> tuple[str, str 
     """What the real delegate did, and how glfuse differs from that, if it does."""
     plan = make_plan(case.model(), options)
     keywords = {"precision": options.precision, "device": options.device}
-    report = glfuse.check(case.content, inputs=case.inputs, **keywords)
+    report = glfuse.check(case.content, inputs=case.inputs, engine="gl", **keywords)
     codes = sorted({finding.code for finding in report.findings})
     stoppers = [fault.message for fault in plan.trace.hazards if fault.is_certain]
     breaks_memory = any(fault.is_predicted for fault in plan.trace.hazards)

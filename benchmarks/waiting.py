@@ -51,7 +51,7 @@ def time_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
     ratios = []
     for name, precision in product(arguments.model or MODELS, PRECISIONS):
         model = known_models.fetch(name, print)
-        ours = glfuse("check", model, "--precision", precision)
+        ours = glfuse("check", model, "--engine", "gl", "--precision", precision)
         theirs = [real_delegate(model, backend) for backend in (precision, "cpu")]
         seconds = sum(usage.seconds for usage in theirs)
         cpu_ratio = ours.cpu_seconds / sum(usage.cpu_seconds for usage in theirs)
@@ -65,7 +65,7 @@ def time_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
 def memory_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
     (model := scratch / "large.tflite").write_bytes(ten_operators(_LARGE_MAP))
     what = "peak memory of `check` ÷ that of `run`"
-    yield _memory_row(what, glfuse("check", model), glfuse("run", model))
+    yield _memory_row(what, glfuse("check", model, "--engine", "gl"), glfuse("run", model))
 
 
 def photo_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
