@@ -14,17 +14,22 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from benchmarks.plan_graphs import plan_model
 from benchmarks.record import write
+from glfuse.importers import open_model
+from glfuse.request import Request
 from glfuse.selftest.case import Case
 from tests.support import drift_plans
 
 
 def real_plan(judge: str, case: Case) -> dict[str, Any] | None:
     """None if it fails on the model, or the judge cannot ask about it."""
+    if _product_is_declined(case):
+        return None
     with tempfile.NamedTemporaryFile(suffix=".tflite") as model:
         Path(model.name).write_bytes(case.content)
         done = subprocess.run([*shlex.split(judge), model.name], capture_output=True, check=False)
@@ -36,6 +41,18 @@ def real_plan(judge: str, case: Case) -> dict[str, Any] | None:
     if "kernels" not in answer:
         return None
     return {"linked": [kernel.split(" -> ")[1:] for kernel in answer["kernels"]]}
+
+
+def _product_is_declined(case: Case) -> bool:
+    """The plan follows LiteRT's own engine, which declines products that the judge takes."""
+    file = open_model(case.content)
+    if all(operator.origin.name != "BATCH_MATMUL" for operator in file.operators().file_operators):
+        return False
+    with (
+        closing(Request().named_engine("drift")) as drift,
+        drift.load(file, file.model()) as session,
+    ):
+        return any(hazard.origin.name == "BATCH_MATMUL" for hazard in session.hazards)
 
 
 def compare(judge: str, seeds: range) -> Counter[str]:

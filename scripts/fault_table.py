@@ -22,7 +22,7 @@ _SEEN_BY = {
 
 
 def _row(fault: Fault) -> str:
-    repairs = "yes" if fault.repair or fault.is_lowered or fault.is_at_edge else "no"
+    repairs = "yes" if fault.has_repair else "no"
     if isinstance(fault.repair, Mapping) and not fault.is_lowered:
         repairs = f"for {', '.join(sorted(fault.repair))}"
     link = f"[`{fault.code}`](#{fault.code})"

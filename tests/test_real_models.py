@@ -23,7 +23,7 @@ def fetch(pytestconfig, monkeypatch):
 
 def test_blazeface_passes_and_runs_as_on_the_cpu(fetch):
     path = fetch("face_detection_short_range")
-    report = glfuse.check(path)
+    report = glfuse.check(path, engine="gl")
     assert (report.findings, report.warnings, report.fp16_ok) == ((), (), True)
     # The real delegate's count, and the operators in the file.
     assert (report.dispatches, report.partition.on_gpu) == (62, 164)
@@ -39,4 +39,4 @@ def test_the_selfie_segmenters_one_fault_is_found_and_repaired(fetch, glfuse_cli
     findings = json.loads(done.stdout)["findings"]
     assert [(found["code"], found["operator"]) for found in findings] == [("tiled_mean", 222)]
     assert glfuse_cli("fix", path, "-o", fixed).returncode == 0
-    assert glfuse.check(fixed, precision="fp32").ok
+    assert glfuse.check(fixed, engine="gl", precision="fp32").ok

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from glfuse.checking.hybrid import hybrid_layers
+from glfuse.faults.precision import FINER_STEPS
 from glfuse.ir import ops, xla
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
@@ -101,8 +102,8 @@ class Spread:
         while True:
             seed = known[tensor].runs
             due = {other: moves for other, moves in known.items() if moves.runs == seed}
-            graph = self.model.graph
-            moved = noisy_run(graph, self.inputs, arithmetic, seed, due, self.rounds, self._hybrid)
+            graph, finer = self.model.graph, 1 if self.rounds else FINER_STEPS
+            moved = noisy_run(graph, self.inputs, arithmetic, seed, due, self._hybrid, finer)
             for other, moves in due.items():
                 moves.add(moved[other])
             yield known[tensor]

@@ -35,7 +35,7 @@ _BITS_OF_CERTAINTY = 16
 REASONS = {
     UNDEFINED_NAN: "differs only in values that depend on a NaN which the model computes",
     FLOAT32_ROUNDING: "differs only in values that the last bits of float32 move as far",
-    QUANTIZATION_ROUNDING: "differs only in values that rounding to steps moves as far",
+    QUANTIZATION_ROUNDING: "differs only in values that quantization itself moves as far",
     FP16_ROUNDING: "differs only in a few close decisions, which half floats can tip",
 }
 
@@ -135,7 +135,7 @@ class _Comparison:
         if spread.is_quantized(tensor):
             causes = [(QUANTIZATION_ROUNDING, SINGLE)]
         if standard.is_half and not self._is_float and self.gaps.mean() <= standard.tolerance:
-            causes.append((FP16_ROUNDING, HALF))
+            causes.insert(0, (FP16_ROUNDING, HALF))
         for fault, arithmetic in causes:
             beyond = np.maximum(self.gaps - self._limit, 0)
             pools = fault is QUANTIZATION_ROUNDING

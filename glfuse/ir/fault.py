@@ -40,6 +40,10 @@ class Fault:
     can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
     is_rare: bool = False  # its pattern is an everyday one, so it counts only where it struck
 
+    @property
+    def has_repair(self) -> bool:
+        return bool(self.repair or self.is_lowered or self.is_at_edge)
+
     def repair_for(self, operator: str) -> Repair | None:
         return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair
 

@@ -58,28 +58,31 @@ def noisy_run(
     arithmetic: Arithmetic,
     seed: int,
     wanted: Container[Tensor],
-    rounds: bool = True,
     hybrid: Collection[Operator] = (),
+    finer: int = 1,
 ) -> dict[Tensor, Array]:
-    """The outputs and the `wanted` tensors. The `hybrid` layers quantize their float input."""
+    """The outputs and the `wanted` tensors. The `hybrid` layers quantize their float input.
+
+    A quantized tensor has `finer` times its own steps.
+    """
     # A loop may count in floats, and would then never end.
     steering = {t for node in graph if isinstance(node.op, xla.Control) for t in node.inputs}
     exact = graph.upstream_of(steering)
     # Only every other run flushes, since a flushed epsilon can make NaN of all that follows.
     least = arithmetic.least if seed % 2 else 0
-    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), hybrid)
+    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), hybrid, finer)
 
     def step(node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
         if not exact.isdisjoint(node.outputs):
             return evaluate_operator(node, operands, rounds)
-        return run.results_of(node, operands, rounds)
+        return run.results_of(node, operands)
 
     def stored(tensor: Tensor, values: Array) -> Array:
         is_narrowed = arithmetic.bits <= _HALF_BITS and tensor in graph.inputs
         return run.rounded(values) if is_narrowed and tensor not in exact else values
 
     with np.errstate(all="ignore"):
-        return evaluate(graph, inputs, rounds, stored, wanted, step)
+        return evaluate(graph, inputs, finer == 1, stored, wanted, step)
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,9 @@ class _Run:
     arithmetic: Arithmetic
     rng: np.random.Generator
     hybrid: Collection[Operator]
+    finer: int
 
-    def results_of(self, node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
+    def results_of(self, node: Operator, operands: Sequence[Array]) -> list[Array]:
         if not only_moves(node.op):
             pairs = zip(node.inputs, operands, strict=True)
             operands = [x if tensor.data is None else self.rounded(x) for tensor, x in pairs]
@@ -100,7 +104,7 @@ class _Run:
             node = self._as_a_kernel_may(node)
             results = [self._mapped(node, x) for x in evaluate_operator(node, operands, False)]
         pairs = zip(node.outputs, results, strict=True)
-        return [self._quantized(node, tensor, x) if rounds else x for tensor, x in pairs]
+        return [self._quantized(node, tensor, x) for tensor, x in pairs]
 
     def _as_a_kernel_may(self, node: Operator) -> Operator:
         twin = _TWINS.get(function_of(node.op) or "")
@@ -146,7 +150,7 @@ class _Run:
             return values
         low, high = tensor.real_range
         is_cut_off = (values <= low) | (values >= high)
-        moved = np.where(is_cut_off, values, self._on_grid(values, grid.scale))
+        moved = np.where(is_cut_off, values, self._on_grid(values, grid.scale / self.finer))
         return as_held_by(moved, tensor, node.op, rounds=False)
 
     def _on_grid(self, values: Array, step: float) -> Array:

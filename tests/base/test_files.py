@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import files_under, read_bytes, replacing, write_folder
+from glfuse.base.files import decode_text, files_under, read_bytes, replacing, write_folder
 
 
 @pytest.mark.parametrize("exists", [True, False])
@@ -71,3 +71,13 @@ def test_a_folder_is_listed_through_links_but_not_in_circles_or_in_an_environmen
     (tmp_path / "in/link").symlink_to(tmp_path / "out")
     (tmp_path / "out/back").symlink_to(tmp_path / "in")
     assert files_under(tmp_path / "in") == [tmp_path / "in/.hidden/a", tmp_path / "in/link/c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("comment", ["", "# é", "# Größe, “half” ½ €"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+)
+def test_text_reads_as_editors_save_it(encoding, comment, end):
+    text = f'[tool.glfuse]\nmodels = ["models"]\n{comment}\n'
+    assert decode_text(text.replace("\n", end).encode(encoding)) == text

@@ -23,7 +23,7 @@ STOPPING = sketched(lambda s: _cut_in_two(s, "SIGN")).content
 
 @pytest.fixture(scope="module")
 def stopping():
-    return glfuse.check(STOPPING)
+    return glfuse.check(STOPPING, engine="gl")
 
 
 def test_blockers_are_grouped_with_the_worst_first(stopping):
@@ -54,9 +54,9 @@ def test_a_part_of_the_blockers_can_be_accepted(stopping, accepted, left):
 
 
 def test_accepting_the_cpu_does_not_accept_a_delegate_that_fails():
-    assert assert_equivalent(STARTING, accept="unsupported:cpu").accepted == 3
+    assert assert_equivalent(STARTING, engine="gl", accept="unsupported:cpu").accepted == 3
     with pytest.raises(AssertionError, match="SIGN at 0 stops the delegate"):
-        assert_equivalent(STOPPING, accept=["unsupported:cpu"])
+        assert_equivalent(STOPPING, engine="gl", accept=["unsupported:cpu"])
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_accepting_the_cpu_does_not_accept_a_delegate_that_fails():
 )
 def test_what_cannot_be_accepted_is_an_error(word, complaint):
     with pytest.raises(InputError, match=complaint):
-        assert_equivalent(STARTING, accept=[word])
+        assert_equivalent(STARTING, engine="gl", accept=[word])
 
 
 @pytest.mark.parametrize("command", ["check", "fuse"])

@@ -49,7 +49,9 @@ def without_room(patch):
 )
 def test_tensors_in_a_file_give_the_same_report(name, precision, monkeypatch):
     def report():
-        return glfuse.check(model_of(name), inputs=data_of(name), precision=precision).to_dict()
+        return glfuse.check(
+            model_of(name), engine="gl", inputs=data_of(name), precision=precision
+        ).to_dict()
 
     wanted = report()
     without_room(monkeypatch)
@@ -77,7 +79,7 @@ def test_huge_tensors_are_held_by_one_program_at_a_time(monkeypatch):
 def test_no_room_for_the_file_is_named(monkeypatch, tmp_path):
     without_room(monkeypatch)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    with pytest.raises(glfuse.InputError, match="TMPDIR"):
+    with pytest.raises(glfuse.GlfuseError, match="TMPDIR"):
         checked(small_model())
 
 

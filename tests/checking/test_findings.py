@@ -37,14 +37,14 @@ def test_each_reported_model_gets_its_own_fault_and_no_other(name, quick_check):
 
 @pytest.mark.parametrize("name", [name for name in ROWS if name.startswith("fp16_")])
 def test_fp16_faults(name):
-    report = glfuse.check(model_of(name), inputs=data_of(name), precision="fp16")
+    report = glfuse.check(model_of(name), engine="gl", inputs=data_of(name), precision="fp16")
     assert set(codes(report.findings)) == {ROWS[name]["fp16_fault"]} - {None}
     assert (report.keep_fp32 is None) == report.ok
 
 
 def test_an_overflow_that_fusion_avoids_is_only_a_warning():
     name = "fp16_overflow_inside_fusion"
-    report = glfuse.check(model_of(name), inputs=data_of(name), precision="fp16")
+    report = glfuse.check(model_of(name), engine="gl", inputs=data_of(name), precision="fp16")
     assert report.ok
     assert codes(report.warnings) == ["fp16_overflow"]
 
@@ -56,7 +56,7 @@ def test_only_the_operators_that_need_fp32_are_kept():
         x = pointwise(builder, x, np.full((4, 1, 1, 4), gain))
     content, inputs = builder.build(x), [np.ones((1, 3, 3, 4), np.float32)]
 
-    report = glfuse.check(content, inputs=inputs, precision="fp16")
+    report = glfuse.check(content, engine="gl", inputs=inputs, precision="fp16")
 
     assert [(f.code, f.operator) for f in report.findings] == [("fp16_overflow", 1)]
     assert report.keep_fp32.operators == (1, 2)
@@ -87,7 +87,9 @@ def test_the_boundary_of_the_tiled_mean(shape, found, warned, quick_check):
 
 def test_a_hazard_that_does_not_strike_is_a_warning():
     name = "pad_then_max_pool"
-    report = glfuse.check(model_of(name), inputs=[np.abs(x) for x in arrays_of(name, "arg")])
+    report = glfuse.check(
+        model_of(name), engine="gl", inputs=[np.abs(x) for x in arrays_of(name, "arg")]
+    )
     assert report.ok
     assert codes(report.warnings) == ["pad_merged_into_pool"]
 
@@ -100,7 +102,7 @@ def test_one_fault_hides_no_other():
     x = builder.op("TRANSPOSE", [x, builder.constant([0, 2, 1, 3], "int32")], (1, 8, 72, 4))
     inputs = list(RNG.uniform(1, 2, (2, 1, 72, 8, 3)).astype(np.float32))
 
-    report = glfuse.check(builder.build(mean(builder, x)), inputs=inputs)
+    report = glfuse.check(builder.build(mean(builder, x)), engine="gl", inputs=inputs)
 
     found = [(finding.code, finding.operator) for finding in report.findings]
     assert found == [("spare_lanes", 1), ("unsupported", 2), ("tiled_mean", 3)]
@@ -111,7 +113,7 @@ def test_an_error_made_at_a_node_is_told_from_one_passed_down():
     x = mean(builder, builder.input((1, 72, 8, 4)))
     content = builder.build(pointwise(builder, x, RNG.random((4, 1, 1, 4))))
     ramp = np.linspace(0, 1, 72 * 8 * 4, dtype=np.float32).reshape(1, 72, 8, 4) ** 4
-    report = glfuse.check(content, inputs=[ramp])
+    report = glfuse.check(content, engine="gl", inputs=[ramp])
 
     made, passed_down = report.tensors
     assert report.first_divergence == made
@@ -155,7 +157,7 @@ def test_the_worst_of_a_folder_of_samples_is_reported(tmp_path):
     np.save(tmp_path / "a_harmless.npy", np.abs(x))
     np.save(tmp_path / "b_negative.npy", -np.abs(x))
 
-    report = glfuse.check(model_of(name), inputs=tmp_path)
+    report = glfuse.check(model_of(name), engine="gl", inputs=tmp_path)
 
     assert [path.rpartition("/")[2] for path in report.inputs] == [
         "a_harmless.npy",
@@ -167,14 +169,16 @@ def test_the_worst_of_a_folder_of_samples_is_reported(tmp_path):
 
 def test_tolerances_are_set_by_output():
     name = "pad_then_average_pool"
-    assert glfuse.check(model_of(name), inputs=data_of(name), tolerance={"out0": 100}).ok
+    assert glfuse.check(
+        model_of(name), engine="gl", inputs=data_of(name), tolerance={"out0": 100}
+    ).ok
     with pytest.raises(glfuse.InputError, match="no output 'nope'"):
-        glfuse.check(model_of(name), tolerance={"nope": 1})
+        glfuse.check(model_of(name), engine="gl", tolerance={"nope": 1})
 
 
 def test_the_reference_is_checked_against_litert_and_infinity_survives_json():
     name = "div_three_channels_conv"
-    report = glfuse.check(model_of(name), inputs=data_of(name))
+    report = glfuse.check(model_of(name), engine="gl", inputs=data_of(name))
     assert report.litert_error < 1e-5
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["outputs"][0]["fused"] == "inf"
 

@@ -67,10 +67,12 @@ def test_a_model_that_is_right_is_not_looked_into(has_head, monkeypatch):
 
 @pytest.mark.parametrize("name", ["pad_then_max_pool", "output_feeds_relu", "mean_72x128"])
 def test_a_wrong_result_still_gets_its_cause(name):
-    wanted = glfuse.check(model_of(name), inputs=data_of(name), precision="fp32").findings
+    wanted = glfuse.check(
+        model_of(name), engine="gl", inputs=data_of(name), precision="fp32"
+    ).findings
     assert checked(model_of(name), data_of(name)).findings == wanted != ()
 
 
 def test_an_overflow_is_named_from_the_reference_alone():
     report = checked(model_of(name := "fp16_sum_overflow"), data_of(name), tries_fp16=True)
-    assert (report.fp16_ok, [own.code for own in report.warnings]) == (False, ["fp16_overflow"])
+    assert (report.fp16_ok, [own.code for own in report.findings]) == (False, ["fp16_overflow"])

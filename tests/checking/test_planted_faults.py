@@ -49,7 +49,9 @@ def test_a_misread_operator_fails_and_glfuse_doubts_itself(fusion, neg_read_as_a
 
 
 def test_quantization_elsewhere_does_not_excuse_a_misread_operator(neg_read_as_abs):
-    assert found(glfuse.check(after_quantized_layer("NEG"))) == [("reference_mismatch", 4)]
+    assert found(glfuse.check(after_quantized_layer("NEG"), engine="gl")) == [
+        ("reference_mismatch", 4)
+    ]
 
 
 def test_a_misread_operator_on_constants_is_found(neg_read_as_abs):
@@ -79,13 +81,13 @@ def test_quantizing_on_the_fly_explains_a_difference_but_not_a_misread_weight(mo
     content = builder.build(builder.op("FULLY_CONNECTED", [x, weights, None], (1, 8), table))
     inputs = [RNG.normal(size=(1, 256)).astype(np.float32)]
 
-    report = glfuse.check(content, inputs=inputs)
+    report = glfuse.check(content, engine="gl", inputs=inputs)
     assert (report.ok, report.litert_error > 0.003) == (True, True)
     assert [warning.code for warning in report.warnings] == ["quantization_rounding"]
 
     right = windows.weights_of
     monkeypatch.setattr(windows, "weights_of", lambda *a, **k: right(*a, **k)[::-1])
-    assert found(glfuse.check(content, inputs=inputs)) == [("reference_mismatch", 0)]
+    assert found(glfuse.check(content, engine="gl", inputs=inputs)) == [("reference_mismatch", 0)]
 
 
 @pytest.fixture
@@ -212,10 +214,15 @@ def test_ties_do_not_excuse_a_bug_that_is_smaller_than_a_step(fusion, plant, qui
 
 def test_an_error_that_does_no_harm_is_not_named_beside_one_that_does(plant, quick_check):
     plant("elementwise.glsl#sin", "sine_of(", "1.0006 * sine_of(")
-    case = sketched(lambda s: s.binary("POW", s.pool(s.unary("SIN", s.input((1, 4, 4, 4)))), 3.0))
+
+    def draw(s):
+        wave = s.pool(s.unary("SIN", s.input((1, 4, 4, 4))))
+        return s.binary("POW", s.binary("SUB", wave, 20.0), 3.0)
+
+    case = sketched(draw)
     inputs = [-RNG.uniform(0.5, 1, (1, 4, 4, 4)).astype(np.float32)]
     report = quick_check(case.content, inputs)
-    assert found(report) == [("pow_negative_base", 2)]
+    assert found(report) == [("pow_negative_base", 3)]
 
 
 def test_a_deep_layers_quantized_weights_do_not_excuse_a_misreading(monkeypatch):
@@ -236,7 +243,7 @@ def test_a_difference_from_litert_stands_even_if_it_cannot_be_placed(neg_read_as
         raise glfuse.DelegateError("it crashed")
 
     monkeypatch.setattr(cpu._CpuSession, "tensors", crash)
-    assert found(glfuse.check(chain("NEG", "TANH"))) == [("reference_mismatch", 1)]
+    assert found(glfuse.check(chain("NEG", "TANH"), engine="gl")) == [("reference_mismatch", 1)]
 
 
 @pytest.mark.parametrize(

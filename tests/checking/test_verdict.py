@@ -30,7 +30,8 @@ def shown(glfuse_cli, tmp_path):
     def lines(content, inputs, *words):
         (tmp_path / "model").write_bytes(content)
         np.savez(tmp_path / "inputs.npz", *inputs)
-        done = glfuse_cli("check", tmp_path / "model", "--inputs", tmp_path / "inputs.npz", *words)
+        given = "--inputs", tmp_path / "inputs.npz"
+        done = glfuse_cli("check", tmp_path / "model", "--engine=gl", *given, *words)
         return done.stdout.splitlines()
 
     return lines
@@ -46,7 +47,7 @@ def with_a_tail_on_the_cpu(s):
 
 def test_an_output_of_the_cpu_is_not_run_and_what_it_is_handed_is_judged(shown):
     case = sketched(with_a_tail_on_the_cpu)
-    report = glfuse.check(case.content, inputs=case.inputs)
+    report = glfuse.check(case.content, engine="gl", inputs=case.inputs)
 
     assert statuses(report) == [("not run", "that part runs on the CPU")]
     assert math.isnan(report.outputs[0].fused)
@@ -62,14 +63,16 @@ def test_an_output_of_the_cpu_is_not_run_and_what_it_is_handed_is_judged(shown):
 
 def test_a_model_that_would_not_start_has_no_figures(glfuse_cli, tmp_path):
     model = model_of("wide_tree_17_buffers")
-    report = glfuse.check(model)
+    report = glfuse.check(model, engine="gl")
     assert statuses(report) == [("not run", "the engine does not start")]
     assert (vars(report.partition), report.tensors) == (
         {"starts": False, "on_gpu": 0, "on_cpu": 15},
         (),
     )
 
-    done = glfuse_cli("check", model, "--accept=too_many_buffers", "--markdown", tmp_path / "md")
+    done = glfuse_cli(
+        "check", model, "--engine=gl", "--accept=too_many_buffers", "--markdown", tmp_path / "md"
+    )
     lines = done.stdout.splitlines()
     assert [line.split()[:2] for line in lines[1:3]] == [["engine:", "gl,"], ["starts:", "NO,"]]
     assert not any(line.endswith(" ok") or line.startswith("OK") for line in lines)
@@ -157,23 +160,28 @@ def test_an_output_that_proves_nothing_gets_a_warning(draw, reason):
 def test_one_telling_sample_is_enough(tmp_path):
     content = sketched(lambda s: s.unary("RELU", s.input(SHAPE))).content
     np.save(tmp_path / "dead", -RNG.random(SHAPE, np.float32))
-    assert codes(glfuse.check(content, inputs=tmp_path).warnings) == ["inconclusive_output"]
+    assert codes(glfuse.check(content, engine="gl", inputs=tmp_path).warnings) == [
+        "inconclusive_output"
+    ]
     np.save(tmp_path / "live", RNG.random(SHAPE, np.float32))
-    report = glfuse.check(content, inputs=tmp_path)
+    report = glfuse.check(content, engine="gl", inputs=tmp_path)
     assert (report.warnings, statuses(report)) == ((), [("ok", None)])
 
 
-def test_fp16_is_tried_unless_a_precision_is_given(glfuse_cli):
+def test_fp16_counts_unless_a_precision_is_given(glfuse_cli):
     name = "fp16_sum_overflow"
-    report = glfuse.check(model_of(name), inputs=data_of(name))
-    assert (report.ok, report.precision, report.fp16_ok) == (True, "fp32", False)
-    assert codes(report.warnings) == ["fp16_overflow"]
-    done = glfuse_cli("check", model_of(name), "--inputs", data_of(name))
-    assert (done.returncode, "FAILS in fp16" in done.stdout.splitlines()[-1]) == (0, True)
+    report = glfuse.check(model_of(name), engine="gl", inputs=data_of(name))
+    assert (report.ok, report.precision, report.fp16_ok) == (False, "fp32", False)
+    assert [(found.code, found.precision) for found in report.findings] == [
+        ("fp16_overflow", "fp16")
+    ]
+    done = glfuse_cli("check", model_of(name), "--engine=gl", "--inputs", data_of(name))
+    assert done.returncode == 1
+    assert done.stdout.partition("output in fp16")[2].splitlines()[2].endswith("WRONG")
 
-    asked = glfuse.check(model_of(name), inputs=data_of(name), precision="fp32")
-    assert (asked.warnings, asked.fp16_ok) == ((), None)
-    assert glfuse.check(model_of("residual_block")).fp16_ok
+    asked = glfuse.check(model_of(name), engine="gl", inputs=data_of(name), precision="fp32")
+    assert (asked.ok, asked.warnings, asked.fp16_ok) == (True, (), None)
+    assert glfuse.check(model_of("residual_block"), engine="gl").fp16_ok
 
 
 def test_an_overflow_that_does_no_harm_is_not_blamed_for_rounding():
@@ -185,7 +193,7 @@ def test_an_overflow_that_does_no_harm_is_not_blamed_for_rounding():
         )
 
     inputs = list(RNG.uniform(0.5, 1, (2, *SHAPE)).astype(np.float32))
-    report = glfuse.check(sketched(draw).content, inputs=inputs, precision="fp16")
+    report = glfuse.check(sketched(draw).content, engine="gl", inputs=inputs, precision="fp16")
     assert codes(report.findings) == ["fp16_rounding"]
 
 
@@ -219,7 +227,9 @@ def test_one_shape_that_does_not_start_is_not_hidden_by_another(tmp_path):
     builder.graph.tensors[x.index].shapeSignature = [-1, 2, 2, 3]
     for batch in (1, 2):
         np.save(tmp_path / f"{batch}", RNG.random((batch, 2, 2, 3), np.float32))
-    assert not glfuse.check(builder.build(builder.op("NEG", [x])), inputs=tmp_path).partition.starts
+    assert not glfuse.check(
+        builder.build(builder.op("NEG", [x])), engine="gl", inputs=tmp_path
+    ).partition.starts
 
 
 def test_a_shader_graph_is_not_passed_by_comparing_it_with_itself():

@@ -22,7 +22,7 @@ def test_run_writes_the_outputs(glfuse_cli, tmp_path):
 
 
 def test_check_says_how_many_dispatches_and_how_close_on_which_renderer(glfuse_cli, context):
-    done = glfuse_cli("check", model_of(NAME))
+    done = glfuse_cli("check", model_of(NAME), "--engine=gl")
     assert done.returncode == 0
     for phrase in ("3 operators became 1 dispatch", context.renderer.name, "seed 0", "OK"):
         assert phrase in done.stdout

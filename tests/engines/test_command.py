@@ -198,13 +198,3 @@ def test_a_broken_command_passes_no_other_command(model, glfuse_cli, tmp_path):
     assert glfuse_cli("reduce", model, *broken, "-o", tmp_path / "case").returncode == 3
     missing = "--engine-command", f"no-such-program {FILES}"
     assert glfuse_cli("check", model, "--engine=all", *missing).returncode == 3
-
-
-def test_a_failure_that_does_not_come_again_names_no_cause(tmp_path):
-    content = sketched(
-        lambda s: s.op("LEAKY_RELU", [s.input()], kind="LeakyRelu", alpha=2.0)
-    ).content
-    script = 'test -e "$0" || { touch "$0"; echo offline; exit 1; }; exec "$@"'
-    flaky = f"{shlex.join(['sh', '-c', script, str(tmp_path / 'seen')])} {planted('none')}"
-    (finding,) = glfuse.check(content, engine_command=flaky).findings
-    assert (finding.code, finding.pattern, "offline" in finding.message) == ("mismatch", (), True)

@@ -2,20 +2,24 @@
 
 import json
 import os
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import ai_edge_litert
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 import glfuse
 from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
 from glfuse.drift.hazards import drift_hazards
-from glfuse.engines.drift import vulkan
+from glfuse.engines.drift import log, vulkan
 from glfuse.engines.drift.log import first_error_in
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
@@ -38,6 +42,7 @@ from tests.support.lowering import lowered
 from tests.support.normalizations import centring
 from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import sketched
+from tests.support.signatures import with_signatures
 
 
 def each(side):
@@ -198,7 +203,7 @@ def test_fix_tells_of_a_split_that_differs_between_the_engines():
             "SIN", s.unary("COS", s.binary("ADD", s.unary("TANH", s.input((1, 1, 4))), mask))
         )
 
-    repair = glfuse.fix(sketched(draw).content, precision="fp32")
+    repair = glfuse.fix(sketched(draw).content, engine="all", precision="fp32")
     assert any(note.startswith("on drift, the GPU runs") for note in repair.notes)
 
 
@@ -237,10 +242,10 @@ def cancelling(s):
 @pytest.mark.parametrize(
     ("draw", "code"), [(overflowing, "fp16_overflow"), (cancelling, "fp16_rounding")]
 )
-def test_fp16_is_a_warning_unless_it_is_asked_for(draw, code):
+def test_fp16_is_a_finding_also_if_it_is_not_asked_for(draw, code):
     content = sketched(draw).content
     tried = glfuse.check(content, engine="drift")
-    assert (tried.ok, tried.fp16_ok, [own.code for own in tried.warnings]) == (True, False, [code])
+    assert (tried.ok, tried.fp16_ok, [own.code for own in tried.findings]) == (False, False, [code])
     asked = glfuse.check(content, engine="drift", precision="fp16")
     assert [(found.code, found.operator) for found in asked.findings] == [(code, 1)]
 
@@ -326,15 +331,101 @@ def test_without_a_driver_each_command_says_what_to_do(no_vulkan, tmp_path, glfu
     model = saved(tmp_path, PATTERNS["spare_lanes"][1][0])
     done = glfuse_cli("check", *model, "--engine=drift")
     assert (done.returncode, "glfuse setup" in done.stderr) == (3, True)
-    done = glfuse_cli("check", *model, "--engine=all")
+    for named in ("all", "gl,drift"):
+        assert glfuse_cli("check", *model, "--engine", named).returncode == 3
+        assert glfuse_cli("fix", *model, "--engine", named, "-o", tmp_path / "x").returncode == 3
+        assert glfuse_cli("diff", model[0], model[0], "--engine", named).returncode == 3
+    done = glfuse_cli("check", *model)
     assert done.returncode == 0
     assert "Not run: drift in fp32 and fp16: " in done.stdout
     assert "not drift, " in done.stdout.splitlines()[-1]
+    assert "drift is only predicted" in done.stdout.splitlines()[-1]
     assert "drift: NOT AVAILABLE" in glfuse_cli("doctor").stdout
     faulty = saved(tmp_path, PATTERNS["implicit_flatten"][0][0])
     done = glfuse_cli("fix", *faulty, "-o", tmp_path / "fixed.tflite")
     assert "Not run on drift" in done.stdout
     assert "is right, on gl." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("draw", "code"),
+    [
+        (PATTERNS["slope_names_clash"][0][0], "slope_names_clash"),
+        (PATTERNS["input_passed_through"][0][0], "input_passed_through"),
+        (lambda s: drift_patterns.pad(s, s.input((2, 3)), [(0, 0), (1, 1)]), "unsupported"),
+    ],
+)
+def test_without_a_driver_its_plan_is_judged_and_called_predicted(draw, code, no_vulkan):
+    report = glfuse.check(sketched(draw).content)
+    assert [(f.engine, f.code, f.predicted) for f in report.findings] == [("drift", code, True)]
+
+
+@pytest.fixture
+def no_accelerator(tmp_path, monkeypatch):
+    """LiteRT's package without one library, for the child process."""
+    installed = Path(ai_edge_litert.__file__).parent
+    (package := tmp_path / "site" / installed.name).mkdir(parents=True)
+    for path in installed.iterdir():
+        if path.suffix in (".so", ".py") and "WebGpuAccelerator" not in path.name:
+            shutil.copy(path, package)  # it looks for the library beside a link's target
+        elif path.is_dir() and path.name != "__pycache__":
+            (package / path.name).symlink_to(path)
+    monkeypatch.syspath_prepend(package.parent)
+
+
+def test_a_run_on_the_cpu_is_not_taken_for_one_on_the_gpu(no_accelerator, tmp_path, glfuse_cli):
+    model = saved(tmp_path, lambda s: s.unary("TANH", s.input()))
+    done = glfuse_cli("check", *model, "--engine=drift")
+    assert (done.returncode, "did not start its WebGPU accelerator" in done.stderr) == (3, True)
+    rows = json.loads(glfuse_cli("check", *model, "--json").stdout)["engines"]
+    assert [row["verdict"] for row in rows if row["engine"] == "drift"] == ["predicted", "not run"]
+
+
+def test_a_log_that_does_not_show_the_gpu_proves_nothing(monkeypatch):
+    monkeypatch.setattr(log, "_DELEGATED", re.compile("a line of another release"))
+    with pytest.raises(glfuse.EngineUnavailable, match="does not show that ML Drift took"):
+        glfuse.check(sketched(lambda s: s.unary("TANH", s.input())).content, engine="drift")
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((1, 2), (3, 2)),
+        ((3, 1), (1, 3)),
+        ((3,), (1,)),
+        ((3,), ()),
+        ((1, 2), (2,)),
+        ((3, 2), (3, 2)),
+    ],
+)
+def test_the_plan_splits_a_matrix_product_as_the_engine_does(left, right, is_stored, drift):
+    def draw(s):
+        matrices = (s.constant if is_stored else s.input)((*right, 4, 6))
+        shape = *np.broadcast_shapes(left, right), 5, 6
+        return s.op("BATCH_MATMUL", [s.input((*left, 5, 4)), matrices], shape, "BatchMatMul")
+
+    file = open_model(sketched(draw).content)
+    with drift.load(file, model := file.model()) as session:
+        assert len(drift.plan(model).on_cpu) == session.partition.on_cpu
+
+
+def test_a_state_that_is_passed_through_keeps_its_names_and_hides_no_other_fault():
+    def draw(s):
+        state = s.input((1, 4, 4, 4))
+        return [drift_patterns.average(s, s.pad(state, (1, 1))), state]
+
+    content = with_signatures(step=sketched(draw).content)
+    report = glfuse.check(content, engine="drift", precision="fp32")
+    found = [(finding.code, finding.operator) for finding in report.findings]
+    assert found == [("input_passed_through", None), ("pad_merged_into_pool", 1)]
+
+    repair = glfuse.fix(content, engine="drift", precision="fp32")
+    assert repair.unrepaired == ()
+    assert open_model(repair.content).output_names == open_model(content).output_names
+    state = np.ones((1, 4, 4, 4), np.float32)
+    results = Interpreter(model_content=repair.content).get_signature_runner()(step_in0=state)
+    np.testing.assert_array_equal(results["step_out1"], state)
 
 
 def test_a_failed_installation_does_not_count(tmp_path, monkeypatch, glfuse_cli):

@@ -84,7 +84,7 @@ def test_a_check_partitions_around_it(fusion):
     ],
 )
 def test_stand_ins_are_declared(middle, why):
-    report = glfuse.check(around(middle).content)
+    report = glfuse.check(around(middle).content, engine="gl")
     assert {finding.code for finding in report.findings} == {"unsupported"}
     assert report.litert_error is None
     assert any(why in note and "stand-ins" in note for note in report.notes)
@@ -139,5 +139,5 @@ def test_a_product_of_int8_that_gives_int32_is_left_to_litert():
     builder = ModelBuilder()
     x = builder.input((1, 2, 3), "int8", quantization=(1.0, 0))
     y = builder.op("BATCH_MATMUL", [x, x], (1, 2, 2), options("BatchMatMul", adjY=True), "int32")
-    report = glfuse.check(builder.build(y))
+    report = glfuse.check(builder.build(y), engine="gl")
     assert [finding.code for finding in report.findings] == ["unsupported"]

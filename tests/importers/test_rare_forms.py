@@ -96,7 +96,7 @@ def test_inputs_go_by_the_names_of_the_signature(difference, tmp_path, glfuse_cl
     program = glfuse.compile(difference)
     np.testing.assert_array_equal(program(**named), [[[4, 7]]])
     np.testing.assert_array_equal(program(named["left"], right=named["right"]), [[[4, 7]]])
-    assert glfuse.check(difference, inputs=named).ok
+    assert glfuse.check(difference, engine="gl", inputs=named).ok
     (model := tmp_path / "model.tflite").write_bytes(difference)
     np.savez(tmp_path / "in.npz", **named)
     assert "from 4 to 7" in glfuse_cli("run", model, "--inputs", tmp_path / "in.npz").stdout

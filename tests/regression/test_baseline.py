@@ -62,7 +62,7 @@ def test_what_moved_is_said_with_how_much():
 def test_a_tiny_output_drifts_by_its_own_size():
     old, new = (replace(SNAPSHOT, outputs=(np.float32([x]), np.int32([7]))) for x in (1e-9, 2e-9))
     assert "moved by 1 of its range" in differences(old, new, None, "fp32")[0]
-    assert differences(old, replace(new, floors=(1e-3, 0)), None, "fp32") == []
+    assert differences(old, replace(new, scales=(np.array(1e-3), np.array(7))), None, "fp32") == []
 
 
 def test_an_interrupted_update_leaves_the_old_baseline_whole(tmp_path, monkeypatch):

@@ -17,7 +17,9 @@ def test_many_models_are_checked_past_a_bad_one(glfuse_cli, tmp_path):
         shutil.copy(model_of(name), folder)
     files = "--junit", tmp_path / "junit.xml", "--markdown", tmp_path / "summary.md"
 
-    done = glfuse_cli("check", folder, "--accept=unsupported", "--device=mali", "--json", *files)
+    done = glfuse_cli(
+        "check", folder, "--accept=unsupported", "--engine=gl", "--device=mali", "--json", *files
+    )
 
     rows = json.loads(done.stdout)["models"]
     assert (done.returncode, [row["status"] for row in rows]) == (2, [2, 0, 0, 1])

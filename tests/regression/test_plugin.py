@@ -3,12 +3,14 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from glfuse.testing import assert_equivalent
 from tests.support.bundles import bundle
 from tests.support.reported import data_of, model_of
+from tests.support.signatures import with_signatures
 
 SETTINGS = """
 [tool.pytest.ini_options]
@@ -17,6 +19,7 @@ testpaths = ["tests"]
 [tool.glfuse]
 models = ["models"]
 """
+ON_GL = SETTINGS + 'engine = "gl"\n'
 TEST = """
 def test_in_half_precision(glfuse_guard):
     assert glfuse_guard("models/net.tflite", precision="fp16").dispatches == 1
@@ -27,7 +30,7 @@ def test_in_half_precision(glfuse_guard):
 def project(tmp_path, trained):
     for folder in ("models", "tests"):
         (tmp_path / folder).mkdir()
-    (tmp_path / "pyproject.toml").write_text(SETTINGS)
+    (tmp_path / "pyproject.toml").write_text(ON_GL)
     (tmp_path / "tests" / "test_net.py").write_text(TEST)
     (tmp_path / "models" / "net.tflite").write_bytes(trained())
     return tmp_path
@@ -64,7 +67,7 @@ def test_several_workers_accepted_findings_and_tolerances(project):
     shutil.copy(data_of("mean_72x128"), project)
     (project / "models" / "broken.TFLITE").write_bytes(b"half a model")
     (project / "pyproject.toml").write_text(
-        SETTINGS
+        ON_GL
         + '[tool.glfuse.model."models/dense_*"]\naccept = ["unsupported"]\n'
         + '[tool.glfuse.model."*/pad_then_average_pool.tflite"]\ntolerance = { out0 = 100 }\n'
         + '[tool.glfuse.model."models/mean_*"]\ninputs = "mean_72x128.npz"\n'
@@ -102,8 +105,8 @@ def test_the_plugin_costs_nothing_when_unused(tmp_path):
 
 def test_the_assertion_names_the_layer():
     name = "pad_unaligned_channels"
-    assert assert_equivalent(model_of(name), accept=["spare_lanes"]).warnings
-    with pytest.raises(AssertionError, match="spare_lanes at operator 1, tensor 'pad_"):
+    assert assert_equivalent(model_of(name), engine="gl", accept=["spare_lanes"]).warnings
+    with pytest.raises(AssertionError, match="spare_lanes on gl at operator 1, tensor 'pad_"):
         assert_equivalent(model_of(name))
 
 
@@ -120,7 +123,7 @@ def test_the_models_of_a_bundle_are_tested_and_a_mistyped_pattern_is_named(proje
         '    glfuse_guard("models/hands.task:palm", precision="fp32")\n'
     )
     (project / "pyproject.toml").write_text(
-        SETTINGS
+        ON_GL
         + '[tool.glfuse.model."model/*"]\n'
         + '[tool.glfuse.model."*/hands.task"]\nprecision = "fp16"\n'
         + '[tool.glfuse.model."*/hands.task:*known*"]\naccept = ["spare_lanes"]\n'
@@ -150,3 +153,31 @@ def test_each_engine_has_a_baseline_of_its_own(project, trained):
     (project / "models" / "net.tflite").write_bytes(trained(nudge=0.003))
     assert "moved by" in run_pytest(project)
     assert list((project / "glfuse-pages").iterdir())
+
+
+def test_a_released_baseline_still_guards_and_says_how_to_add_an_engine(project, trained):
+    """The releases f7e0374 and 6a9c67f wrote these very bytes, with no settings."""
+    (project / "tests" / "test_net.py").unlink()
+    (project / "pyproject.toml").write_text(SETTINGS)
+    stored = Path(__file__).parents[1] / "data" / "formats" / "released-baselines"
+    baselines = shutil.copytree(stored, project / "glfuse-baselines" / "models")
+    output = run_pytest(project)
+    assert "1 passed" in output
+    assert "no baseline guards drift; run pytest with --glfuse-update" in output
+
+    (project / "models" / "net.tflite").write_bytes(trained(nudge=0.003))
+    assert "moved by" in run_pytest(project)
+
+    (project / "models" / "net.tflite").write_bytes(trained())
+    assert "no baseline" not in run_pytest(project, "--glfuse-update")
+    assert (baselines / "net.tflite.drift-fp32.json").exists()
+    assert all((baselines / old.name).read_bytes() == old.read_bytes() for old in stored.iterdir())
+
+
+def test_each_signature_has_a_baseline_of_its_own(project, trained):
+    (project / "tests" / "test_net.py").unlink()
+    model = project / "models" / "net.tflite"
+    model.write_bytes(with_signatures(first=trained(), second=trained()))
+    assert "1 passed" in run_pytest(project, "--glfuse-update")
+    model.write_bytes(with_signatures(first=trained(), second=trained(nudge=0.003)))
+    assert "net.tflite.second.delegate-fp32-generic.json" in run_pytest(project)

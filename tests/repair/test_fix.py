@@ -168,7 +168,7 @@ def test_an_overflow_is_scaled_away_at_no_cost(name, fix):
     repair = fix(model_of(name), data_of(name), precision="fp16")
     assert [(change.code, change.dispatches) for change in repair.changes] == [("fp16_overflow", 0)]
     assert repair.cpu_error == 0
-    assert glfuse.check(repair.content, inputs=data_of(name), precision="fp16").ok
+    assert glfuse.check(repair.content, engine="gl", inputs=data_of(name), precision="fp16").ok
 
 
 def test_a_recipe_that_changes_the_result_is_not_applied(fix, monkeypatch):
@@ -323,7 +323,7 @@ def test_a_model_without_operators_is_copied(glfuse_cli, tmp_path):
 def test_a_failure_in_fp16_that_is_left_is_named(glfuse_cli, tmp_path):
     name = "fp16_softmax_large_logits"
     done = glfuse_cli("fix", model_of(name), "--inputs", data_of(name), "-o", tmp_path / "fixed")
-    assert (done.returncode, "warning left: fp16_rounding" in done.stdout) == (0, True)
+    assert (done.returncode, "not repaired: fp16_rounding" in done.stdout) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["fp16_sum_overflow", "fp16_variance_overflow"])
@@ -359,7 +359,7 @@ def test_a_tensor_that_the_cpu_reads_is_not_fused_away(first, second):
         return [largest, second(s, x)]
 
     content = sketched(draw).content
-    assert "output_fused_away" in {own.code for own in glfuse.check(content).findings}
+    assert "output_fused_away" in {own.code for own in glfuse.check(content, engine="gl").findings}
     repair = glfuse.fix(content, engine="gl", precision="fp32")
     assert [(own.code, own.operator_name) for own in repair.unrepaired] == [
         ("unsupported", "ARG_MAX")

@@ -46,7 +46,7 @@ def test_only_the_operators_of_the_fault_are_left(fault, code, size, glfuse_cli,
 
     assert glfuse_cli("reduce", source, "-o", case).returncode == 0
 
-    report = glfuse.check(case / "model.tflite", inputs=case / "inputs.npz")
+    report = glfuse.check(case / "model.tflite", engine="gl", inputs=case / "inputs.npz")
     assert (report.operators, [finding.code for finding in report.findings]) == (size, [code])
     assert report.litert_error < 1e-5
     assert np.load(case / "inputs.npz")["arg0"].shape == (1, 72, 8, 4)

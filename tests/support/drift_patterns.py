@@ -163,6 +163,14 @@ def in_int8(s, shape=(1, 5, 4, 4), **fields):
 
 # For each code: the models that have the fault, and their neighbours that do not.
 PATTERNS = {
+    "input_passed_through": (
+        [
+            lambda s: [s.unary("TANH", x := s.input()), x],
+            lambda s: [s.input(), s.unary("TANH", s.input())],
+        ],
+        [lambda s: [s.unary("TANH", s.input()), s.constant((1, 3))]],
+    ),
+    "output_listed_twice": ([lambda s: [s.unary("TANH", s.input())] * 2], []),
     "activation_ignored": ([lambda s: transposed(s, 4, activation=1)], []),
     "add_merged_into_extremum": (
         [

@@ -12,6 +12,17 @@ import sys
 from pathlib import Path
 
 _PHONES_FOLDER = "/data/local/tmp"
+_APPLIED = "INFO: Explicitly applied GPU delegate, and the model graph will be"
+_LOGS = {
+    "none": f"{_APPLIED} completely executed by the delegate.",
+    "no_gpu": "",
+    "declined": "INFO: Though GPU delegate is explicitly applied, the model graph will not be "
+    "executed by the delegate.",
+    "partial": "ERROR: Following operations are not supported by GPU delegate:\n"
+    "ARG_MAX: Operation is not supported.\n"
+    "1 operations will run on the GPU, and the remaining 1 operations will run on the CPU.\n"
+    f"{_APPLIED} partially executed by the delegate w/ 1 delegate kernels.",
+}
 
 
 def install(folder, monkeypatch):
@@ -45,15 +56,18 @@ def _benchmark_model(words, trouble):
     flags = parser.parse_args(words)
     if flags.gpu_backend == "cl":  # this phone has no OpenCL
         sys.exit("ERROR: Failed to apply GPU delegate.")
-    if flags.use_gpu == "true" and trouble != "no_gpu":
-        print("INFO: Explicitly applied GPU delegate")
+    print(_LOGS.get(trouble, _LOGS["none"]))
     files = dict(pair.split(":") for pair in flags.input_layer_value_files.split(","))
-    layers = flags.input_layer.split(","), flags.input_layer_shape.split(":")
+    # As in the real one, an empty text is a list of no shapes, and not one empty shape.
+    shapes = flags.input_layer_shape.split(":") if flags.input_layer_shape else []
+    layers = flags.input_layer.split(","), shapes
     interpreter = Interpreter(flags.graph)
     interpreter.allocate_tensors()
     for detail, name, shape in zip(interpreter.get_input_details(), *layers, strict=True):
         values = np.fromfile(files[name], detail["dtype"])
-        interpreter.set_tensor(detail["index"], values.reshape([*map(int, shape.split(","))]))
+        interpreter.set_tensor(
+            detail["index"], values.reshape([int(n) for n in shape.split(",") if n])
+        )
     interpreter.invoke()
     outputs = [interpreter.get_tensor(own["index"]) for own in interpreter.get_output_details()]
     content = b"".join(own.tobytes() for own in outputs)

@@ -193,7 +193,7 @@ def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, no_o
 
 
 def test_a_model_that_would_not_start_shows_no_figure_as_ok(visit, tmp_path):
-    page = visit(explain(model_of("wide_tree_17_buffers"), tmp_path))
+    page = visit(explain(model_of("wide_tree_17_buffers"), tmp_path, "--engine=gl"))
 
     expect(page.locator("#panel")).to_contain_text("not run")
     assert page.locator("#panel .good").count() == 0

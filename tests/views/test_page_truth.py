@@ -173,7 +173,7 @@ def test_a_model_that_does_not_start_leads_with_its_blockers(visit, tmp_path):
     turned = model.op("TRANSPOSE", [model.op("RELU", [flat]), order], (1, 4, 2, 4))
     (tmp_path / "stuck.tflite").write_bytes(model.build(turned))
 
-    page = visit(explain(tmp_path / "stuck.tflite", tmp_path, "--precision", "fp32"))
+    page = visit(explain(tmp_path / "stuck.tflite", tmp_path, "--engine=gl", "--precision=fp32"))
 
     expect(page.locator(".verdict h2")).to_have_text("GL delegate does not start")
     first = page.locator(".verdict + .blockers .blocker").first

@@ -40,6 +40,7 @@ class Examiner:
         self.runner = Runner(engine, progress)
         self._left_out: set[Origin] = set()
         self._failure: str | None = None
+        self._has_repeated = False
         self._is_done = False  # no further sample could add to the findings
 
     def close(self) -> None:
@@ -56,7 +57,8 @@ class Examiner:
         seen = self._run(expectation, findings)
         if (seen.wrong or seen.failure) and self._engine.runs_other_models and not self._is_done:
             try:
-                self._require_repeat(expectation, seen)
+                if seen.failure or not self._has_repeated:
+                    self._require_repeat(expectation, seen)
                 self._explain(expectation, seen, findings, in_fp32, searches)
             except NotRepeated as difference:
                 self._is_done = True
@@ -87,6 +89,7 @@ class Examiner:
         """Else a loose cable would be blamed on the model."""
         if self._is_known_to_stop():
             return
+        self._has_repeated = True
         first = f"failed ({seen.failure})" if seen.failure else "gave wrong numbers"
         try:
             outputs = self._run_again(expectation.inputs)
@@ -165,17 +168,19 @@ class Examiner:
         on_gpu = [op for op in operators if op.parts and op.origin not in on_cpu]
         return Probe(self.runner, self._file, expectation, targets, on_gpu)
 
-    def _search(self, probe: Probe, whole: Trial) -> list[Hazard]:
+    def _search(self, probe: Probe, whole: Trial, seen: Examination) -> list[Hazard]:
         search = Search(probe, self._left_out)
         found = search.run(whole)
         self._is_done = self._is_done or search.gave_up
+        if any(hazard.fault is MISMATCH for hazard in found):  # the engine may have recovered since
+            self._require_repeat(probe.expectation, seen)
         return found
 
     def _place_errors(
         self, expectation: Expectation, seen: Examination, findings: Findings
     ) -> None:
         probe = self._probe(expectation, seen.wrong, seen.results)
-        found = self._search(probe, _wrong(seen, seen.wrong))
+        found = self._search(probe, _wrong(seen, seen.wrong), seen)
         is_unexplained = found and all(hazard.fault is MISMATCH for hazard in found)
         if is_unexplained and not self._engine.is_on_phones and not self._passes_self_test():
             self._is_done = True
@@ -190,7 +195,8 @@ class Examiner:
         message = f"{self._engine.title} fails ({failure})"
         if searches and self._passes_self_test():
             probe = self._probe(expectation, self._model.graph.outputs, {})
-            for hazard in self._search(probe, Trial(Symptom.FAILS, failure)):
+            whole, seen = Trial(Symptom.FAILS, failure), Examination({}, failure=failure)
+            for hazard in self._search(probe, whole, seen):
                 findings.add(hazard, strikes=True)
             return
         if searches:
