@@ -22,8 +22,10 @@ from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.known_models import KNOWN_MODELS
 from glfuse.importers.samples import load_samples
+from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of
@@ -182,8 +184,16 @@ def _rounding(
     share, least = _FORMATS[precision]
     wanted = [judge.values[tensor].astype(np.float64) for judge in judges]
     seen = np.abs(np.array(list(right.values()), np.float64) - wanted).max((0, 1))
-    step = tensor.quantization.scale if tensor.quantization else share * np.abs(wanted[0])
+    step = _step_of(judges[0].graph, tensor) or share * np.abs(wanted[0])
     return np.maximum(seen, np.maximum(step, least))
+
+
+def _step_of(graph: Graph[Operator], tensor: Tensor) -> float:
+    """Of a quantized output, also if a DEQUANTIZE hands it out as floats; else 0."""
+    key = graph.producer(tensor)
+    if key is not None and not tensor.quantization and graph[key].origins[0].name == "DEQUANTIZE":
+        tensor = graph[key].inputs[0]
+    return tensor.quantization.scale if tensor.quantization else 0
 
 
 def main() -> int:

@@ -92,7 +92,7 @@ class Expectation:
             is_half=self.is_half,
             chosen=self._chosen_for(tensor),
             spread=self._watching([tensor]),
-            steps=1 if self.rounds else 0,
+            rounds=self.rounds,
             refused=self.refused,
         )
         return standard.verdict_on(actual)

@@ -27,6 +27,7 @@ from glfuse.reference.noise import CAREFUL_SINGLE, HALF, SINGLE, Arithmetic
 _MARGIN = 2  # on the furthest that a simulated run has moved a value
 _MARGIN_OF_ALL = 2  # and on the furthest that one has moved all of a tensor's values together
 _FREE_SHARE = 0.1  # of the tolerance: so much of its own size a value may be off with no question
+_FEWEST_STEPS = 16
 _MOST_RUNS = 16
 _MOST_RUNS_WITH_JUMPS = 32  # a value near a jump crosses it only in some runs
 # Runs stop once the odds are 2^-16 that all of them have moved a value so little by chance.
@@ -67,12 +68,22 @@ class Standard:
     is_half: bool
     chosen: float | None = None  # a caller's tolerance, which replaces the estimate of rounding
     spread: Spread | None = None  # none where there is no reference to run
-    steps: int = 1  # by which a quantized value may be off, since a tie can go either way
+    rounds: bool = True  # false once the rounding of quantized tensors is undone
     refused: frozenset[Fault] = frozenset()  # excuses that the caller does not accept
 
     @property
     def tolerance(self) -> float:
         return self.chosen or TOLERANCES["fp16" if self.is_half else "fp32"]
+
+    @property
+    def steps(self) -> Array:
+        """By which each quantized value may be off, since a tie can go either way.
+
+        Scores that share their steps with boxes may be a single step in all, and get none.
+        """
+        step = self.tensor.quantization.scale if self.tensor.quantization else 0
+        is_coarse = self.scale < min(_FEWEST_STEPS * step, self.scale.max(initial=0))
+        return np.where(is_coarse, 0, self.rounds)
 
     def verdict_on(self, actual: Array) -> Verdict:
         if actual.shape != self.right.shape:

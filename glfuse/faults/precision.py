@@ -46,7 +46,7 @@ QUANTIZATION_ROUNDING = Fault(
 
 UNDEFINED_NAN = Fault(
     "undefined_nan",
-    summary="GPUs and CPUs make different things of a NaN (only a warning)",
+    summary="GPUs and CPUs make different things of a NaN (a warning, unless it spreads)",
     remedy="Give the model inputs on which it computes no NaN",
     detection=Detection.RUN,
     engines=(),

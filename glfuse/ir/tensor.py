@@ -162,11 +162,11 @@ class Tensor:
         if self.is_complex:
             parts = np.ascontiguousarray(np.moveaxis(values, 0, -1), FLOAT32)
             return parts.view(np.complex64).reshape(values.shape[1:])
-        if self.quantization:
-            limits = np.iinfo(self.dtype)
-            steps = np.rint(np.nan_to_num(values) / self.quantization.scale)
-            values = np.clip(steps + self.quantization.zero_point, limits.min, limits.max)
         with np.errstate(over="ignore"):
+            if self.quantization:
+                limits = np.iinfo(self.dtype)
+                steps = np.rint(np.nan_to_num(values) / self.quantization.scale)
+                values = np.clip(steps + self.quantization.zero_point, limits.min, limits.max)
             return values.astype(self.dtype)
 
     def describe(self) -> str:

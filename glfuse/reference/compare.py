@@ -28,7 +28,7 @@ def largest_magnitude(values: Array) -> float:
 
 
 def gaps_of(
-    actual: Array, expected: Array, tensor: Tensor | None = None, steps: float = 1
+    actual: Array, expected: Array, tensor: Tensor | None = None, steps: Array | float = 1
 ) -> Array:
     """How far each value is off.
 
@@ -37,11 +37,11 @@ def gaps_of(
     """
     if expected.dtype.kind != "f":
         return np.asarray(actual != expected, np.float64)
-    slack = _LEAST_NORMAL
+    slack: Array | float = _LEAST_NORMAL
     if tensor and tensor.quantization:
         slack = tensor.quantization.scale * (steps + 0.01)
         stored = tensor.to_values(tensor.from_values(actual))
-        actual = stored if steps else np.clip(actual, *tensor.real_range)
+        actual = stored if np.any(steps) else np.clip(actual, *tensor.real_range)
     with np.errstate(all="ignore"):
         gaps = np.asarray(np.abs(np.subtract(actual, expected, dtype=np.float64)))
         if not np.isfinite(gaps.max(initial=0)):

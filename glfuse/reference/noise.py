@@ -20,13 +20,15 @@ from glfuse.reference.compare import largest_magnitude
 from glfuse.reference.kinds import function_of, is_exact, only_moves, terms_of
 from glfuse.reference.rounding import as_held_by
 
-HYBRID_STEPS = 127  # from zero to the largest input, where a layer quantizes that on the fly
-
 _DOUBLE_BITS = 53
 _HALF_BITS = 11
 _TERMS_PER_ROUNDING = 4  # a GPU sums four lanes at a time
 _WINOGRAD_CHANNELS = 64  # from so many on, engines may take that method for a 3x3 window
 _WINOGRAD_BITS = 1  # that it loses beyond a plain sum
+_HYBRID_STEPS = 127  # from zero to the largest input, where a layer quantizes that on the fly
+_SHARE_UNROUNDED = 0.25  # an engine that computes in floats may leave a rounding to steps out
+_DITHER = 0.35  # of a step: an integer kernel rounds twice, so a value near a tie can go either way
+_DITHER_RATE = 1e3
 _BLOCK = 1 << 14  # elements, so that the steps of a rounding stay in the cache
 
 # Their results are as exact as the format allows.
@@ -121,7 +123,7 @@ class _Run:
         bits = max(self.arithmetic.bits - lost, 2)
         first, *others = operands
         if node in self.hybrid:
-            first = self._on_grid(first, largest_magnitude(first) / HYBRID_STEPS)
+            first = self._quantized_on_the_fly(first)
         if isinstance(op, ops.Weighted):
             bias = None if op.bias is None else self.rounded(op.bias)
             node = replace(node, op=replace(op, weights=self.rounded(op.weights), bias=bias))
@@ -148,14 +150,17 @@ class _Run:
         )
         if grid is None or keeps_steps:
             return values
-        low, high = tensor.real_range
-        is_cut_off = (values <= low) | (values >= high)
-        moved = np.where(is_cut_off, values, self._on_grid(values, grid.scale / self.finer))
+        step = grid.scale / self.finer
+        if self.rng.random() < _SHARE_UNROUNDED:
+            return as_held_by(values, tensor, node.op, rounds=False)
+        # A function of the value, so that equal values still round alike.
+        dither = _DITHER * np.sin(values / step * _DITHER_RATE * (1 + self.rng.random()))
+        moved = np.rint(values / step + np.nan_to_num(dither)) * step
         return as_held_by(moved, tensor, node.op, rounds=False)
 
-    def _on_grid(self, values: Array, step: float) -> Array:
-        """Up to twice as coarse, since integer kernels may round twice. Zero stays a step."""
-        step *= 1 + self.rng.random()
+    def _quantized_on_the_fly(self, values: Array) -> Array:
+        """Kernels differ in how many steps they take, and over how many values."""
+        step = largest_magnitude(values) / _HYBRID_STEPS * (1 + self.rng.random())
         return np.rint(values / step) * step if step else values
 
     def _rounded_beside(self, values: Array, other: Array | float, bits: int = 0) -> Array:
@@ -199,12 +204,11 @@ def _mixes_neighbours(node: Operator) -> bool:
 
 
 def _suits_winograd(op: ops.Op) -> bool:
-    if not isinstance(op, ops.Convolution) or (op.window.size, op.window.stride) != (
-        (3, 3),
-        (1, 1),
-    ):
+    if not isinstance(op, ops.Convolution):
         return False
-    return min(op.weights.shape[::3]) >= _WINOGRAD_CHANNELS
+    is_dense_3x3 = op.window.size == (3, 3) and op.window.stride == (1, 1)
+    channels: int = min(op.weights.shape[::3])
+    return is_dense_3x3 and channels >= _WINOGRAD_CHANNELS
 
 
 def _channel_magnitudes(values: Array) -> Array:

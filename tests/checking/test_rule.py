@@ -174,6 +174,19 @@ def test_a_quantized_capture_gets_only_the_room_that_was_measured(change, status
     assert (report.outputs[0].status, report.ok) == (status, status == "differs")
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_scores_of_a_single_step_may_not_all_be_lost(dtype):
+    def draw(s):
+        grid = {"dtype": "int8", "quantization": (0.5, -128)}
+        sure = s.unary("LOGISTIC", s.binary("ADD", s.input(ROW), 6.0))  # so that none is a tie
+        joined = s.concat([s.binary("MUL", boxes(s), 0.1), s.binary("MUL", sure, 0.5)])
+        steps = s.builder.op("QUANTIZE", [joined], **grid)
+        return steps if dtype == "int8" else s.builder.op("DEQUANTIZE", [steps], dtype=dtype)
+
+    expectation, tensor, right = expectation_of(draw)
+    assert expectation.fails(right * [1, 1, 1, 1, 0, 0, 0, 0], tensor)
+
+
 def test_half_floats_may_tip_only_close_decisions():
     def draw(s):
         logits, table = s.unary("TANH", s.input((1, 128, 128, 2))), options("ArgMax", outputType=2)
