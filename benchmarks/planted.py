@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glfuse.base.errors import GlfuseError
+from glfuse.base.errors import DelegateError, InputError
 from glfuse.checking.expectation import Expectation
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile, open_model
@@ -94,7 +94,9 @@ def _runs(
     runs: Runs = {}
     for engine in engines:
         for precision in TOLERANCES if engine.has_precisions else ["fp32"]:
-            with suppress(GlfuseError), engine.at(precision).load(file, model) as session:
+            # An engine that refuses the model has no right outputs to give.
+            refusals = suppress(DelegateError, InputError)
+            with refusals, engine.at(precision).load(file, model) as session:
                 runs[engine.name, precision] = [
                     list(map(Tensor.to_values, model.graph.outputs, session.run(inputs)))
                     for inputs in variants
@@ -213,10 +215,11 @@ def main() -> int:
             campaign.try_model(name, next(filter(Path.exists, places), None))
     total = sum(campaign.tally.values(), Counter[str]())
     for label, tally in (*sorted(campaign.tally.items()), (("all",), total)):
-        caught = (f"{tally[f'caught {n}']}/{tally[f'planted {n}']} beyond {n}x" for n in FACTORS)
+        shares = (f"{tally[f'caught {n}']}/{tally[f'planted {n}']} beyond {n}x" for n in FACTORS)
         alarms = f"{tally['falsely flagged']}/{tally['right']} falsely flagged"
-        print(f"{' '.join(label):15} caught {', '.join(caught)}; {alarms}")
-    return int(total[f"caught {WELL_BEYOND}"] < 0.99 * total[f"planted {WELL_BEYOND}"])
+        print(f"{' '.join(label):15} caught {', '.join(shares)}; {alarms}")
+    caught, planted = total[f"caught {WELL_BEYOND}"], total[f"planted {WELL_BEYOND}"]
+    return int(not planted or caught < 0.99 * planted or total["falsely flagged"] > 0)
 
 
 if __name__ == "__main__":

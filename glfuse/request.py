@@ -73,10 +73,11 @@ class Request:
     def engine_names(self) -> list[str]:
         if self.engine is None or self.engine == ALL_ENGINES:
             return list(ENGINES) if self.engine else []
-        names = list(dict.fromkeys(name.strip() for name in self.engine.split(",")))
+        require(isinstance(self.engine, str), f'give engines as text, like "{",".join(ENGINES)}"')
+        names = self.engine.replace(", ", ",").split(",")
         for name in names:
             require_one_of("engine", name, ENGINES if names[1:] else (*ENGINES, ALL_ENGINES))
-        return names
+        return list(dict.fromkeys(names))
 
     def engines(self, file: "ModelFile | None" = None) -> list["Engine"]:
         """With no choice: all for a .tflite `file`, and else gl."""
@@ -152,7 +153,7 @@ class Request:
         return self._with_samples([file])[0].samples
 
     def signatures(self, file: "ModelFile") -> list["Signature"]:
-        """The chosen one, or else all. Captured outputs belong to the first that they fit."""
+        """The chosen one, or else all. The one that captured outputs belong to comes first."""
         from glfuse.engines.captured import signature_of_capture
 
         others = file.other_signatures() if self.signature is None else []
@@ -162,7 +163,10 @@ class Request:
         signature = signature_of_capture(Path(self.captured), signatures)
         count = len(signature.samples)
         require(count == 1, f"captured outputs belong to one sample, not to {count}")
-        return [signature]
+        return [
+            signature,
+            *(other for other in signatures if self.engine and other is not signature),
+        ]
 
     def _with_samples(self, files: Sequence["ModelFile"]) -> list["Signature"]:
         from glfuse.importers.samples import load_signatures

@@ -51,6 +51,10 @@ class EngineUnavailable(GlfuseError):
     exit_status = 3
 
 
+class NoEvidence(EngineUnavailable):
+    """An engine runs, but perhaps on the CPU. That is a broken installation, and never forecast."""
+
+
 class GLError(EngineUnavailable):
     """There is no OpenGL 4.3 here, or it cannot run this program."""
 

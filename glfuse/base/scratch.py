@@ -30,5 +30,5 @@ def require_room(folder: Path, size: int) -> None:
 def no_room(error: OSError) -> NoRoom:
     return NoRoom(
         f"cannot write a temporary file: {error.strerror or error}; "
-        "set TMPDIR to a folder with more room"
+        "set TMPDIR to a writable folder with room"
     )

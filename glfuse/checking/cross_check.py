@@ -26,7 +26,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
-from glfuse.reference.compare import TOLERANCES, error_of
+from glfuse.reference.compare import TOLERANCES
 from glfuse.reference.rounding import widened
 
 _DOUBT = "glfuse itself may be at fault"
@@ -103,13 +103,13 @@ def _agrees_in_floats(file: ModelFile, expectation: Expectation, operator: FileO
     twin = open_model(dequantized(alone, alone.operators())[0])
     model = twin.operators()
     inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in cut.inputs]
-    ours = evaluate(model.graph, inputs)
+    ours = Expectation(model, inputs, evaluate(model.graph, inputs))
     try:
         with CpuEngine().load(twin, model) as session:
             pairs = zip(model.graph.outputs, session.run(inputs), strict=True)
     except DelegateError:
         return False
-    return all(x.shape == t.shape and error_of(x, ours[t]) <= TOLERANCES["fp32"] for t, x in pairs)
+    return not ours.failing(dict(pairs))
 
 
 def _operators_behind(expectation: Expectation, output: Tensor) -> list[FileOperator]:

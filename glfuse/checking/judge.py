@@ -14,7 +14,7 @@ from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.examiner import Examiner
-from glfuse.checking.examination import Examination, as_values, delivered_by, examine
+from glfuse.checking.examination import Examination, as_values, delivered_by, examine, judge_results
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings
 from glfuse.checking.half_range import first_out_of_range
@@ -283,6 +283,7 @@ class Judge:
             return examine(
                 session, expectation, seen.results if session.runs_whole else {}, findings
             )
+        judge_results(expectation, seen.results, findings, None)  # for the warnings of excuses
         if lost := [tensor for tensor in news if tensor in seen.wrong]:
             beyond = first_out_of_range(expectation, lost)
             findings.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)

@@ -27,7 +27,8 @@ from glfuse.reference.noise import CAREFUL_SINGLE, HALF, SINGLE, Arithmetic
 _MARGIN = 2  # on the furthest that a simulated run has moved a value
 _MARGIN_OF_ALL = 2  # and on the furthest that one has moved all of a tensor's values together
 _FREE_SHARE = 0.1  # of the tolerance: so much of its own size a value may be off with no question
-_FEWEST_STEPS = 16
+_FEWEST_STEPS = 16  # in the scale of a quantized piece that may be a step off
+_SIZE_BOUNDS = (2**-15, 2**-10, 2**-5)  # between classes of values, as shares of the scale
 _MOST_RUNS = 16
 _MOST_RUNS_WITH_JUMPS = 32  # a value near a jump crosses it only in some runs
 # Runs stop once the odds are 2^-16 that all of them have moved a value so little by chance.
@@ -190,11 +191,20 @@ class _Comparison:
         return np.broadcast_to(reach, gaps.shape)
 
     def _pooled(self, moves: Moves) -> Array:
-        """A few runs miss some values, such as one just cut off by a ReLU. They get the median."""
+        """A few runs miss some values. They get the median move of values of about their size."""
         scale = self.standard.scale
         shares = shares_of(moves.largest, scale)
-        moved = shares[(shares > 0) & np.isfinite(shares)]
-        return np.maximum(moves.largest, np.median(moved) * scale) if moved.size else moves.largest
+        has_moved, pooled = (shares > 0) & np.isfinite(shares), np.zeros(shares.shape)
+        for members in self._size_classes:
+            if (moved := shares[members & has_moved]).size:
+                pooled[members] = np.median(moved)
+        return np.asarray(np.maximum(moves.largest, pooled * scale))
+
+    @cached_property
+    def _size_classes(self) -> list[Array]:
+        sizes = shares_of(np.abs(self.standard.right, dtype=np.float64), self.standard.scale)
+        classes = np.digitize(sizes, _SIZE_BOUNDS)
+        return [classes == number for number in range(len(_SIZE_BOUNDS) + 1)]
 
 
 def _doubt(runs: int) -> float:

@@ -8,14 +8,14 @@ from glfuse.base.errors import InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.findings import finding_of
-from glfuse.checking.judge import FULL, Scope
+from glfuse.checking.judge import BARE, FULL, Scope
 from glfuse.checking.recomputed import expectation_of
 from glfuse.checking.report import Finding
 from glfuse.checking.several import stopped_report, summed_up
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import ready
 from glfuse.importers import ModelFile
-from glfuse.importers.samples import Signature
+from glfuse.importers.samples import Signature, load_samples
 from glfuse.reference.compare import Tolerance, for_each_signature
 
 
@@ -30,14 +30,17 @@ def check_file(
     """If nobody chose the engines, one may be predicted, and the last resort is optional."""
     tolerances = for_each_signature(tolerance, [file.output_names for file, *_ in signatures])
     unasked = [] if signatures[1:] else signatures[0].file.other_signatures()
-    parts = [
-        part
-        for signature, given in zip(signatures, tolerances, strict=True)
-        for part in _on_each(engines, signature, given, progress, scope, is_default, unasked)
-    ]
+    general = [engine for engine in engines if engine.runs_other_models]  # unlike a capture
+    parts: list[Checked] = []
+    for signature, given in zip(signatures, tolerances, strict=True):
+        fitting = general if parts else engines
+        parts += _on_each(fitting, signature, given, progress, scope, is_default, unasked)
     optional = [engine.name for engine in engines if is_default and engine.is_last_resort]
     checked = summed_up(parts, scope.tries_fp16, optional)
     notes = (*checked.report.notes, *_on_random_inputs(signatures))
+    if unasked:
+        names = ", ".join(repr(file.signature_name) for file in unasked)
+        notes += (f"these signatures were not run: {names}",)
     return replace(checked, report=replace(checked.report, notes=notes))
 
 
@@ -67,22 +70,30 @@ def _on_each(
         # The reference is the same for all, so LiteRT is asked about it once.
         once = replace(scope, asks_litert=scope.asks_litert and engine is engines[0])
         checked = check_model(engine, file, samples, tolerance, progress, once, known)
+        checked = _with_stoppers(checked, engine, unasked)
         engine.close()
-        yield _with_stoppers(checked, engine, unasked)
+        yield checked
 
 
 def _with_stoppers(checked: Checked, engine: Engine, others: Sequence[ModelFile]) -> Checked:
-    """A signature that was not asked for can still keep an engine from starting."""
-    stoppers = tuple(finding for other in others for finding in _stoppers(engine, other))
+    stoppers = tuple(finding for other in others for finding in stoppers_in(other, engine))
     if not stoppers:
         return checked
     report = stopped_report(checked.report)
     return replace(checked, report=replace(report, findings=stoppers + report.findings))
 
 
-def _stoppers(engine: Engine, file: ModelFile) -> Iterator[Finding]:
+def stoppers_in(file: ModelFile, engine: Engine) -> Sequence[Finding]:
+    """A signature that was not asked for can still keep an engine from starting."""
+    if not engine.is_on_phones:
+        return ()
     with suppress(InputError):  # its stored sizes may be placeholders
-        plan = engine.plan(file.operators()) if engine.is_on_phones else None
-        for hazard in plan.trace.hazards if plan else ():
-            if hazard.is_fatal:
-                yield replace(finding_of(hazard), signature=file.signature_name)
+        model = file.operators()
+        if engine.runs_its_plan and (plan := engine.plan(model)):
+            fatal = (finding_of(hazard) for hazard in plan.trace.hazards if hazard.is_fatal)
+            return [replace(finding, signature=file.signature_name) for finding in fatal]
+        with engine.load(file, model) as session:
+            starts = session.starts
+        if not starts:
+            return check_model(engine, file, load_samples(file), scope=BARE).report.findings
+    return ()

@@ -9,11 +9,13 @@ from glfuse.base.errors import DelegateError, InputError
 from glfuse.base.files import read_bytes
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session, require_tflite
-from glfuse.engines.outputs import read_outputs
+from glfuse.engines.outputs import read_delegation, read_outputs
+from glfuse.engines.partition import Partition
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Signature
+from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,26 @@ class CapturedEngine(Engine):
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         try:
-            outputs = read_outputs(read_bytes(self.path), require_tflite(self, model))
+            return _Recorded(self, require_tflite(self, model))
         except DelegateError as error:
             raise InputError(f"{self.path}: {error}") from None
-        return _Recorded(outputs, self.path.name)
 
 
 class _Recorded(Session):
-    def __init__(self, outputs: list[Array], name: str) -> None:
-        self._outputs, self.renderer = outputs, name
+    def __init__(self, engine: CapturedEngine, model: Model) -> None:
+        content = read_bytes(engine.path)
+        self._outputs = read_outputs(content, model)
+        self._delegation = read_delegation(content, model)
+        self._hazards = self._delegation.hazards(engine.title, model)
+        self.renderer = engine.path.name
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(True, self._delegation.on_gpu, self._delegation.on_cpu)
+
+    @property
+    def hazards(self) -> Sequence[Hazard]:
+        return self._hazards
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return self._outputs

@@ -22,10 +22,8 @@ from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.outputs import Delegation, read_delegation, read_outputs
 from glfuse.engines.partition import Partition
 from glfuse.engines.predictions import any_known_hazards
-from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import ModelFile
-from glfuse.ir.fault import Effect, Hazard
-from glfuse.ir.graph import NO_OPERATOR
+from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
 
@@ -80,12 +78,7 @@ class _CommandSession(Session):
 
     @property
     def hazards(self) -> Sequence[Hazard]:
-        _, on_cpu, reason = self._delegation
-        if not (on_cpu or reason):
-            return ()
-        message = f"the command leaves operators to the CPU: {reason or f'{on_cpu} of them'}"
-        output = self._model.graph.outputs[0]
-        return [Hazard(UNSUPPORTED, NO_OPERATOR, output, message, Effect.LEFT_TO_CPU)]
+        return self._delegation.hazards(self._engine.title, self._model)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with scratch_folder() as folder:
@@ -114,7 +107,7 @@ class _CommandSession(Session):
             raise DelegateError(f"it wrote no outputs{printed}")
         content = read_bytes(paths["{outputs}"])
         outputs = read_outputs(content, self._model)
-        self._delegation = read_delegation(content)
+        self._delegation = read_delegation(content, self._model)
         return outputs
 
 

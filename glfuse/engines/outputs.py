@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glfuse.base.errors import DelegateError
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers.numpy_files import Archive
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import NO_OPERATOR
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, is_float
@@ -19,17 +22,25 @@ class Delegation(NamedTuple):
     on_cpu: int | None = None
     declined: str = ""  # in its own words
 
+    def hazards(self, title: str, model: Model) -> list[Hazard]:
+        if not (self.on_cpu or self.declined):
+            return []
+        reason = self.declined or f"{self.on_cpu} of them"
+        message = f"{title} leaves operators to the CPU: {reason}"
+        output = model.graph.outputs[0]
+        return [Hazard(UNSUPPORTED, NO_OPERATOR, output, message, Effect.LEFT_TO_CPU)]
 
-def read_delegation(content: bytes) -> Delegation:
+
+def read_delegation(content: bytes, model: Model) -> Delegation:
     archive = Archive(content)
     try:
         told = {key: archive.read(key).item() for key in Delegation._fields if key in archive.names}
-        counts = (int(told[key]) if key in told else None for key in ("on_gpu", "on_cpu"))
-        return Delegation(
-            next(counts), next(counts), " ".join(str(told.get("declined", "")).split())
-        )
+        on_gpu, on_cpu = (int(told[key]) if key in told else None for key in ("on_gpu", "on_cpu"))
     except (ValueError, TypeError) as error:
         raise DelegateError(f"its on_gpu, on_cpu or declined is not one value: {error}") from None
+    if on_gpu == 0 and not on_cpu:
+        on_cpu = len(model.file_operators)
+    return Delegation(on_gpu, on_cpu, " ".join(str(told.get("declined", "")).split()))
 
 
 def read_outputs(content: bytes, model: Model) -> list[Array]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from glfuse.base.errors import EngineUnavailable, NotForEngine
+from glfuse.base.errors import EngineUnavailable, NoEvidence, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.partition import Partition, partition_of
@@ -83,5 +83,7 @@ def ready(engine: Engine, file: ModelFile, model: AnyModel, must_run: bool) -> E
         engine.close()
         if must_run:
             raise EngineUnavailable(str(reason)) from None
+        if isinstance(reason, NoEvidence):
+            raise NoEvidence(f"{reason} To go on without it, give --engine gl.") from None
         return PredictedEngine(engine.options, engine, str(reason))
     return engine

@@ -83,7 +83,8 @@ class ShaderSession(Session):
         self.renderer = context.renderer.name
         if options.fusion == "delegate" and isinstance(model, Model) and not model.is_tflite:
             self.title = "glfuse's own kernels with the delegate's fusion"
-        self.runs_whole = not any(hazard.is_certain for hazard in self.hazards)
+        has_foreign = isinstance(model, Model) and bool(model.foreign)
+        self.runs_whole = not (has_foreign or any(hazard.is_certain for hazard in self.hazards))
 
     @property
     def hazards(self) -> Sequence[Hazard]:

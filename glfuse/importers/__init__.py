@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from glfuse.base.errors import InputError
 from glfuse.base.files import LFS_POINTER, bundled, decode_text, read_bytes
@@ -18,6 +18,9 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor
+
+if TYPE_CHECKING:
+    from glfuse.importers.tflite import TfliteFile
 
 ModelSource = str | os.PathLike[str] | bytes
 
@@ -55,34 +58,41 @@ class ModelFile:
         return bundles.is_tflite(self.content)
 
     @property
+    def _tflite(self) -> "TfliteFile | None":
+        return cast("TfliteFile", self.reader) if self.is_tflite else None
+
+    @property
     def input_names(self) -> list[list[str]]:
         """What each input may be called, with its signature's name for it first."""
         inputs = self.reader.inputs
-        aliases = getattr(self.reader, "signature_names", [None] * len(inputs))
+        aliases = self._tflite.signature_names if self._tflite else [None] * len(inputs)
         pairs = zip(aliases, inputs, strict=True)
         return [list(dict.fromkeys(filter(None, (alias, x.name)))) for alias, x in pairs]
 
     @property
     def takes_indices(self) -> bool:
-        """Whether an input could hold token ids or the like."""
-        return self.is_tflite and any(x.value_dtype.kind in "iu" for x in self.reader.inputs)
+        """Whether an input could hold token ids or the like, also as floats."""
+        if self._tflite is None:
+            return False
+        has_integers = any(x.value_dtype.kind in "iu" for x in self.reader.inputs)
+        return has_integers or "CAST" in self._tflite.operator_names
 
     @property
     def output_names(self) -> Sequence[str]:
         """Of a .tflite model."""
-        return getattr(self.reader, "output_names", ())
+        return self._tflite.output_names if self._tflite else ()
 
     @property
     def signature_name(self) -> str | None:
         """Also where nobody chose a signature, and the first subgraph has one."""
-        return getattr(self.reader, "signature_name", None)
+        return self._tflite.signature_name if self._tflite else None
 
     @property
     def has_other_signatures(self) -> bool:
-        return bool(getattr(self.reader, "other_signatures", ()))
+        return bool(self._tflite and self._tflite.other_signatures)
 
     def other_signatures(self) -> list["ModelFile"]:
-        names = getattr(self.reader, "other_signatures", ())
+        names = self._tflite.other_signatures if self._tflite else ()
         return [self.with_content(self.content, name) for name in names]
 
     def with_content(self, content: bytes, signature: str | None) -> "ModelFile":

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from glfuse.base.progress import Progress, silent
+from glfuse.checking.whole_file import stoppers_in
 from glfuse.engines.engine import Engine
+from glfuse.importers import ModelFile
 from glfuse.importers.samples import Signature
 from glfuse.repair.evidence import evidence_from
 from glfuse.repair.fix import fix_model
-from glfuse.repair.result import Repair
+from glfuse.repair.result import Repair, Unrepaired
 
 
 def fix_file(
@@ -33,7 +35,25 @@ def fix_file(
             note = f"the signature {file.signature_name!r} had random inputs"
             repair = replace(repair, notes=(*repair.notes, note))
         repairs.append(repair)
-    return _joined(repairs, signatures[0].file.content) if repairs[1:] else repairs[0]
+    file = signatures[0].file
+    if repairs[1:]:
+        return _joined(repairs, file.content)
+    counting = [engine for engine in engines if not (is_default and engine.is_last_resort)]
+    return _with_stoppers(repairs[0], file, counting)
+
+
+def _with_stoppers(repair: Repair, file: ModelFile, engines: Sequence[Engine]) -> Repair:
+    """Those in the signatures that were not asked for."""
+    why = "it is in another signature; leave --signature out"
+    stoppers = tuple(
+        Unrepaired(**vars(replace(finding, engine=engine.name)), why_left=why)
+        for other in file.other_signatures()
+        for engine in engines
+        if engine.name in repair.run_on
+        for finding in stoppers_in(other, engine)
+    )
+    is_usable = repair.is_usable and (not stoppers or repair.content != file.content)
+    return replace(repair, unrepaired=repair.unrepaired + stoppers, is_usable=is_usable)
 
 
 def _joined(repairs: Sequence[Repair], original: bytes) -> Repair:

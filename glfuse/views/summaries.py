@@ -9,6 +9,7 @@ from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
 from glfuse.views.blocker_text import line_of, of_signature
 from glfuse.views.report_text import at_operator, describe, details, is_plain_blocker
+from glfuse.views.verdict import is_unrun
 
 
 def headline(result: Result) -> str:
@@ -19,6 +20,7 @@ def headline(result: Result) -> str:
     if report.findings:
         return _codes(report.findings)
     verdict = f"accepted {_codes(accepted)}" if accepted else "ok"
+    verdict = "not run" if is_unrun(report) else verdict
     return f"{verdict}, with warnings: {_codes(warnings)}" if warnings else verdict
 
 

@@ -44,7 +44,12 @@ def headline(report: Report) -> str:
         return f"FAILED: {counted(len(report.findings), 'finding')}{warnings}"
     if report.accepted:
         return f"ACCEPTED: {counted(report.accepted, 'finding')} and no other{warnings}"
-    return f"OK: no findings{warnings}"
+    return f"{'NOT RUN' if is_unrun(report) else 'OK'}: no findings{warnings}"
+
+
+def is_unrun(report: Report) -> bool:
+    """Whether no engine of several computed anything."""
+    return bool(report.engines) and not _precisions_run(report)
 
 
 def coverage(report: Report) -> str:
@@ -75,16 +80,18 @@ def coverage(report: Report) -> str:
     return f"This covers {covered}; not {', '.join(gaps[:-1])} or {gaps[-1]}."
 
 
-def _coverage_of_several(report: Report, samples: str) -> str:
+def _precisions_run(report: Report) -> dict[str, dict[str, None]]:
+    """By engine."""
     ran: dict[str, dict[str, None]] = {}
     for row in report.engines:
-        if (
-            row.verdict != "not run"
-            and not row.why_not_run
-            and row.partition
-            and row.partition.starts
-        ):
+        starts = row.partition and row.partition.starts
+        if starts and row.verdict != "not run" and not row.why_not_run:
             ran.setdefault(row.engine, {})[row.precision] = None
+    return ran
+
+
+def _coverage_of_several(report: Report, samples: str) -> str:
+    ran = _precisions_run(report)
     predicted = dict.fromkeys(row.engine for row in report.engines if row.why_not_run)
     forecast = "".join(f" The verdict on {name} is only predicted." for name in predicted)
     if not ran:

@@ -18,6 +18,7 @@ from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
 from glfuse.ir.options import PlanOptions
 from glfuse.selftest.builder import ModelBuilder, options
+from tests.support.drift_patterns import PATTERNS
 from tests.support.planted_engine import outputs_of
 from tests.support.quirks import sketched
 
@@ -60,10 +61,9 @@ class Loose(Engine):
         return Running()
 
 
-def found_by(engine):
-    report = check_model(
-        engine, open_model(CASE.content), [Sample("", CASE.inputs)], scope=BARE
-    ).report
+def found_by(engine, case=CASE):
+    samples = [Sample("", case.inputs)]
+    report = check_model(engine, open_model(case.content), samples, scope=BARE).report
     return [(finding.code, finding.operator) for finding in report.findings]
 
 
@@ -86,6 +86,25 @@ def test_a_bad_run_during_a_search_blames_no_innocent_operator(trouble, run):
     found = found_by(Loose(PlanOptions(), trouble, range(run, run + 1), "cos"))
     assert found
     assert set(found) <= {("mismatch", 3), ("not_repeatable", None)}
+
+
+def test_two_bad_runs_do_not_prove_a_fault_at_the_outputs():
+    case = sketched(PATTERNS["input_passed_through"][0][0])
+    assert found_by(Loose(PlanOptions(), "zeros", range(2)), case) == [("not_repeatable", None)]
+
+
+@pytest.mark.parametrize("trouble", ["zeros", "fails"])
+def test_a_bad_run_of_the_float_twin_blames_no_operator(trouble):
+    def draw(s):
+        x = s.input((1, 16, 16, 4))
+        for scale in (0.01, 0.02):  # every second step of the first is a tie in the second
+            x = s.builder.op("QUANTIZE", [x], dtype="int8", quantization=(scale, 0))
+        x = s.builder.op("DEQUANTIZE", [x], dtype="float32")
+        return s.binary("MUL", x, 2.0)
+
+    case, sound = sketched(draw), Loose(PlanOptions(), trouble, range(0))
+    assert (found_by(sound, case), len(sound.runs)) == ([], 2)
+    assert found_by(Loose(PlanOptions(), trouble, range(1, 2)), case) == [("not_repeatable", None)]
 
 
 @pytest.mark.parametrize("trouble", ["zeros", "fails"])
@@ -143,3 +162,15 @@ def test_a_token_beyond_its_table_is_bad_input(name, token, command, glfuse_cli,
 def test_random_ids_stay_within_a_small_table():
     report = glfuse.check(lookup("GATHER", 2), "tuned")
     assert (report.ok, report.litert_error < 1e-6) == (True, True)
+
+
+def test_a_token_that_comes_as_a_float_is_checked_too(glfuse_cli, tmp_path):
+    def draw(s):
+        ids = s.builder.op("CAST", [s.input((3,))], dtype="int32")
+        return s.op("GATHER", [s.builder.constant(np.ones((10, 4))), ids], (3, 4), "Gather")
+
+    (tmp_path / "model").write_bytes(sketched(draw).content)
+    np.save(tmp_path / "ids.npy", np.float32([9, 50, 0]))
+    inputs = ["--inputs", tmp_path / "ids.npy"]
+    done = glfuse_cli("run", tmp_path / "model", *inputs, "-o", tmp_path / "out")
+    assert (done.returncode, "the index 50" in done.stderr) == (2, True)

@@ -187,6 +187,24 @@ def test_scores_of_a_single_step_may_not_all_be_lost(dtype):
     assert expectation.fails(right * [1, 1, 1, 1, 0, 0, 0, 0], tensor)
 
 
+def log_probabilities(s):
+    logits = s.binary("ADD", s.input((1, 32)), s.builder.constant([0] * 8 + [-1e4] * 24))
+    return s.builder.op("LOG_SOFTMAX", [logits])
+
+
+def scaled_at_run_time(s):
+    factors = s.binary("POW", s.binary("ADD", scores(s), 1.0), s.builder.constant([16, 16, 16, 0]))
+    return s.binary("MUL", scores(s), factors)
+
+
+@pytest.mark.parametrize("draw", [log_probabilities, scaled_at_run_time])
+def test_small_values_do_not_get_the_rounding_of_many_large_ones(draw):
+    expectation, tensor, right = expectation_of(draw, is_half=True)
+    assert expectation.scales[tensor].ndim == 0
+    assert expectation.fails(np.where(np.abs(right) < np.abs(right).max() / 1000, 0, right), tensor)
+    assert not expectation.fails(right.astype(np.float16).astype(np.float32), tensor)
+
+
 def test_half_floats_may_tip_only_close_decisions():
     def draw(s):
         logits, table = s.unary("TANH", s.input((1, 128, 128, 2))), options("ArgMax", outputType=2)

@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import TensorType
 
 import glfuse
+from glfuse.editing import flatbuffer
 from glfuse.importers import open_model
 from glfuse.importers.tflite import arithmetic
 from tests.support.drift_patterns import PATTERNS, pad
@@ -73,6 +75,12 @@ def test_an_engine_that_does_not_exist_is_refused():
         glfuse.check(RIGHT, engine="gl,metal")
 
 
+@pytest.mark.parametrize("names", ["all,all", "all ", "gl,", ["gl", "drift"]])
+def test_no_spelling_of_engines_chooses_one_in_silence(names):
+    with pytest.raises(glfuse.InputError, match="engine"):
+        glfuse.check(RIGHT, engine=names)
+
+
 def test_a_fault_in_any_signature_is_found_and_repaired():
     content = with_signatures(first=RIGHT, second=WRONG_ON_GL, third=WRONG_ON_DRIFT)
     assert places(glfuse.check(content).findings) == [
@@ -104,6 +112,47 @@ def test_a_crash_in_one_signature_is_not_blamed_on_another():
     report = glfuse.check(content, engine="drift", precision="fp32")
     assert places(report.findings) == [("matmul_same_operand", "drift", "second")]
     assert [row.verdict for row in report.engines] == ["failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("second", "engine", "code"),
+    [(STOPS_GL, "gl", "unsupported"), (STOPS_DRIFT, "drift", "matmul_same_operand")],
+    ids=["gl", "drift"],
+)
+def test_a_signature_that_was_not_asked_for_may_stop_the_engine(second, engine, code):
+    content = with_signatures(first=RIGHT, second=second)
+    choice = {"signature": "first", "engine": engine, "precision": "fp32"}
+    report, repair = glfuse.check(content, **choice), glfuse.fix(content, **choice)
+    for findings in (report.findings, repair.unrepaired):
+        assert [(found.code, found.signature) for found in findings] == [(code, "second")]
+    assert "these signatures were not run: 'second'" in report.notes
+
+
+def test_a_capture_does_not_keep_other_signatures_from_the_engines(tmp_path):
+    x = np.random.default_rng(0).random((1, 4, 4, 4), np.float32)
+    np.savez(tmp_path / "phone.npz", arg0=x, out0=np.tanh(x))
+    content = with_signatures(first=RIGHT, second=WRONG_ON_GL)
+    report = glfuse.check(content, engine="all", captured=tmp_path / "phone.npz")
+    assert places(report.findings) == [("tiled_mean", "gl", "second")]
+
+
+@pytest.mark.parametrize("told", [{"on_gpu": 0}, {"on_gpu": 1, "on_cpu": 1}, {"declined": "TANH"}])
+def test_a_capture_that_tells_of_the_cpu_is_a_finding(told, tmp_path):
+    x = np.random.default_rng(0).random((1, 4, 4, 4), np.float32)
+    np.savez(tmp_path / "phone.npz", arg0=x, out0=np.tanh(x), **told)
+    report = glfuse.check(RIGHT, captured=tmp_path / "phone.npz")
+    assert [(found.code, found.blocks) for found in report.findings] == [("unsupported", "on_cpu")]
+
+
+def test_a_signature_of_strings_does_not_end_the_check():
+    root = flatbuffer.unpack(with_signatures(first=WRONG_ON_GL, second=RIGHT))
+    for tensor in root.subgraphs[1].tensors:
+        tensor.type = TensorType.STRING
+    report = glfuse.check(flatbuffer.pack(root), **ON_GL)
+    assert [(found.code, found.signature) for found in report.findings] == [
+        ("tiled_mean", "first"),
+        ("unsupported", "second"),
+    ]
 
 
 def test_a_second_signature_is_compared_with_litert(monkeypatch):

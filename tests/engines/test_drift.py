@@ -360,6 +360,16 @@ def test_without_a_driver_its_plan_is_judged_and_called_predicted(draw, code, no
     assert [(f.engine, f.code, f.predicted) for f in report.findings] == [("drift", code, True)]
 
 
+def test_a_check_that_computed_nothing_does_not_say_ok(no_vulkan, tmp_path, glfuse_cli):
+    order = [0, 2, 1, 3]
+    model = saved(
+        tmp_path,
+        lambda s: s.op("TRANSPOSE", [s.input((1, 2, 3, 4)), s.integers(order)], (1, 3, 2, 4)),
+    )
+    text = glfuse_cli("check", *model).stdout
+    assert ("NOT RUN: no findings" in text, "OK" in text) == (True, False)
+
+
 @pytest.fixture
 def no_accelerator(tmp_path, monkeypatch):
     """LiteRT's package without one library, for the child process."""
@@ -375,10 +385,9 @@ def no_accelerator(tmp_path, monkeypatch):
 
 def test_a_run_on_the_cpu_is_not_taken_for_one_on_the_gpu(no_accelerator, tmp_path, glfuse_cli):
     model = saved(tmp_path, lambda s: s.unary("TANH", s.input()))
-    done = glfuse_cli("check", *model, "--engine=drift")
-    assert (done.returncode, "did not start its WebGPU accelerator" in done.stderr) == (3, True)
-    rows = json.loads(glfuse_cli("check", *model, "--json").stdout)["engines"]
-    assert [row["verdict"] for row in rows if row["engine"] == "drift"] == ["predicted", "not run"]
+    for choice in (["--engine=drift"], []):
+        done = glfuse_cli("check", *model, *choice)
+        assert (done.returncode, "start its WebGPU accelerator" in done.stderr) == (3, True)
 
 
 def test_a_log_that_does_not_show_the_gpu_proves_nothing(monkeypatch):

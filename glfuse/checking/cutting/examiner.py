@@ -54,16 +54,18 @@ class Examiner:
         searches: bool = True,
     ) -> Examination:
         """With `in_fp32`, faults are looked for there, so that rounding is never blamed for one."""
-        seen = self._run(expectation, findings)
-        if (seen.wrong or seen.failure) and self._engine.runs_other_models and not self._is_done:
-            try:
+        seen = Examination({})
+        try:
+            seen = self._run(expectation, findings)
+            is_open = self._engine.runs_other_models and not self._is_done
+            if is_open and (seen.wrong or seen.failure):
                 if seen.failure or not self._has_repeated:
                     self._require_repeat(expectation, seen)
                 self._explain(expectation, seen, findings, in_fp32, searches)
-            except NotRepeated as difference:
-                self._is_done = True
-                message = f"{self._engine.title} does not repeat itself: {difference}"
-                findings.add(hazard_of_engine(self._model, NOT_REPEATABLE, message), strikes=True)
+        except NotRepeated as difference:
+            self._is_done = True
+            message = f"{self._engine.title} does not repeat itself: {difference}"
+            findings.add(hazard_of_engine(self._model, NOT_REPEATABLE, message), strikes=True)
         self._warn_of_predictions(findings)
         return seen
 
@@ -154,6 +156,8 @@ class Examiner:
         results = as_values(expectation, outputs)
         repaired = Examination(results, expectation.verdicts(results))
         cured = [hazard for hazard in suspects if hazard.tensor not in repaired.wrong]
+        if cured:  # the engine may have recovered since
+            self._require_repeat(expectation, seen)
         for hazard in cured:
             message = f"{hazard.message}. With a copy in its place, it is right"
             findings.add(replace(hazard, message=message), strikes=True)

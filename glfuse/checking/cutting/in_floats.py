@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from glfuse.base.errors import DelegateError, InputError
+from glfuse.checking.cutting.probe import NotRepeated
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.expectation import Expectation
 from glfuse.editing.dequantizing import dequantized
@@ -15,6 +16,13 @@ from glfuse.reference import evaluate
 
 def wrong_in_floats(runner: Runner, file: ModelFile, expectation: Expectation) -> list[Tensor]:
     """All outputs, if the twin cannot be run: then nothing was shown to be right."""
+    wrong = _wrong_once(runner, file, expectation)
+    if wrong and not _wrong_once(runner, file, expectation):
+        raise NotRepeated("the model's float twin was right in only one of two equal runs")
+    return wrong
+
+
+def _wrong_once(runner: Runner, file: ModelFile, expectation: Expectation) -> list[Tensor]:
     assert isinstance(expectation.model, Model)
     graph = expectation.graph
     inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in graph.inputs]

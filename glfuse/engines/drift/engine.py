@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
-from glfuse.base.errors import DelegateError, EngineUnavailable, NotForEngine
+from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.delegate.partition import DYNAMIC, largest_run, of_dynamic_size
 from glfuse.drift.hazards import drift_hazards
@@ -28,7 +28,7 @@ from glfuse.ir.model import AnyModel, FileOperator, Model
 from glfuse.ir.plan import Plan
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
-_NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model, so it may run on the CPU"
+_NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model; it may run on the CPU."
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class _DriftSession(Session):
         fitting = (split for split in splits_in(log) if split.on_gpu + split.on_cpu == total)
         split = next(fitting, Split(on_gpu=total, on_cpu=0, reasons=[]))
         if split.on_gpu and not shows_gpu_kernels(log):
-            raise EngineUnavailable(_NO_EVIDENCE)
+            raise NoEvidence(_NO_EVIDENCE)
         return split
 
     @property

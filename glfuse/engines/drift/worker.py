@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glfuse.base.child import Child, Message
-from glfuse.base.errors import DelegateError, EngineUnavailable
+from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence
 from glfuse.engines.drift import log, vulkan
 from glfuse.ir.layout import Array
 
@@ -55,7 +55,7 @@ class Worker:
             finally:
                 self._driver = driver if self._child else None
             if not self.adapter:
-                raise EngineUnavailable(_NO_ACCELERATOR)
+                raise NoEvidence(_NO_ACCELERATOR)
             return Handle(self._child, number, text)
         raise EngineUnavailable(_NO_DRIVER)
 

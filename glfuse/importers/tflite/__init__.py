@@ -47,6 +47,7 @@ class TfliteFile:
         self.dynamic_axes = tuple(file.dynamic_axes(index) for index in file.inputs)
         self.signature_names = tuple(map(file.signature_names().get, file.inputs))
         self.output_names = tuple(map(file.name, file.outputs))
+        self.operator_names = frozenset(wiring.origin.name for wiring in self._main.wirings)
         # Two names of one subgraph count as one.
         by_subgraph = {index: name for name, index in reversed(file.signatures.items())}
         own_name = by_subgraph.pop(file.subgraph_index, None)
