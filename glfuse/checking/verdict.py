@@ -28,7 +28,8 @@ _MARGIN = 2  # on the furthest that a simulated run has moved a value
 _MARGIN_OF_ALL = 2  # and on the furthest that one has moved all of a tensor's values together
 _FREE_SHARE = 0.1  # of the tolerance: so much of its own size a value may be off with no question
 _FEWEST_STEPS = 16  # in the scale of a quantized piece that may be a step off
-_SIZE_BOUNDS = (2**-15, 2**-10, 2**-5)  # between classes of values, as shares of the scale
+_SIZE_BOUNDS = (2**-5, 2**-10, 2**-15)  # between classes of values, as shares of the scale
+_LEAST_SIZE = 2**-15  # no kernel keeps the digits of a probability of 1e-30
 _MOST_RUNS = 16
 _MOST_RUNS_WITH_JUMPS = 32  # a value near a jump crosses it only in some runs
 # Runs stop once the odds are 2^-16 that all of them have moved a value so little by chance.
@@ -161,7 +162,9 @@ class _Comparison:
         standard = self.standard
         if standard.chosen or not self._is_float or not spread.is_known(standard.tensor):
             return None
-        free = _FREE_SHARE * standard.tolerance * np.nan_to_num(np.abs(standard.right), posinf=0)
+        least = _LEAST_SIZE * np.minimum(standard.scale, 1)
+        sizes = np.maximum(np.nan_to_num(np.abs(standard.right), posinf=0), least)
+        free = _FREE_SHARE * standard.tolerance * sizes
         beyond = np.maximum(self.gaps - free, 0)
         arithmetic = HALF if standard.is_half else SINGLE
         reach = self._unexplained(spread, arithmetic, beyond, pools=True)
@@ -195,13 +198,15 @@ class _Comparison:
         scale = self.standard.scale
         shares = shares_of(moves.largest, scale)
         has_moved, pooled = (shares > 0) & np.isfinite(shares), np.zeros(shares.shape)
+        is_zero = self.standard.right == 0  # cut off or cancelled, it goes with the smallest
         for members in self._size_classes:
             if (moved := shares[members & has_moved]).size:
-                pooled[members] = np.median(moved)
+                pooled[members | is_zero] = np.median(moved)
         return np.asarray(np.maximum(moves.largest, pooled * scale))
 
     @cached_property
     def _size_classes(self) -> list[Array]:
+        """From the largest values to the smallest."""
         sizes = shares_of(np.abs(self.standard.right, dtype=np.float64), self.standard.scale)
         classes = np.digitize(sizes, _SIZE_BOUNDS)
         return [classes == number for number in range(len(_SIZE_BOUNDS) + 1)]
