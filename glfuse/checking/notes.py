@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from glfuse.checking.spread import HIDING
 from glfuse.ir.model import AnyModel, Model
 
 _MOST_NAMED = 4
@@ -24,5 +25,7 @@ def notes_on_reference(model: AnyModel) -> Iterator[str]:
                 f"not run: {names}, since {why}. What follows was checked on seeded stand-ins, "
                 "and the reference was not checked against LiteRT"
             )
+    if any(isinstance(node.op, HIDING) for node in model.graph):
+        yield "what follows a loop or a foreign operator was held to the tolerance alone"
     if model.state:
         yield "the model has state, and each sample was checked as a first run, from a fresh one"

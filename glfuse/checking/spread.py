@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from glfuse.checking.folded import folded_constants
 from glfuse.checking.hybrid import hybrid_layers
 from glfuse.faults.precision import FINER_STEPS
 from glfuse.ir import ops, xla
@@ -15,11 +16,10 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.kinds import can_jump
-from glfuse.reference.noise import Arithmetic, noisy_run
+from glfuse.reference.noise import Arithmetic, Sites, noisy_run
 
 _STAND_INS = (-np.inf, 0, np.inf)  # what `max`, `min` and a cast may take a NaN for
-_HIDING = xla.Control, xla.Fold, ops.Foreign
-_UNPACKING = ("DENSIFY", "DEQUANTIZE", "EXPAND_DIMS", "FILL", "RESHAPE", "TRANSPOSE")
+HIDING = xla.Control, xla.Fold, ops.Foreign  # the reference does not see their roundings
 
 
 @dataclass
@@ -59,16 +59,8 @@ class Spread:
         return {layer for operator in operators for layer in hybrid_layers(operator)}
 
     @cached_property
-    def _folded(self) -> set[Tensor]:
-        """Constants that the reader worked out, and that an engine may compute as it runs."""
-        return {
-            tensor
-            for operator in self.model.file_operators
-            if not operator.parts and operator.origin.name not in _UNPACKING
-            if any(x and x.dtype.kind == "f" for x in operator.inputs)
-            for tensor in operator.outputs
-            if tensor.dtype.kind == "f"
-        }
+    def _sites(self) -> Sites:
+        return Sites(self._hybrid, folded_constants(self.model), 1 if self.rounds else FINER_STEPS)
 
     def _sources(self, tensor: Tensor) -> list[Operator]:
         graph = self.model.graph
@@ -87,10 +79,7 @@ class Spread:
 
     def is_known(self, tensor: Tensor) -> bool:
         """Not behind operators whose roundings the reference does not see."""
-        return not any(
-            isinstance(node.op, _HIDING) or not self._folded.isdisjoint(node.inputs)
-            for node in self._sources(tensor)
-        )
+        return not any(isinstance(node.op, HIDING) for node in self._sources(tensor))
 
     def moves(self, arithmetic: Arithmetic, tensor: Tensor) -> Iterator[Moves]:
         """Of a watched tensor: what is known already, and then after each further run."""
@@ -102,8 +91,7 @@ class Spread:
         while True:
             seed = known[tensor].runs
             due = {other: moves for other, moves in known.items() if moves.runs == seed}
-            graph, finer = self.model.graph, 1 if self.rounds else FINER_STEPS
-            moved = noisy_run(graph, self.inputs, arithmetic, seed, due, self._hybrid, finer)
+            moved = noisy_run(self.model.graph, self.inputs, arithmetic, self._sites, seed, due)
             for other, moves in due.items():
                 moves.add(moved[other])
             yield known[tensor]

@@ -147,7 +147,9 @@ class _Comparison:
         causes = [(FLOAT32_ROUNDING, CAREFUL_SINGLE)]
         if spread.is_quantized(tensor):
             causes = [(QUANTIZATION_ROUNDING, SINGLE)]
-        if standard.is_half and not self._is_float and self.gaps.mean() <= standard.tolerance:
+        is_few = not self._is_float and self.gaps.mean() <= standard.tolerance
+        # A float twin is there to show faults. Its rounding is nothing beside quantization's.
+        if standard.is_half and (is_few or not standard.rounds):
             causes.insert(0, (FP16_ROUNDING, HALF))
         for fault, arithmetic in causes:
             beyond = np.maximum(self.gaps - self._limit, 0)

@@ -135,12 +135,12 @@ def _read(
 
 
 def random_sample(
-    file: ModelFile, shapes: list[Shape], low: float, high: float, seed: int
+    file: ModelFile, shapes: list[Shape], low: float, high: float, seed: int, as_masks: bool = False
 ) -> Sample:
-    """Integers stay small enough for the tables that they index."""
+    """Integers stay small enough for the tables that they index. `as_masks`, they are 0 or 1."""
     inputs = file.reader.inputs
     model = file.model(shapes) if file.takes_indices else None
-    for bound in _INTEGER_BOUNDS:
+    for bound in _INTEGER_BOUNDS[as_masks:]:
         rng, pairs = np.random.default_rng(seed), zip(inputs, shapes, strict=True)
         arrays = [_random(tensor, shape, rng, low, high, bound) for tensor, shape in pairs]
         if model is None or not index_complaint(model, arrays):

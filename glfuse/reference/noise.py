@@ -5,14 +5,14 @@ error wherever it is used.
 """
 
 import math
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glfuse.ir import ops, xla
 from glfuse.ir.graph import Graph
-from glfuse.ir.layout import Array
+from glfuse.ir.layout import Array, Shape
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
@@ -54,25 +54,30 @@ SINGLE = Arithmetic(19)
 CAREFUL_SINGLE = Arithmetic(20, approximates=False)
 
 
+@dataclass(frozen=True)
+class Sites:
+    """Where a model rounds, beyond what its graph shows."""
+
+    hybrid: Collection[Operator]  # layers that quantize their float input
+    folded: Mapping[Tensor, float]  # constants that are computed, beside numbers of this size
+    finer: int  # a quantized tensor has so many times its own steps
+
+
 def noisy_run(
     graph: Graph[Operator],
     inputs: Sequence[Array],
     arithmetic: Arithmetic,
+    sites: Sites,
     seed: int,
     wanted: Container[Tensor],
-    hybrid: Collection[Operator] = (),
-    finer: int = 1,
 ) -> dict[Tensor, Array]:
-    """The outputs and the `wanted` tensors. The `hybrid` layers quantize their float input.
-
-    A quantized tensor has `finer` times its own steps.
-    """
+    """The outputs and the `wanted` tensors."""
     # A loop may count in floats, and would then never end.
     steering = {t for node in graph if isinstance(node.op, xla.Control) for t in node.inputs}
     exact = graph.upstream_of(steering)
     # Only every other run flushes, since a flushed epsilon can make NaN of all that follows.
     least = arithmetic.least if seed % 2 else 0
-    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), hybrid, finer)
+    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), sites)
 
     def step(node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
         if not exact.isdisjoint(node.outputs):
@@ -84,17 +89,17 @@ def noisy_run(
         return run.rounded(values) if is_narrowed and tensor not in exact else values
 
     with np.errstate(all="ignore"):
-        return evaluate(graph, inputs, finer == 1, stored, wanted, step)
+        return evaluate(graph, inputs, sites.finer == 1, stored, wanted, step)
 
 
 @dataclass(frozen=True)
 class _Run:
     arithmetic: Arithmetic
     rng: np.random.Generator
-    hybrid: Collection[Operator]
-    finer: int
+    sites: Sites
 
     def results_of(self, node: Operator, operands: Sequence[Array]) -> list[Array]:
+        operands = list(map(self._as_computed, node.inputs, operands))
         if not only_moves(node.op):
             pairs = zip(node.inputs, operands, strict=True)
             operands = [x if tensor.data is None else self.rounded(x) for tensor, x in pairs]
@@ -107,6 +112,12 @@ class _Run:
             results = [self._mapped(node, x) for x in evaluate_operator(node, operands, False)]
         pairs = zip(node.outputs, results, strict=True)
         return [self._quantized(node, tensor, x) for tensor, x in pairs]
+
+    def _as_computed(self, tensor: Tensor, values: Array) -> Array:
+        size = self.sites.folded.get(tensor)
+        if size is None or _is_whole(values):
+            return values
+        return self._rounded_beside(self.rounded(values, self.arithmetic.bits - 1), size)
 
     def _as_a_kernel_may(self, node: Operator) -> Operator:
         twin = _TWINS.get(function_of(node.op) or "")
@@ -122,7 +133,7 @@ class _Run:
         lost = round(math.log2(max(terms / _TERMS_PER_ROUNDING, 1)) / 2)
         bits = max(self.arithmetic.bits - lost, 2)
         first, *others = operands
-        if node in self.hybrid:
+        if node in self.sites.hybrid:
             first = self._quantized_on_the_fly(first)
         if isinstance(op, ops.Weighted):
             bias = None if op.bias is None else self.rounded(op.bias)
@@ -132,7 +143,18 @@ class _Run:
         if self.arithmetic.approximates and _mixes_neighbours(node):
             kept = max(bits - _WINOGRAD_BITS, 2) if _suits_winograd(op) else self.arithmetic.bits
             result = self._rounded_beside(result, _channel_magnitudes(result), kept)
+            if not isinstance(op, ops.Convolution):
+                result = self._misplaced(result, first.shape)
         return self.rounded(result, bits, spares_exact=False)
+
+    def _misplaced(self, image: Array, source: Shape) -> Array:
+        """Coordinates are rounded too, and the larger the image, the coarser their fractions."""
+        for axis in (1, 2):
+            if image.shape[axis] > 1:
+                pixels = max(image.shape[axis], source[axis]) * 2.0 ** -(self.arithmetic.bits + 1)
+                slope = np.nan_to_num(np.gradient(image, axis=axis), posinf=0, neginf=0)
+                image = image + slope * pixels * self.rng.uniform(-1, 1, image.shape)
+        return image
 
     def _mapped(self, node: Operator, result: Array) -> Array:
         function = function_of(node.op)
@@ -150,7 +172,7 @@ class _Run:
         )
         if grid is None or keeps_steps:
             return values
-        step = grid.scale / self.finer
+        step = grid.scale / self.sites.finer
         if self.rng.random() < _SHARE_UNROUNDED:
             return as_held_by(values, tensor, node.op, rounds=False)
         # A function of the value, so that equal values still round alike.

@@ -50,13 +50,14 @@ def _drawn(file: ModelFile, given: Sample) -> list[_Survey]:
     """A NaN hides every fault behind it, and so does a saturated output, so draw again."""
 
     def within(span: tuple[float, float]) -> _Survey:
-        sample = random_sample(file, given.shapes, *span, seed=0)
+        sample = random_sample(
+            file, given.shapes, *span, seed=0, as_masks=not given_survey.is_finite
+        )
         return _survey(file, sample._replace(note=given.note))
 
-    first = _survey(file, given)
-    first = next(
-        (own for own in chain([first], map(within, _AGAINST_NANS)) if own.is_finite), first
-    )
+    given_survey = _survey(file, given)
+    surveys = chain([given_survey], map(within, _AGAINST_NANS))
+    first = next((survey for survey in surveys if survey.is_finite), given_survey)
     for other in map(within, _AGAINST_SATURATION if first.unproven else ()):
         if other.is_finite and other.unproven < first.unproven:
             return [first, other]

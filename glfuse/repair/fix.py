@@ -117,9 +117,11 @@ def _best_attempt(start: Attempt, has_transposes: bool) -> _Outcome:
     except RepairError as failure:
         note = f"lowering failed its verification, a fault of glfuse, and was not used: {failure}"
         return _Outcome(plain or _plainly_repaired(start), {}, (note,))
-    if plain is None and lowered.faults:
+    # A warning on an optional engine is not worth a finding on another.
+    may_have_harmed = bool(original.job.optional) and not lowered.report.ok
+    if plain is None and (lowered.faults or may_have_harmed):
         plain = _plainly_repaired(start)
-    if plain and plain.badness <= lowered.badness:
+    if plain and (plain.badness <= lowered.badness or (may_have_harmed and plain.report.ok)):
         return _Outcome(plain, left, ("lowering the model did not help, so it was not used",))
     return _Outcome(lowered, left)
 

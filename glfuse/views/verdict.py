@@ -59,7 +59,8 @@ def coverage(report: Report) -> str:
     if report.engines:
         return _coverage_of_several(report, samples)
     if not split.starts:
-        return f"No output was computed, since {report.engine_title} would not start."
+        what = "failed" if report.engine == "command" else "would not start"
+        return f"No output was computed, since {report.engine_title} {what}."
     if all(row.status == "not run" for row in rows):
         return f"No output was judged, since {rows[0].reason}."
     precision = report.precision if report.fp16_ok is None else "fp32 and fp16"

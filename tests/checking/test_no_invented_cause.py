@@ -36,7 +36,7 @@ class Loose(Engine):
     """LiteRT's interpreter, but for the runs of these numbers."""
 
     trouble: str
-    bad_runs: range
+    bad_runs: range | frozenset
     fault: str = "none"
     runs: list = field(default_factory=list, compare=False)
 
@@ -86,6 +86,13 @@ def test_a_bad_run_during_a_search_blames_no_innocent_operator(trouble, run):
     found = found_by(Loose(PlanOptions(), trouble, range(run, run + 1), "cos"))
     assert found
     assert set(found) <= {("mismatch", 3), ("not_repeatable", None)}
+
+
+@pytest.mark.parametrize("good_runs", range(1, 7))
+def test_a_device_that_goes_away_during_the_search_gets_no_operator_blamed(good_runs):
+    bad_runs = frozenset(range(999)) - frozenset(range(2, 2 + good_runs))
+    ((code, operator),) = found_by(Loose(PlanOptions(), "fails", bad_runs))
+    assert (code in ("not_repeatable", "mismatch"), operator) == (True, None)
 
 
 def test_two_bad_runs_do_not_prove_a_fault_at_the_outputs():

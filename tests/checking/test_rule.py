@@ -205,6 +205,51 @@ def test_small_values_do_not_get_the_rounding_of_many_large_ones(draw):
     assert not expectation.fails(right.astype(np.float16).astype(np.float32), tensor)
 
 
+def test_a_constant_that_is_computed_loosens_nothing():
+    def draw(s):
+        factors = s.binary("MUL", s.builder.constant([7.1, 7.1, 7.1, 0.3]), 3.1)
+        return s.binary("MUL", scores(s), factors)
+
+    expectation, tensor, right = expectation_of(draw, is_half=True)
+    assert expectation.fails(right * [1, 1, 1, 0], tensor)
+
+
+def test_a_sine_of_large_constants_may_be_as_coarse_as_they_are():
+    angles = np.float32([20.3, 31.7, 40.1, 55.9])
+
+    def draw(s):
+        return s.binary("MUL", scores(s), s.unary("SIN", s.builder.constant(angles)))
+
+    expectation, tensor, right = expectation_of(draw, is_half=True)
+    coarse = right / np.sin(angles) * np.sin(angles.astype(np.float16).astype(np.float32))
+    assert expectation.error(coarse, tensor) > 0.005
+    assert not expectation.fails(coarse, tensor)
+
+
+def test_a_float_twin_may_have_the_rounding_of_half_floats_but_no_fault():
+    def draw(s):
+        return s.unary("SIN", s.binary("MUL", scores(s), 300.3))
+
+    expectation, tensor, right = expectation_of(draw, is_half=True)
+    sigmoid = 1 / (1 + np.exp(-expectation.inputs[0]))
+    rounded = np.sin((sigmoid * 300.3).astype(np.float16).astype(np.float32))
+    assert expectation.fails(rounded, tensor)
+    assert not expectation.unrounded.fails(rounded, tensor)
+    assert expectation.unrounded.fails(right * 9, tensor)
+
+
+@pytest.mark.parametrize(("side", "precision"), [(33, None), (400, "fp32")])
+def test_the_rounding_of_a_resizes_coordinates_is_no_finding(side, precision):
+    def draw(s):
+        size = [side * 3 + 2] * 2
+        operands = [s.input((1, side, side, 2)), s.integers(size)]
+        table = options("ResizeBilinear", halfPixelCenters=True)
+        return s.builder.op("RESIZE_BILINEAR", operands, (1, *size, 2), table)
+
+    case = sketched(draw)
+    assert glfuse.check(case.content, inputs=case.inputs, precision=precision).findings == ()
+
+
 def test_half_floats_may_tip_only_close_decisions():
     def draw(s):
         logits, table = s.unary("TANH", s.input((1, 128, 128, 2))), options("ArgMax", outputType=2)

@@ -9,7 +9,9 @@ from ai_edge_litert.schema_py_generated import TensorType
 import glfuse
 from glfuse.editing import flatbuffer
 from glfuse.importers import open_model
+from glfuse.importers.samples import load_samples
 from glfuse.importers.tflite import arithmetic
+from glfuse.repair.evidence import evidence_from
 from tests.support.drift_patterns import PATTERNS, pad
 from tests.support.quirks import sketched
 from tests.support.signatures import with_signatures
@@ -158,7 +160,7 @@ def test_a_signature_of_strings_does_not_end_the_check():
 def test_a_second_signature_is_compared_with_litert(monkeypatch):
     content = with_signatures(first=RIGHT, second=DIFFERENCE)
     report = glfuse.check(content, signature="second", **ON_GL)
-    assert (report.ok, report.litert_error < 1e-6, report.notes) == (True, True, ())
+    assert (report.ok, report.litert_error < 1e-6, report.notes[1:]) == (True, True, ())
     monkeypatch.setitem(arithmetic._RENAMED, "NEG", "abs")
     (finding,) = glfuse.check(content, **ON_GL).findings
     assert (finding.code, finding.operator, finding.signature) == (
@@ -212,3 +214,27 @@ def test_reduce_takes_a_finding_of_fp16(glfuse_cli, tmp_path):
     done = glfuse_cli("reduce", tmp_path / "model", "--engine=gl", "-o", tmp_path / "case")
     assert "still show fp16_overflow" in done.stdout
     assert "--precision fp16" in (tmp_path / "case" / "report.md").read_text()
+
+
+def lookup_and_layer(s):
+    operands = [s.builder.input((3,), "int32"), s.builder.constant(np.eye(8, 4))]
+    rows = s.builder.op("EMBEDDING_LOOKUP", operands, (3, 4), dtype="float32")
+    return s.op("FULLY_CONNECTED", [rows, s.builder.constant(np.eye(4))], (3, 4), "FullyConnected")
+
+
+def test_plain_fix_does_not_trade_a_warning_on_gl_for_a_finding_on_ml_drift():
+    content = sketched(lookup_and_layer).content
+    assert not glfuse.check(glfuse.fix(content, **ON_GL).content, engine="drift").ok
+    repair = glfuse.fix(content)
+    assert (repair.unrepaired, repair.content) == ((), content)
+
+
+def test_fix_draws_an_integer_mask_again_as_zeros_and_ones():
+    def draw(s):
+        mask = s.builder.op("CAST", [s.builder.input((1, 4, 4, 4), "int32")], dtype="float32")
+        return s.unary("SQRT", s.binary("SUB", s.builder.constant(1.0), mask))
+
+    file = open_model(sketched(draw).content)
+    (given,) = load_samples(file)
+    assert given.arrays[0].max() > 1
+    assert evidence_from(file, [given], are_random=True).samples[0].arrays[0].max() == 1

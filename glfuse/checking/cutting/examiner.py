@@ -176,6 +176,8 @@ class Examiner:
         search = Search(probe, self._left_out)
         found = search.run(whole)
         self._is_done = self._is_done or search.gave_up
+        if any(hazard.effect is Effect.FAILED for hazard in found) and not self._passes_self_test():
+            raise NotRepeated("it has begun to fail on a trivial model too")
         if any(hazard.fault is MISMATCH for hazard in found):  # the engine may have recovered since
             self._require_repeat(probe.expectation, seen)
         return found

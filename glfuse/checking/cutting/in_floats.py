@@ -35,6 +35,6 @@ def _wrong_once(runner: Runner, file: ModelFile, expectation: Expectation) -> li
     twins = dict(zip(graph.outputs, model.graph.outputs, strict=True))
     chosen = {twins[tensor]: tolerance for tensor, tolerance in expectation.chosen.items()}
     right = Expectation(model, inputs, evaluate(model.graph, inputs))
-    right = replace(right, chosen=chosen, is_half=expectation.is_half)
+    right = replace(right, chosen=chosen, is_half=expectation.is_half, rounds=False)
     pairs = zip(graph.outputs, results, strict=True)
     return [tensor for tensor, values in pairs if right.fails(values, twins[tensor])]

@@ -18,11 +18,10 @@ from glfuse.checking.cutting.naming import (
 )
 from glfuse.checking.cutting.narrowing import narrow
 from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window, require_same
-from glfuse.checking.findings import hazard_at
 from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
-from glfuse.ir.graph import Origin
+from glfuse.ir.graph import NO_OPERATOR, Origin
 from glfuse.ir.model import FileOperator
 
 _MOST_SEARCHES = 6
@@ -173,5 +172,5 @@ class Search:
         fails = trial.symptom is Symptom.FAILS
         what = f"the engine fails ({trial.failure})" if fails else "an output is wrong"
         tensor = next((t for t in graph.outputs if t in trial.results), graph.outputs[0])
-        hazard = hazard_at(graph, tensor, MISMATCH, f"{what}; {why}")
+        hazard = Hazard(MISMATCH, NO_OPERATOR, tensor, f"{what}; {why}")
         self.found.append(replace(hazard, effect=Effect.FAILED) if fails else hazard)
