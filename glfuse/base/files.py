@@ -2,6 +2,7 @@
 
 import errno
 import io
+import math
 import os
 import secrets
 import stat
@@ -86,7 +87,10 @@ def decode_text(content: bytes) -> str | None:
     """Text as any editor saves it, with plain line ends; None if the content is not text."""
     from charset_normalizer import from_bytes
 
-    reading = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Its ranking takes rare characters for a misreading, but valid UTF-8 is never an accident.
+    texts = (reading for reading in readings if "\0" not in str(reading))
+    reading = max(texts, key=lambda reading: "utf_8" in reading.could_be_from_charset, default=None)
     return None if reading is None else io.StringIO(str(reading), newline=None).read()
 
 

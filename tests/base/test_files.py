@@ -81,3 +81,10 @@ def test_a_folder_is_listed_through_links_but_not_in_circles_or_in_an_environmen
 def test_text_reads_as_editors_save_it(encoding, comment, end):
     text = f'[tool.glfuse]\nmodels = ["models"]\n{comment}\n'
     assert decode_text(text.replace("\n", end).encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("word", ["康垒薄蛊", "Привет", "🙂", "한국어", "±µ→", "Ã©"])
+def test_a_rare_word_does_not_change_the_encoding(word, encoding):
+    text = f'format = 1\n[[nodes]]\nlabel = "{word}"\n'
+    assert decode_text(text.encode(encoding)) == text
