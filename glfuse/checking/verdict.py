@@ -30,8 +30,8 @@ _FREE_SHARE = 0.1  # of the tolerance: so much of its own size a value may be of
 _FEWEST_STEPS = 16  # in the scale of a quantized piece that may be a step off
 _SIZE_BOUNDS = (2**-5, 2**-10, 2**-15)  # between classes of values, as shares of the scale
 _LEAST_SIZE = 2**-15  # no kernel keeps the digits of a probability of 1e-30
-_MOST_RUNS = 16
-_MOST_RUNS_WITH_JUMPS = 32  # a value near a jump crosses it only in some runs
+_RUNS = 16  # that a doubtful value gets at least
+_RUNS_WITH_JUMPS = 32  # a value near a jump crosses it only in some runs
 # Runs stop once the odds are 2^-16 that all of them have moved a value so little by chance.
 _BITS_OF_CERTAINTY = 16
 
@@ -188,10 +188,7 @@ class _Comparison:
                 reach = gaps * math.sqrt(room / total)  # each could be so far off, but not all
             if (gaps <= reach).all():
                 return None
-            is_hopeless = gaps.max() > _MARGIN * moves.largest.max() * _doubt(moves.runs)
-            if moves.runs >= _MOST_RUNS_WITH_JUMPS:
-                break
-            if not can_jump and (is_hopeless or moves.runs >= _MOST_RUNS):
+            if _has_run_enough(moves, gaps, reach, can_jump):
                 break
         return np.broadcast_to(reach, gaps.shape)
 
@@ -214,6 +211,17 @@ class _Comparison:
         return [classes == number for number in range(len(_SIZE_BOUNDS) + 1)]
 
 
-def _doubt(runs: int) -> float:
-    """The factor by which so many runs may have underrated a move."""
-    return float(2 ** (_BITS_OF_CERTAINTY / runs))
+def _has_run_enough(moves: Moves, gaps: Array, reach: Array, can_jump: bool) -> bool:
+    """Whether further runs are unlikely to explain the gaps that are left."""
+    if can_jump and moves.runs < _RUNS_WITH_JUMPS:
+        return False
+    if gaps.max() > _MARGIN * moves.largest.max() * _doubt(moves.runs, 1):
+        return True
+    # Among a million values, a few have moved little in every run.
+    is_near = (gaps <= reach / _MARGIN * _doubt(moves.runs, gaps.size)).all()
+    return moves.runs >= _RUNS and not is_near
+
+
+def _doubt(runs: int, values: int) -> float:
+    """The factor by which so many runs may have underrated the move of one of so many values."""
+    return float(2 ** ((_BITS_OF_CERTAINTY + math.log2(values)) / runs))

@@ -181,8 +181,8 @@ class _Run:
         return as_held_by(moved, tensor, node.op, rounds=False)
 
     def _quantized_on_the_fly(self, values: Array) -> Array:
-        """Kernels differ in how many steps they take, and over how many values."""
-        step = largest_magnitude(values) / _HYBRID_STEPS * (1 + self.rng.random())
+        """Kernels differ in their steps: with a zero point, a ReLU's values get twice as many."""
+        step = largest_magnitude(values) / _HYBRID_STEPS * 2 ** self.rng.uniform(-1, 1)
         return np.rint(values / step) * step if step else values
 
     def _rounded_beside(self, values: Array, other: Array | float, bits: int = 0) -> Array:

@@ -1,11 +1,15 @@
 """The one rule for "right": nothing hides a wrong value, and rounding alone is no finding."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
 import glfuse
 from benchmarks import planted
 from glfuse.checking.expectation import Expectation
+from glfuse.checking.spread import Moves
+from glfuse.checking.verdict import _has_run_enough
 from glfuse.reference import evaluate
 from glfuse.request import Request
 from glfuse.selftest.builder import options
@@ -248,6 +252,16 @@ def test_the_rounding_of_a_resizes_coordinates_is_no_finding(side, precision):
 
     case = sketched(draw)
     assert glfuse.check(case.content, inputs=case.inputs, precision=precision).findings == ()
+
+
+@pytest.mark.parametrize(("values", "runs"), [(4, 16), (1 << 20, 26)])
+def test_a_near_miss_gets_more_runs_among_many_values(values, runs):
+    moved, gaps = np.ones(values), np.zeros(values)
+    gaps[0] = 2.65
+    stops = (
+        n for n in count(1) if _has_run_enough(Moves(moved, moved, 0, n), gaps, moved * 2, False)
+    )
+    assert next(stops) == runs
 
 
 def test_half_floats_may_tip_only_close_decisions():
