@@ -112,8 +112,8 @@ class _Comparison:
 
     def verdict(self, actual: Array) -> Verdict:
         standard = self.standard
-        shares = shares_of(self.gaps, standard.scale * self._is_float)
-        error, tolerance = float(shares.max(initial=0)), standard.tolerance
+        error = float(shares_of(self.gaps, standard.scale * self._is_float).max(initial=0))
+        tolerance = standard.tolerance
         if standard.spread is None or not error:
             return Verdict(error, tolerance, is_wrong=error > tolerance)
         self._excuse_nans(np.isnan(standard.right))
@@ -124,7 +124,7 @@ class _Comparison:
         if error > tolerance:
             return Verdict(error, tolerance, is_wrong=True)
         worst = np.argmax(shares_of(self.gaps, allowance))
-        share = float(shares.flat[worst])
+        share = float(shares_of(self.gaps, standard.scale).flat[worst])
         allowed = share * float(allowance.flat[worst] / self.gaps.flat[worst])
         return Verdict(share, allowed, is_wrong=True)
 
@@ -164,13 +164,17 @@ class _Comparison:
         standard = self.standard
         if standard.chosen or not self._is_float or not spread.is_known(standard.tensor):
             return None
-        least = _LEAST_SIZE * np.minimum(standard.scale, 1)
-        sizes = np.maximum(np.nan_to_num(np.abs(standard.right), posinf=0), least)
-        free = _FREE_SHARE * standard.tolerance * sizes
-        beyond = np.maximum(self.gaps - free, 0)
+        beyond = np.maximum(self.gaps - self._free(), 0)
         arithmetic = HALF if standard.is_half else SINGLE
         reach = self._unexplained(spread, arithmetic, beyond, pools=True)
-        return None if reach is None else np.asarray(free + reach)
+        return None if reach is None else np.asarray(self._free() + reach)
+
+    def _free(self) -> Array:
+        """The gaps that need no explanation. They are not kept, since tensors can be huge."""
+        standard = self.standard
+        least = _LEAST_SIZE * np.minimum(standard.scale, 1)
+        sizes = np.maximum(np.nan_to_num(np.abs(standard.right), posinf=0), least)
+        return np.asarray(_FREE_SHARE * standard.tolerance * sizes)
 
     def _unexplained(
         self, spread: Spread, arithmetic: Arithmetic, gaps: Array, pools: bool
@@ -201,7 +205,8 @@ class _Comparison:
         for members in self._size_classes:
             if (moved := shares[members & has_moved]).size:
                 pooled[members | is_zero] = np.median(moved)
-        return np.asarray(np.maximum(moves.largest, pooled * scale))
+        pooled *= scale
+        return np.asarray(np.maximum(moves.largest, pooled, out=pooled))
 
     @cached_property
     def _size_classes(self) -> list[Array]:
