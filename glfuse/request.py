@@ -126,9 +126,9 @@ class Request:
 
     def plan(self, model: "AnyModel") -> tuple[Sequence["Pass[Any]"], "Plan"]:
         """The passes of the chosen engine and mode, and what they make of the model."""
-        from glfuse.drift.passes import PASSES, plan_drift
         from glfuse.engines.modes import passes_of, plan_for_this_host
         from glfuse.ir.model import Model
+        from glfuse.targets.drift.passes import PASSES, plan_drift
 
         self._require_one_choice()
         if self.engine != "drift":

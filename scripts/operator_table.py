@@ -7,8 +7,8 @@ Run it as `python -m scripts.operator_table`.
 from pathlib import Path
 
 from glfuse.base.files import replacing
-from glfuse.delegate.support import ANY_VERSION, SPLITS, WITH_KERNEL, WITHOUT_KERNEL
 from glfuse.importers.tflite.reader import CONVERTERS
+from glfuse.targets.gl.support import ANY_VERSION, SPLITS, WITH_KERNEL, WITHOUT_KERNEL
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 FUSIONS = ("none", "delegate", "tuned")
-ENGINES = ("gl", "drift")
+ENGINES = GL_ENGINE, DRIFT_ENGINE = "gl", "drift"
 ALL_ENGINES = "all"
 PRECISIONS = ("fp32", "fp16")
 BACKENDS = ("auto", "egl", "glfw")

@@ -10,8 +10,8 @@ import click
 
 from glfuse.base.choices import BACKENDS, FUSIONS, PIXEL_RANGES, PRECISIONS
 from glfuse.base.text import printable
-from glfuse.delegate.devices import DEVICES
 from glfuse.request import Request
+from glfuse.targets.gl.devices import DEVICES
 
 Command = Callable[..., Any]
 

@@ -6,8 +6,8 @@ import click
 
 from glfuse.base.choices import ENGINES, FUSIONS
 from glfuse.cli import common
-from glfuse.delegate.devices import DEVICES
 from glfuse.request import Request
+from glfuse.targets.gl.devices import DEVICES
 
 
 @click.command()

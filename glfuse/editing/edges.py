@@ -89,16 +89,6 @@ def _signatures_of(root: Any, graph: Any) -> list[Any]:
     return [own for own in root.signatureDefs or () if root.subgraphs[own.subgraphIndex] is graph]
 
 
-def shared_outputs(model: Model) -> list[int]:
-    """The places of the outputs that are inputs too, or are listed again later."""
-    inputs, outputs = model.graph.inputs, model.graph.outputs
-    return [
-        place
-        for place, tensor in enumerate(outputs)
-        if tensor.size and tensor.data is None and tensor in (*inputs, *outputs[place + 1 :])
-    ]
-
-
 def with_own_outputs(file: ModelFile, model: Model) -> Edited:
     """Each shared output becomes a copy. It keeps its name, unless another output has that too."""
     root = flatbuffer.unpack(file.content)
@@ -106,7 +96,7 @@ def with_own_outputs(file: ModelFile, model: Model) -> Edited:
     graph = flatbuffer.subgraph_of(root, file.signature)
     graph.operators, graph.outputs = graph.operators or [], list(integers(graph.outputs))
     positions = list(range(len(graph.operators)))
-    for place in shared_outputs(model):
+    for place in model.shared_outputs:
         tensor, old, new = model.graph.outputs[place], graph.outputs[place], len(graph.tensors)
         graph.tensors.append(copy.copy(graph.tensors[old]))
         graph.tensors[new].buffer, graph.outputs[place] = 0, new

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 
 from glfuse.base.progress import Progress
-from glfuse.delegate.rewrites import landmarks
 from glfuse.engines.modes import SWITCHES, make_plan
 from glfuse.engines.stepper import Stepper
 from glfuse.ir.graph import Origin
@@ -17,6 +16,7 @@ from glfuse.ir.plan import Plan
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import returned_outputs, stored_inputs
 from glfuse.runtime.executable import Executable
+from glfuse.targets.gl.rewrites import landmarks
 
 
 class Inspector:

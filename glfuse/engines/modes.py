@@ -5,8 +5,6 @@ from typing import Any
 
 from glfuse.base.choices import ANY_GL, FUSIONS, PRECISIONS, GLChoice
 from glfuse.base.errors import GLError, require, require_one_of
-from glfuse.delegate.devices import DEVICES
-from glfuse.delegate.passes import MODEL_PASSES, SHADER_PASSES, plan_delegate
 from glfuse.ir.graph import Graph
 from glfuse.ir.model import AnyModel
 from glfuse.ir.options import KEEP_FP32, RELAY, PlanOptions
@@ -14,6 +12,8 @@ from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
 from glfuse.native.passes import MODES, native_passes, plan_native
 from glfuse.native.targets import Target, unfused_target
+from glfuse.targets.gl.devices import DEVICES
+from glfuse.targets.gl.passes import MODEL_PASSES, SHADER_PASSES, plan_delegate
 
 _ALL_PASSES: tuple[Pass[Any], ...] = (*MODEL_PASSES, *MODES["tuned"])
 SWITCHES = (

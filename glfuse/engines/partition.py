@@ -3,10 +3,10 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from glfuse.delegate.support import is_folded
 from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.model import AnyModel
 from glfuse.ir.tensor import Tensor
+from glfuse.targets.gl.support import is_folded
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The faults that an engine of unknown make could have: those of any engine that glfuse knows."""
 
-from glfuse.drift.hazards import drift_hazards
 from glfuse.engines.modes import make_plan
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
+from glfuse.targets.drift.hazards import drift_hazards
 
 
 def any_known_hazards(model: Model) -> list[Hazard]:

@@ -60,6 +60,16 @@ class Model:
         reasons = ((origin, op.values.why_stand_ins) for origin, op in self.foreign)
         return next((f"{origin} has no true values: {why}" for origin, why in reasons if why), None)
 
+    @property
+    def shared_outputs(self) -> list[int]:
+        """The places of the outputs that are inputs too, or are listed again later."""
+        inputs, outputs = self.graph.inputs, self.graph.outputs
+        return [
+            place
+            for place, tensor in enumerate(outputs)
+            if tensor.size and tensor.data is None and tensor in (*inputs, *outputs[place + 1 :])
+        ]
+
     def require_computable(self) -> None:
         listing = "; ".join(f"{origin}: {op.reason}" for origin, op in self.foreign)
         advice = "`check`, `fuse`, `explain` and `fix` take such a model, but it cannot run on GL"

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glfuse.base.progress import Progress, silent
-from glfuse.delegate.passes import plan_delegate
 from glfuse.faults.operators import BATCH_IGNORED
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import ModelFile
@@ -24,6 +23,7 @@ from glfuse.lowering.export.writing import Writer
 from glfuse.lowering.file_ops import Original
 from glfuse.lowering.placement import place
 from glfuse.lowering.rewriting import Rewriter
+from glfuse.targets.gl.passes import plan_delegate
 
 _INLINED = {
     "WHILE": "unrolled the loop",

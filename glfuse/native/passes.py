@@ -6,8 +6,6 @@ HLO takes this way in `delegate` mode too, and only its fusion passes are the de
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from glfuse.delegate import passes as delegate
-from glfuse.delegate.devices import DEVICES
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.dispatches import dispatch_of, shader_of, stored_as_halves
 from glfuse.ir import ops, xla
@@ -32,6 +30,8 @@ from glfuse.native.rewrites.rng import decompose_rng
 from glfuse.native.rewrites.rows import join_rows
 from glfuse.native.rewrites.topk import rewrite_top_k
 from glfuse.native.targets import Target
+from glfuse.targets.gl import passes as delegate
+from glfuse.targets.gl.devices import DEVICES
 
 
 @dataclass

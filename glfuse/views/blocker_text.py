@@ -5,27 +5,12 @@ from collections.abc import Sequence
 from glfuse.base.text import counted, elided
 from glfuse.checking.blockers import Blocker
 from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.targets import TARGETS
 from glfuse.views.console import say, say_wrapped, show_table
 
 KINDS = {"stops": "stops the delegate", "would_stop": "would stop it", "on_cpu": "stays on the CPU"}
 _WOULD_STOP = "One that would stop it is cut off from the GPU's part, and so on the CPU for now."
 _DEFAULT_SIGNATURE = "serving_default"
-# What each kind of application sees. docs/engines.md names the sources.
-_CONSEQUENCES = {
-    ("drift", "on_cpu"): (
-        "A CompiledModel that asks for the GPU alone refuses a model with any operator on the CPU; "
-        "one that also asks for the CPU runs it, and copies tensors between the two."
-    ),
-    ("drift", "stops"): "A CompiledModel that asks for the GPU fails on this model.",
-    ("gl", "on_cpu"): (
-        "With operators on the CPU, an Interpreter with GpuDelegate runs, and copies tensors "
-        "between the two; MediaPipe's own GPU runner leaves them out, so it fails or is wrong."
-    ),
-    ("gl", "stops"): (
-        "Where the delegate does not start, Java's Interpreter throws, MediaPipe fails, and C++ "
-        "gets an error from ModifyGraphWithDelegate, after which it can go on with the CPU."
-    ),
-}
 _MOST_LISTED = 3
 _LONGEST_NAME = 26
 
@@ -67,6 +52,6 @@ def show_blockers(blockers: Sequence[Blocker], on_cpu: int | None, engine: str) 
     effects = {(blocker.engine or engine, blocker.blocks) for blocker in blockers}
     stopped = {name for name, blocks in effects if blocks == "stops"}
     for name in dict.fromkeys(blocker.engine or engine for blocker in blockers):
-        if line := _CONSEQUENCES.get((name, "stops" if name in stopped else "on_cpu")):
-            say_wrapped(f"On {name}: {line}")
+        if target := TARGETS.get(name):
+            say_wrapped(f"On {name}: {target.if_stopped if name in stopped else target.if_split}")
     say()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.delegate.fusion import auto_input
-from glfuse.delegate.kernels import elementwise
 from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.targets.gl.fusion import auto_input
+from glfuse.targets.gl.kernels import elementwise
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 

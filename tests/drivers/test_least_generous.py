@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tests.delegate import test_kernels as delegate
 
 import glfuse
 from glfuse.engines.modes import make_plan
@@ -11,7 +12,6 @@ from glfuse.runtime.executable import Executable
 from glfuse.selftest.builder import ModelBuilder
 from glfuse.selftest.cases import CASES
 from tests import test_recorded_xla as recorded
-from tests.delegate import test_kernels as delegate
 from tests.native.test_kernels import assert_matches_reference
 
 pytestmark = pytest.mark.usefixtures("least_generous_driver")

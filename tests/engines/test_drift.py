@@ -18,7 +18,6 @@ from ai_edge_litert.interpreter import Interpreter
 import glfuse
 from glfuse.checking.check import check_model
 from glfuse.checking.judge import BARE
-from glfuse.drift.hazards import drift_hazards
 from glfuse.engines.drift import log, vulkan
 from glfuse.engines.drift.log import first_error_in
 from glfuse.faults import FAULTS
@@ -27,6 +26,7 @@ from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
 from glfuse.selftest.case import Case
+from glfuse.targets.drift.hazards import drift_hazards
 from tests.support import drift_patterns
 from tests.support.blockers import (
     BLOCKERS,

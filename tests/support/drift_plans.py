@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.plan_graphs import plan_model
-from glfuse.drift.passes import plan_drift
 from glfuse.ir.options import PlanOptions
+from glfuse.targets.drift.passes import plan_drift
 
 RECORD = Path(__file__).parents[1] / "data" / "drift_plans.json"
 MODELS = {str(seed): partial(plan_model, seed) for seed in range(300)}

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from glfuse.delegate.passes import plan_delegate
 from glfuse.importers import open_model
 from glfuse.ir.fault import Effect
 from glfuse.ir.options import PlanOptions
 from glfuse.lowering import Lowered, lower
 from glfuse.selftest.case import Case
+from glfuse.targets.gl.passes import plan_delegate
 from tests.support.outputs import assert_outputs_match
 
 

@@ -15,7 +15,7 @@ from glfuse.checking.examination import Examination, as_values, delivered_by, ju
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
-from glfuse.editing.edges import shared_outputs, with_own_outputs
+from glfuse.editing.edges import with_own_outputs
 from glfuse.editing.standalone import standalone
 from glfuse.engines.engine import Engine, Session
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
@@ -143,7 +143,7 @@ class Examiner:
         self, expectation: Expectation, seen: Examination, findings: Findings
     ) -> Examination:
         """No cut shows a fault of the outputs' listing, so the whole model is run without it."""
-        predicted = self._engine.predict(self._model) if shared_outputs(self._model) else []
+        predicted = self._engine.predict(self._model) if self._model.shared_outputs else []
         suspects = [h for h in predicted if h.fault.is_at_edge and h.tensor in seen.wrong]
         if not suspects:
             return seen

@@ -8,9 +8,6 @@ from importlib.metadata import version
 
 from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
 from glfuse.base.progress import Progress, silent
-from glfuse.delegate.partition import DYNAMIC, largest_run, of_dynamic_size
-from glfuse.drift.hazards import drift_hazards
-from glfuse.drift.passes import plan_drift
 from glfuse.editing.extraction import Extractor
 from glfuse.editing.standalone import standalone
 from glfuse.engines.drift.declined import declined_operators
@@ -26,6 +23,9 @@ from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, FileOperator, Model
 from glfuse.ir.plan import Plan
+from glfuse.targets.drift.hazards import drift_hazards
+from glfuse.targets.drift.passes import plan_drift
+from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
 _NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model; it may run on the CPU."

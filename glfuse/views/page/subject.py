@@ -8,12 +8,12 @@ from glfuse.base.choices import ANY_GL, GLChoice
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
-from glfuse.drift.passes import plan_drift
 from glfuse.engines.modes import make_plan, plan_for_this_host
 from glfuse.engines.partition import Partition, partition_of
 from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
+from glfuse.targets.drift.passes import plan_drift
 
 _NAMES = {"gl": "GL delegate", "drift": "ML Drift", "command": "command", "captured": "captured"}
 _OWN_SHADERS = ("gl", "none", "tuned")

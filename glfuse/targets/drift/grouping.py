@@ -1,0 +1,55 @@
+"""Known groups of operations become one, and sums and products put their latest operand first."""
+
+from dataclasses import replace
+
+from glfuse.ir.graph import Graph
+from glfuse.ir.ops import Operator
+from glfuse.ir.passes import Compilation
+from glfuse.ir.tensor import Tensor
+from glfuse.ir.trace import Trace
+from glfuse.targets.drift.limits import limits_for
+from glfuse.targets.drift.subgraphs import Surroundings, group_from
+from glfuse.targets.gl.outputs import note_removal
+
+
+def group(state: Compilation) -> None:
+    graph: Graph[Operator] = state.graph
+    done: set[Operator] = set()
+    around = Surroundings(graph, limits_for(state.options), done)
+    nodes = []
+    for node in graph:
+        if node in done:
+            continue
+        found = group_from(node, around)
+        if found and state.trace.decide(
+            "subgraph", f"{node} to {found.members[-1]} run as one {found.label}", *found.members
+        ):
+            for inner in found.members[:-1]:
+                note_removal(graph, state.trace, inner)
+            done.update(found.members)
+            nodes.append(found.as_one())
+        else:
+            done.add(node)
+            nodes.append(node)
+    state.graph = graph.with_nodes(nodes)
+
+
+def order_operands(graph: Graph[Operator], trace: Trace) -> None:
+    """Only the first operand can be linked, and only once the others are ready."""
+    # A constant counts as written by the first node.
+    written_at: dict[Tensor, int] = dict.fromkeys(graph.inputs, -1)
+    for place, key in enumerate(graph.walk()):
+        node = graph[key]
+        written_at.update(dict.fromkeys(node.outputs, place))
+        if node.label not in ("add", "mul") or len(node.inputs) != 2 or _broadcasts(node):
+            continue
+        first, second = node.inputs
+        if written_at.get(second, 0) > written_at.get(first, 0):
+            verdict = f"{node} takes {second.name!r} first, since that is written last"
+            if trace.decide("order_operands", verdict, node):
+                graph.replace(key, replace(node, inputs=(second, first)))
+
+
+def _broadcasts(node: Operator) -> bool:
+    sizes = (pair for x in node.inputs for pair in zip(x.shape, node.output.shape, strict=True))
+    return any(own == 1 != whole for own, whole in sizes)

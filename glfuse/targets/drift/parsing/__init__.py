@@ -1,0 +1,23 @@
+"""Reads the operators of a partition as ML Drift does."""
+
+from glfuse.ir.graph import Graph
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor
+from glfuse.targets.drift.parsing import composites, elementwise, layers, movement  # noqa: F401
+from glfuse.targets.drift.parsing.site import PARSERS, Maps, Site
+from glfuse.targets.gl.partition import Partition
+
+__all__ = ["PARSERS", "parse"]
+
+
+def parse(part: Partition) -> tuple[Graph[Operator], dict[Tensor, Tensor]]:
+    """The graph, and the model's tensor for each of the graph's."""
+    maps = Maps()
+    nodes: list[Operator] = []
+    for operator in part.operators:
+        site = Site(operator, maps, part.computed)
+        PARSERS[operator.origin.name](site)
+        nodes += site.nodes
+    outputs = (t for t in part.outputs if t.data is None or t in part.computed)
+    graph = Graph((maps[t] for t in part.inputs), (maps[t] for t in outputs), nodes)
+    return graph, {own: tensor for tensor, own in maps.items()}

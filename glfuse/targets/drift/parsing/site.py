@@ -1,0 +1,110 @@
+"""One operator of the file, while it is read into ML Drift's operations."""
+
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ai_edge_litert.schema_py_generated import ActivationFunctionType
+
+from glfuse.ir import ops
+from glfuse.ir.layout import Shape
+from glfuse.ir.model import FileOperator
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor
+from glfuse.targets.drift.operations import Opaque
+from glfuse.targets.gl.parsing import spread
+from glfuse.targets.gl.support import is_stored
+
+
+class Maps(dict[Tensor, Tensor]):
+    """ML Drift's tensor for each of the model's. Its first axis is always the batch."""
+
+    def __missing__(self, tensor: Tensor) -> Tensor:
+        self[tensor] = replace(tensor, shape=spread(tensor.shape, 1), data=None)
+        return self[tensor]
+
+
+@dataclass
+class Site:
+    operator: FileOperator
+    maps: Maps
+    computed: Set[Tensor]
+    nodes: list[Operator] = field(default_factory=list)
+
+    @property
+    def op(self) -> Any:
+        """What the importer has made of it, unless that is a constant."""
+        return self.operator.parts[0].op if self.operator.parts else None
+
+    @property
+    def result(self) -> Tensor:
+        return self.maps[self.operator.outputs[0]]
+
+    @property
+    def runtime_operands(self) -> list[Tensor]:
+        return [self.maps[t] for t in self.operator.inputs if t and not self.is_stored(t)]
+
+    def option(self, name: str) -> Any:
+        return getattr(self.operator.options, name, 0)
+
+    def is_stored(self, tensor: Tensor) -> bool:
+        return is_stored(tensor, self.computed)
+
+    def in_file(self, position: int) -> Tensor:
+        tensor = self.operator.inputs[position]
+        assert tensor
+        return tensor
+
+    def operand(self, position: int) -> Tensor:
+        """Each use of a constant is a tensor of its own."""
+        tensor = self.in_file(position)
+        if not self.is_stored(tensor):
+            return self.maps[tensor]
+        assert tensor.data is not None
+        return Tensor.constant(tensor.data.reshape(spread(tensor.shape, 1)), tensor.name)
+
+    def operands(self) -> list[Tensor]:
+        return [self.operand(n) for n, tensor in enumerate(self.operator.inputs) if tensor]
+
+    def scratch(self, label: str, shape: Shape) -> Tensor:
+        return Tensor(f"{self.result.name}/{label}", shape, self.result.value_dtype)
+
+    def add(
+        self, label: str, op: ops.Op, inputs: Iterable[Tensor], outputs: Iterable[Tensor]
+    ) -> None:
+        origins = (self.operator.origin,)
+        self.nodes.append(Operator(label, tuple(inputs), tuple(outputs), origins, op))
+
+    def emit(
+        self, label: str, op: ops.Op | None, inputs: Iterable[Tensor], shape: Shape | None = None
+    ) -> Tensor:
+        """With no `shape`, it writes the operator's result."""
+        output = self.result if shape is None else self.scratch(label, shape)
+        self.add(label, op or Opaque(), inputs, [output])
+        return output
+
+    def reshape(self, x: Tensor, shape: Shape | None = None) -> Tensor:
+        return self.emit("reshape", ops.Reshape(), [x], shape)
+
+    def activate(self, place: int = -1) -> None:
+        """Puts the fused activation, if there is one, behind one of the nodes."""
+        if not (kind := self.option("fusedActivationFunction")):
+            return
+        label = "tanh" if kind == ActivationFunctionType.TANH else "relu"
+        node = self.nodes[place]
+        raw = self.scratch(node.label, node.output.shape)
+        self.nodes[place] = replace(node, outputs=(raw, *node.outputs[1:]))
+        activation = Operator(label, (raw,), (node.output,), node.origins, ops.Elementwise(label))
+        self.nodes.insert(place % len(self.nodes) + 1, activation)
+
+
+Parser = Callable[[Site], None]
+PARSERS: dict[str, Parser] = {}
+
+
+def parses(*names: str) -> Callable[[Parser], Parser]:
+    def register(parser: Parser) -> Parser:
+        PARSERS.update(dict.fromkeys(names, parser))
+        return parser
+
+    return register

@@ -1,0 +1,195 @@
+"""Groups of operations for which ML Drift has one kernel."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glfuse.ir import ops
+from glfuse.ir.graph import Graph, joined_origins
+from glfuse.ir.layout import LANES, divide_up
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import Tensor
+from glfuse.targets.drift.limits import Limits
+from glfuse.targets.drift.operations import Opaque
+
+_REDUCTIONS = "reduce_maximum", "reduce_mean", "reduce_minimum", "reduce_product", "reduce_sum"
+_WITHIN_THIN_BLOCKS = {
+    *("abs", "copy", "cos", "elu", "exp", "gelu", "hard_swish", "log", "neg", "prelu", "relu"),
+    *("rsqrt", "sigmoid", "sin", "sqrt", "square", "tanh"),
+}
+
+
+class Group(NamedTuple):
+    members: list[Operator]  # the last one writes the result
+    label: str
+    inputs: Sequence[Tensor]
+    op: ops.Op = Opaque()
+
+    def as_one(self) -> Operator:
+        origins, outputs = joined_origins(*self.members), self.members[-1].outputs
+        return Operator(self.label, tuple(self.inputs), outputs, origins, self.op)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    graph: Graph[Operator]
+    limits: Limits
+    done: Container[Operator]  # the nodes that have a kernel already
+
+    def readers(self, tensor: Tensor) -> list[Operator]:
+        return [self.graph[key] for key in self.graph.consumers(tensor)]
+
+    def writer(self, tensor: Tensor) -> Operator | None:
+        key = self.graph.producer(tensor)
+        return None if key is None else self.graph[key]
+
+    def follower(self, node: Operator) -> Operator | None:
+        readers = self.readers(node.output)
+        return readers[0] if len(readers) == len(node.outputs) == 1 else None
+
+    def chain(self, first: Operator | None, labels: str) -> list[Operator]:
+        """Nodes of these labels from `first` on, each the only reader of the one before."""
+        found = []
+        node = first
+        for label in labels.split():
+            if node is None or node.label != label:
+                return []
+            found.append(node)
+            node = self.follower(node)
+        return found
+
+
+def group_from(first: Operator, around: Surroundings) -> Group | None:
+    return next(filter(None, (find(first, around) for find in _FINDERS)), None)
+
+
+def _thin_block(first: Operator, around: Surroundings) -> Group | None:
+    """A small convolution, and the pointwise ones that follow it."""
+    members: list[Operator] = []
+    node: Operator | None = first
+    while node and node not in around.done and _fits_thin_block(node, members, around):
+        members.append(node)
+        node = around.follower(node)
+    layers = [own for own in members if isinstance(own.op, ops.Weighted)]
+    if len(layers) < 2:
+        return None
+    del members[members.index(layers[-1]) + 1 :]
+    written = {own.output for own in members}
+    inputs = [x for own in members for x in own.inputs if x not in written]
+    return Group(members, "thin_block", inputs)
+
+
+def _fits_thin_block(node: Operator, members: list[Operator], around: Surroundings) -> bool:
+    op, limits = node.op, around.limits
+    if isinstance(op, ops.Depthwise):
+        channels = node.inputs[0].shape[3]
+        is_small = op.weights.size <= 9 * limits.thin_depthwise_channels
+        is_thin = channels == len(op.weights) <= limits.thin_depthwise_channels
+        return not members and is_small and is_thin
+    if isinstance(op, ops.Convolution):
+        return _convolution_fits(node, op, members, limits)
+    if members and node.label == "add" and len(node.inputs) == 2:
+        carried = members[-1].output
+        other = next((x for x in node.inputs if x is not carried), carried)
+        writer = around.writer(other)
+        is_ready = other.data is None if writer is None else writer in around.done
+        return other.shape == carried.shape and is_ready
+    return bool(members) and node.label in _WITHIN_THIN_BLOCKS
+
+
+def _convolution_fits(
+    node: Operator, op: ops.Convolution, members: list[Operator], limits: Limits
+) -> bool:
+    channels, _, _, depth = op.weights.shape
+    if depth != node.inputs[0].shape[3] or (members and not op.window.is_pointwise):
+        return False
+    layers = [*(own.op for own in members if isinstance(own.op, ops.Weighted)), op]
+    return (
+        sum(isinstance(layer, ops.Convolution) for layer in layers) <= limits.thin_convolutions
+        and sum(map(_stored_weights, layers)) * limits.weight_bytes <= limits.thin_bytes
+        and channels <= limits.thin_channels
+        and op.weights.size <= limits.thin_weights
+    )
+
+
+def _stored_weights(op: ops.Weighted) -> int:
+    """With the bias, in whole slices."""
+    channels, depth = (LANES * divide_up(size, LANES) for size in op.weights.shape[::3])
+    return channels * (1 + op.window.taps * (1 if isinstance(op, ops.Depthwise) else depth))
+
+
+def _centred_normalization(mean: Operator, around: Surroundings) -> Group | None:
+    """d * rsqrt(mean(square(d)) + epsilon), where d is x - mean(x)."""
+    head = around.chain(mean, "reduce_mean subtract") if _is_mean_of_channels(mean) else []
+    if not head or head[1].inputs[1:] != mean.outputs:
+        return None
+    readers = sorted(around.readers(head[1].output), key=lambda node: node.label != "square")
+    if len(readers) != 2 or around.writer(head[1].inputs[0]) is not around.writer(mean.inputs[0]):
+        return None
+    rest = around.chain(readers[0], "square reduce_mean add rsqrt mul")
+    if not rest or rest[-1] is not readers[1]:
+        return None
+    if not _is_mean_of_channels(rest[1]) or not _has_constant(rest[2], "scalar"):
+        return None
+    return Group(head + rest, "mean_stddev_normalization", mean.inputs)
+
+
+def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | None:
+    """(x - mean(x)) * (rsqrt(mean(square(x)) - square(mean(x)) + epsilon) * ones)."""
+    if first.label not in ("reduce_mean", "square"):
+        return None
+    readers = {node.label: node for node in around.readers(first.inputs[0])}
+    mean, square, centre = map(readers.get, ("reduce_mean", "square", "subtract"))
+    if not (mean and square and centre) or mean in around.done or square in around.done:
+        return None
+    of_mean = around.readers(mean.output)
+    if not _is_mean_of_channels(mean) or len(of_mean) != 2 or centre not in of_mean:
+        return None
+    squared = next(node for node in of_mean if node is not centre)
+    power = around.chain(square, "square reduce_mean subtract")
+    scale = around.chain(squared, "square subtract add rsqrt mul mul")
+    if not (power and scale) or (power[2], around.follower(centre)) != (scale[1], scale[5]):
+        return None
+    gain = scale[4].op
+    is_ones = isinstance(gain, ops.WithConstant) and bool((gain.constant == 1).all())
+    if not (
+        _has_constant(scale[2], "scalar") and _has_constant(scale[4], "per-channel") and is_ones
+    ):
+        return None
+    return Group([mean, centre, *power[:2], *scale], "mean_stddev_normalization", mean.inputs)
+
+
+def _mish(first: Operator, around: Surroundings) -> Group | None:
+    members = around.chain(first, "exp add log tanh mul")
+    if not members or first.inputs[0] not in members[-1].inputs:
+        return None
+    one = members[1].op
+    if not isinstance(one, ops.WithConstant) or one.constant.ravel().tolist() != [1]:
+        return None
+    return Group(members, "mish", first.inputs, ops.Elementwise("mish"))
+
+
+def _reduced_sum(add: Operator, around: Surroundings) -> Group | None:
+    if add.label != "add" or len(add.inputs) != 2 or add.inputs[0].shape != add.inputs[1].shape:
+        return None
+    reduction = around.follower(add)
+    if reduction is None or reduction.label not in _REDUCTIONS:
+        return None
+    return Group([add, reduction], "reduce_of_sum", add.inputs)
+
+
+def _is_mean_of_channels(node: Operator) -> bool:
+    return node.op == ops.Reduce("mean", (3,))
+
+
+def _has_constant(node: Operator, kind: str) -> bool:
+    return isinstance(node.op, ops.WithConstant) and node.op.kind == kind
+
+
+_FINDERS: tuple[Callable[[Operator, Surroundings], Group | None], ...] = (
+    _thin_block,
+    _centred_normalization,
+    _normalization_by_moments,
+    _mish,
+    _reduced_sum,
+)

@@ -1,0 +1,17 @@
+"""ML Drift, LiteRT's current GPU engine."""
+
+from glfuse.base.choices import DRIFT_ENGINE
+from glfuse.targets.drift.passes import PASSES, plan_drift
+from glfuse.targets.target import Target
+
+DRIFT = Target(
+    DRIFT_ENGINE,
+    "ML Drift",
+    PASSES,
+    plan_drift,
+    if_split=(
+        "A CompiledModel that asks for the GPU alone refuses a model with any operator on the CPU; "
+        "one that also asks for the CPU runs it, and copies tensors between the two."
+    ),
+    if_stopped="A CompiledModel that asks for the GPU fails on this model.",
+)

@@ -1,0 +1,68 @@
+"""Folds a scalar or per-channel constant into the weights next to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glfuse.ir import ops
+from glfuse.ir.graph import Graph
+from glfuse.ir.layout import Array
+from glfuse.ir.ops import Operator
+from glfuse.ir.trace import Refusal, Trace
+from glfuse.targets.gl.rewrites.edits import absorb_follower, absorb_leader
+from glfuse.targets.gl.walk import walk_pairs
+
+PASS = "fold_constant"
+
+
+def _per_channel(node: Operator, function: str) -> Array | None:
+    op, channels = node.op, node.inputs[0].shape[-1]
+    if not isinstance(op, ops.WithConstant) or op.function != function or op.kind == "full":
+        return None
+    return np.resize(op.constant, channels) if node.output.shape[-1] == channels else None
+
+
+def fold_following(function: str, graph: Graph[Operator], trace: Trace) -> None:
+    def rewrite(first: int, second: int) -> bool:
+        a, b = graph[first], graph[second]
+        op, constant = a.op, _per_channel(b, function)
+        if constant is None or not isinstance(op, ops.Weighted):
+            return False
+        if not trace.decide(PASS, f"{b} is folded into the weights of {a}", a, b):
+            return False
+        if function == "add":
+            op = replace(op, bias=constant if op.bias is None else op.bias + constant)
+        else:
+            bias = None if op.bias is None else op.bias * constant
+            op = replace(op, weights=op.weights * constant[:, None, None, None], bias=bias)
+        absorb_follower(graph, trace, first, second, op)
+        return True
+
+    walk_pairs(graph, rewrite)
+
+
+def fold_preceding(function: str, graph: Graph[Operator], trace: Trace) -> None:
+    def rewrite(first: int, second: int) -> bool:
+        a, b = graph[first], graph[second]
+        op, constant = b.op, _per_channel(a, function)
+        if constant is None or not isinstance(op, ops.Weighted):
+            return False
+        if function == "add" and not isinstance(op, ops.Convolution):
+            return False
+        verdict: Refusal | str = f"{a} is folded into the weights of {b}"
+        if function == "add" and op.window.is_padded:
+            verdict = Refusal("padded", f"{b} pads with zeros, to which {a} must not add")
+        if not trace.decide(PASS, verdict, a, b):
+            return False
+        # The constant that each weight meets, whatever the grouping.
+        channels, _, _, depth = op.weights.shape
+        groups = constant.reshape(-1, depth)
+        scaled = op.weights * groups.repeat(channels // len(groups), 0)[:, None, None]
+        if function == "add":
+            op = replace(op, bias=scaled.sum((1, 2, 3)) + (0 if op.bias is None else op.bias))
+        else:
+            op = replace(op, weights=scaled)
+        absorb_leader(graph, trace, first, second, op)
+        return True
+
+    walk_pairs(graph, rewrite)
