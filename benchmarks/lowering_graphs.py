@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import drift_graphs
 from benchmarks.drift_graphs import Step, drift_model
-from glfuse.editing import flatbuffer
+from glfuse.module.reader import read_module
 from glfuse.selftest.builder import ModelBuilder, Ref, options
 from glfuse.selftest.case import Case
 from tests.support.random_steps import Draft
@@ -142,7 +142,7 @@ def lowering_model(seed: int) -> Case:
 
 def _with_one_batch_item(case: Case) -> Case:
     builder = ModelBuilder()
-    builder.model = flatbuffer.unpack(case.content)
+    builder.model = read_module(case.content).root
     graph = builder.graph = builder.model.subgraphs[0]
 
     def known(index: int) -> Ref:

@@ -11,11 +11,12 @@ from pathlib import Path
 from benchmarks.differential import ask_real_delegate
 from benchmarks.processes import GLFUSE, run_cold
 from benchmarks.real_models import MODELS
-from glfuse.editing.extraction import Extractor
 from glfuse.engines.modes import make_plan
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.ir.options import PlanOptions
+from glfuse.module.extraction import Extractor
+from glfuse.module.writer import write_module
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.selftest.case import Case
@@ -33,11 +34,14 @@ def verdict(original: bytes, fixed: bytes) -> str:
     wanted, part = Case(original, inputs).litert_outputs(), ""
     if on_cpu := make_plan(model, options).on_cpu:
         operators = [own for own in model.file_operators if own.origin not in on_cpu]
-        cut = Extractor(file, model).extract(operators)
+        cut = Extractor(file.module, model).extract(operators)
         if cut.outputs != list(model.graph.outputs):
             return "not run: a tail is on the CPU"
         values = evaluate(model.graph, inputs, keeps=cut.inputs)
-        fixed, inputs = cut.content, [tensor.from_values(values[tensor]) for tensor in cut.inputs]
+        fixed, inputs = (
+            write_module(cut.module),
+            [tensor.from_values(values[tensor]) for tensor in cut.inputs],
+        )
         part = f", after {len(on_cpu)} operators on the CPU"
     answer = ask_real_delegate(Case(fixed, inputs), options)
     if answer.error:

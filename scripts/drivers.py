@@ -18,7 +18,7 @@ _PACKAGES = ("mesalib>=26", "libegl", "libvulkan-loader")
 # glfuse tells a software renderer by its name, so under another it plans as for a GPU.
 _AS_HARDWARE = {"force_gl_renderer": "Some GPU"}
 _QUICK = (
-    *("tests/native/test_kernels.py", "tests/delegate/test_kernels.py", "tests/glsl"),
+    *("tests/native/test_kernels.py", "tests/targets/gl/test_kernels.py", "tests/glsl"),
     *("tests/test_recorded_xla.py", "tests/drivers/test_arithmetic.py"),
     "tests/native/test_transformers.py",
     "-k",

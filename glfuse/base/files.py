@@ -3,6 +3,7 @@
 import errno
 import io
 import math
+import mmap
 import os
 import secrets
 import stat
@@ -19,6 +20,9 @@ MODEL_SUFFIXES = (".tflite", ".hlo")
 LFS_POINTER = b"version https://git-lfs"
 MAX_FILE_BYTES = 1 << 31  # what a flatbuffer can address
 
+Content = bytes | memoryview  # of a file
+
+_LEAST_MAPPED = 1 << 24
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _PACKAGE = Path(__file__).parents[1]
 
@@ -81,6 +85,15 @@ def read_bytes(path: Path) -> bytes:
     if content.startswith(LFS_POINTER):
         raise InputError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     return content
+
+
+def map_file(path: Path) -> Content:
+    """A large file is mapped, so that only the parts in use take memory."""
+    with suppress(OSError):  # `read_bytes` names the cause
+        if _LEAST_MAPPED <= path.stat().st_size <= MAX_FILE_BYTES:
+            with path.open("rb") as stream:
+                return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    return read_bytes(path)
 
 
 def decode_text(content: bytes) -> str | None:

@@ -29,7 +29,7 @@ class Apart:
 
     def __init__(self, engine: Engine, file: ModelFile) -> None:
         self._child, self._thread = Child(__name__, _SECONDS), ThreadPoolExecutor(1)
-        opening = pickle.dumps((engine, file.content, file.signature))
+        opening = pickle.dumps((engine, bytes(file.content), file.signature))
         self._opening = {"opening": np.frombuffer(opening, np.uint8)}
         self._has_failed = False
 

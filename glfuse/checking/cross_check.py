@@ -13,18 +13,18 @@ from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.hybrid import hybrid_layers
 from glfuse.checking.verdict import REASONS, Verdict
-from glfuse.editing.dequantizing import dequantized
-from glfuse.editing.extraction import Extractor
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Session
 from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile, open_module
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
+from glfuse.module.dequantizing import dequantized
+from glfuse.module.extraction import Extractor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES
 from glfuse.reference.rounding import widened
@@ -98,9 +98,9 @@ def _agrees_in_floats(file: ModelFile, expectation: Expectation, operator: FileO
     if has_weights or operator.inlined or not _is_quantized(operator):
         return False
     assert isinstance(expectation.model, Model)
-    cut = Extractor(file, expectation.model).extract([operator])
-    alone = open_model(cut.content)
-    twin = open_model(dequantized(alone, alone.operators())[0])
+    cut = Extractor(file.module, expectation.model).extract([operator])
+    alone = open_module(cut.module)
+    twin = open_module(dequantized(cut.module, alone.operators()))
     model = twin.operators()
     inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in cut.inputs]
     ours = Expectation(model, inputs, evaluate(model.graph, inputs))

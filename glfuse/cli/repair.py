@@ -82,7 +82,7 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     if finding.operator is None:
         raise EngineUnavailable(finding.message)
     if finding.signature != file.signature_name:
-        file = file.with_content(file.content, finding.signature)
+        file = file.at(finding.signature)
     whole = whole.part_with(finding)
     if why := whole.report.why_not_run:
         raise EngineUnavailable(f"{finding.code} is only predicted, so it cannot be reduced: {why}")

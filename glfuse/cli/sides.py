@@ -48,8 +48,8 @@ def gather(
     shown, checked = _shown(request, file, runs is not None)
     if checked and checked.report.signature != file.signature_name:  # the page is of that one
         signature = checked.report.signature
-        file = file.with_content(file.content, signature)
-        fixed = fixed and fixed.with_content(fixed.content, signature)
+        file = file.at(signature)
+        fixed = fixed and fixed.at(signature)
         repaired = fixed and _source(request, fixed, is_fixed=True)
     sample = checked.sample if checked else _first_sample(request, file)
     original = _Source(file, sample, shown.model, is_fixed=False)

@@ -10,13 +10,14 @@ import numpy as np
 import numpy.typing as npt
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
 from glfuse.importers import ModelFile
-from glfuse.importers.tflite.container import integers
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Quantization, Tensor
+from glfuse.module.module import Module
+from glfuse.module.pruning import pruned
+from glfuse.module.tables import code_index, integers
 
 
 def options(name: str, **fields: object) -> Any:
@@ -40,11 +41,9 @@ class Editor:
     def __init__(
         self, file: ModelFile, model: Model, values: Mapping[Tensor, Array], position: int
     ) -> None:
-        self.model, self._content = model, file.content
-        self.values = values  # of the model's tensors, on a sample
-        self._root = flatbuffer.unpack(file.content)
-        self._root.buffers = self._root.buffers or [schema.BufferT()]
-        self._graph = flatbuffer.subgraph_of(self._root, file.signature)
+        self.model, self._module = model, file.module.copied()
+        self.values = values
+        self._root, self._graph = self._module.root, self._module.graph
         self._tables = list(self._graph.operators)
         self._runs = [[table] for table in self._tables]  # what stands in the place of each
         self._operators = {operator.origin.position: operator for operator in model.file_operators}
@@ -108,12 +107,11 @@ class Editor:
         assert tensor
         return tensor
 
-    def finish(self) -> tuple[bytes, list[int]]:
+    def finish(self) -> tuple[Module, list[int]]:
         """The new file, and for each of its operators the position of the one it stems from."""
         self._graph.operators = [table for run in self._runs for table in run]
-        flatbuffer.drop_unread_constants(self._root, self._graph, self._readers)
-        content = flatbuffer.pack(self._root, flatbuffer.appended_files(self._content))
-        return content, [position for position, run in enumerate(self._runs) for _ in run]
+        positions = [position for position, run in enumerate(self._runs) for _ in run]
+        return pruned(self._module, positions), positions
 
     def tensor(self, like: Tensor, shape: Shape | None = None) -> Tensor:
         """A new tensor of the same type and quantization."""
@@ -121,7 +119,7 @@ class Editor:
         shape = like.shape if shape is None else tuple(shape)
         name = f"{like.name}/glfuse_{index}"
         table = schema.TensorT(
-            list(shape), getattr(schema.TensorType, like.dtype.name.upper()), 0, name
+            list(shape), getattr(schema.TensorType, like.dtype.name.upper()), 0, name.encode()
         )
         if grid := like.quantization:
             table.quantization = schema.QuantizationParametersT(
@@ -163,7 +161,7 @@ class Editor:
         """Add an operator. Its output is the given tensor, or a new one like its first input."""
         result = output if isinstance(output, Tensor) else self.tensor(inputs[0], output)
         operator = schema.OperatorT(
-            flatbuffer.code_of(self._root, name), [t.index for t in inputs], [result.index]
+            code_index(self._root, name), [t.index for t in inputs], [result.index]
         )
         if table is not None:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])

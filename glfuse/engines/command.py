@@ -17,7 +17,6 @@ from glfuse.base.errors import DelegateError, EngineUnavailable, InputError, Not
 from glfuse.base.files import read_bytes
 from glfuse.base.progress import Progress, silent
 from glfuse.base.scratch import require_room, scratch_folder
-from glfuse.editing.standalone import standalone
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.outputs import Delegation, read_delegation, read_outputs
 from glfuse.engines.partition import Partition
@@ -26,6 +25,7 @@ from glfuse.importers import ModelFile
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
+from glfuse.module.standalone import standalone
 
 _FILES = {"{model}": "model.tflite", "{inputs}": "inputs.npz", "{outputs}": "outputs.npz"}
 _PLACEHOLDER = re.compile("|".join(map(re.escape, _FILES)))
@@ -67,7 +67,7 @@ class CommandEngine(Engine):
 class _CommandSession(Session):
     def __init__(self, engine: CommandEngine, file: ModelFile, model: Model) -> None:
         self._engine, self._model = engine, model
-        self._content = standalone(file, model, keeps_signatures=True)
+        self._content = file.content_of(standalone(file.module, model, keeps_signatures=True))
         self._has_failed = False
         self._delegation = Delegation()
         self.renderer = Path(engine.words[0]).name

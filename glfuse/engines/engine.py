@@ -10,7 +10,7 @@ import numpy as np
 from glfuse.base.errors import DelegateError, EngineUnavailable, NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.partition import Partition
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile, open_module
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
@@ -135,9 +135,9 @@ class Engine(ABC):
 
     def self_test(self) -> str:
         """Runs a model of one operator, and returns the renderer; or else `EngineUnavailable`."""
-        from glfuse.editing.flatbuffer import trivial_model  # the schema is slow to import
+        from glfuse.module.standalone import trivial_module  # the schema is slow to import
 
-        file = open_model(trivial_model())
+        file = open_module(trivial_module())
         model = file.operators()
         given = np.arange(16, dtype=np.float32).reshape(model.graph.inputs[0].shape)
         try:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import LFS_POINTER, bundled, decode_text, read_bytes
+from glfuse.base.files import LFS_POINTER, Content, bundled, decode_text, map_file
+from glfuse.base.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers import bundles, known_models
-from glfuse.importers.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers.shader_graph import ShaderGraphFile
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
@@ -21,6 +22,7 @@ from glfuse.ir.tensor import Tensor
 
 if TYPE_CHECKING:
     from glfuse.importers.tflite import TfliteFile
+    from glfuse.module.module import Module
 
 ModelSource = str | os.PathLike[str] | bytes
 
@@ -49,13 +51,32 @@ class Reader(Protocol):
 class ModelFile:
     name: str  # as the user gave it
     path: Path | None
-    content: bytes
+    stored: Content | None  # None for an edited module, which is written only on demand
     reader: Reader
     signature: str | None = None
+    member: str | None = None  # its name in the bundle at `path`
+
+    @cached_property
+    def content(self) -> Content:
+        from glfuse.module.writer import write_module
+
+        return write_module(self.module) if self.stored is None else self.stored
+
+    def content_of(self, module: "Module") -> Content:
+        """An edit of it is written; its own module need not be."""
+        from glfuse.module.writer import write_module
+
+        return self.content if module is self.module else write_module(module)
 
     @property
     def is_tflite(self) -> bool:
-        return bundles.is_tflite(self.content)
+        return self.stored is None or bundles.is_tflite(self.stored)
+
+    @property
+    def module(self) -> "Module":
+        """Of a .tflite model."""
+        assert self._tflite
+        return self._tflite.module
 
     @property
     def _tflite(self) -> "TfliteFile | None":
@@ -93,16 +114,20 @@ class ModelFile:
 
     def other_signatures(self) -> list["ModelFile"]:
         names = self._tflite.other_signatures if self._tflite else ()
-        return [self.with_content(self.content, name) for name in names]
+        return list(map(self.at, names))
 
-    def with_content(self, content: bytes, signature: str | None) -> "ModelFile":
-        """Under the same name."""
+    def at(self, signature: str | None) -> "ModelFile":
         try:
-            reader = _reader(content, self.name, signature)
+            reader = _tflite_reader(self.module, signature)
         except InputError as error:
-            where = f"{self.name}, signature {signature!r}" if signature else self.name
-            raise type(error)(f"{where}: {error}") from None
-        return replace(self, content=content, reader=reader, signature=signature)
+            raise type(error)(f"{self.name}, signature {signature!r}: {error}") from None
+        return replace(self, reader=reader, signature=signature)
+
+    def with_module(self, module: "Module") -> "ModelFile":
+        """An edit of it, under the same name and signature."""
+        if module is self.module:
+            return self
+        return replace(self, stored=None, reader=_tflite_reader(module, self.signature))
 
     def model(self, input_shapes: Sequence[Shape] | None = None) -> Model | Graph[Shader]:
         try:
@@ -129,24 +154,31 @@ def open_model(
 ) -> ModelFile:
     """A path, `bundle.task:member`, the name of an example or a known model, or a file's bytes."""
     path, member = None, None
+    content: Content
     if isinstance(source, bytes):
         name, content = "the model", source
     else:
         name = os.fspath(source)
         path, member = _locate(name, announce)
-        content = read_bytes(path)
+        content = map_file(path)
     try:
-        if bundles.is_zip(content):
-            content = bundles.read_model(content, member)
-        return ModelFile(name, path, content, _reader(content, name, signature), signature)
+        if is_bundle := bundles.is_zip(content):
+            member, content = bundles.read_model(content, member)
+        reader = _reader(content, name, signature)
+        return ModelFile(name, path, content, reader, signature, member if is_bundle else None)
     except InputError as error:
         raise type(error)(f"{name}: {error}") from None
+
+
+def open_module(module: "Module") -> ModelFile:
+    """One that glfuse has made, such as a cut."""
+    return ModelFile("the model", None, None, _tflite_reader(module, None))
 
 
 def members_of(bundle: Path) -> list[str]:
     """The names of its models. A damaged one has none, and `open_model` says why."""
     with suppress(InputError):
-        return bundles.model_names(read_bytes(bundle))
+        return bundles.model_names(map_file(bundle))
     return []
 
 
@@ -165,11 +197,18 @@ def _locate(name: str, announce: Callable[[str], None]) -> tuple[Path, str | Non
     return Path(name), None
 
 
-def _reader(content: bytes, name: str, signature: str | None) -> Reader:
-    if bundles.is_tflite(content):
-        from glfuse.importers.tflite import TfliteFile  # its schema is slow to import
+def _tflite_reader(module: "Module", signature: str | None) -> Reader:
+    from glfuse.importers.tflite import TfliteFile
 
-        return TfliteFile(content, signature)
+    return TfliteFile(module, signature)
+
+
+def _reader(content: Content, name: str, signature: str | None) -> Reader:
+    if bundles.is_tflite(content):
+        from glfuse.module.reader import read_module  # the schema is slow to import
+
+        return _tflite_reader(read_module(content), signature)
+    content = bytes(content)
     if not content.strip():
         raise InputError("the file is empty")
     for magic, what in _FOREIGN.items():

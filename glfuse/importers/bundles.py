@@ -8,34 +8,37 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from glfuse.base.errors import InputError, require
-from glfuse.base.files import MAX_FILE_BYTES
-from glfuse.importers.limits import require_count
+from glfuse.base.files import MAX_FILE_BYTES, Content
+from glfuse.base.limits import require_count
 
 _MOST_BUNDLES = 64  # inside one, at any depth; an archive can hold itself
 
 
-def is_tflite(content: bytes) -> bool:
+def is_tflite(content: Content) -> bool:
     return content[4:8] == b"TFL3"
 
 
-def is_zip(content: bytes) -> bool:
-    return not is_tflite(content) and b"PK\x03\x04" in content[:8]  # MediaPipe pads the front
+def is_zip(content: Content) -> bool:
+    return not is_tflite(content) and b"PK\x03\x04" in bytes(
+        content[:8]
+    )  # MediaPipe pads the front
 
 
-def model_names(content: bytes) -> list[str]:
+def model_names(content: Content) -> list[str]:
     """A model of an inner bundle is called `inner.task/model.tflite`."""
     with _naming_damage():
         return list(_models(content))
 
 
-def read_model(content: bytes, member: str | None) -> bytes:
+def read_model(content: Content, member: str | None) -> tuple[str, bytes]:
+    """With its full name."""
     with _naming_damage():
         models = _models(content)
         chosen = [name for name in models if member in (None, name[: -len(".tflite")])]
         chosen = [member] if member in models else chosen
         listing = ", ".join(models)
         require(len(chosen) == 1, f"it is a bundle; choose a model as FILE:NAME, from {listing}")
-        return models[chosen[0]]()
+        return chosen[0], models[chosen[0]]()
 
 
 @contextmanager
@@ -48,9 +51,10 @@ def _naming_damage() -> Iterator[None]:
         raise InputError(f"it is a damaged zip archive: {error}") from None
 
 
-def _models(content: bytes) -> dict[str, Callable[[], bytes]]:
+def _models(content: Content) -> dict[str, Callable[[], bytes]]:
     models: dict[str, Callable[[], bytes]] = {}
-    bundles, unpacked = [("", content)], 0
+    bundles: list[tuple[str, Content]] = [("", content)]
+    unpacked = 0
     for prefix, packed in bundles:  # the list grows
         archive = zipfile.ZipFile(io.BytesIO(packed))
         for entry in archive.infolist():

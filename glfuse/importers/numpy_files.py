@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from glfuse.base.errors import InputError
 from glfuse.base.files import MAX_FILE_BYTES
-from glfuse.importers.limits import require_count
+from glfuse.base.limits import require_count
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import MAX_ELEMENTS
 

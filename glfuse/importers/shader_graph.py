@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from glfuse.base.errors import InputError
-from glfuse.importers.limits import MAX_NODES, require_count
+from glfuse.base.limits import MAX_NODES, require_count
 from glfuse.importers.macros import with_own_macros
 from glfuse.importers.ordering import Wiring, execution_order
 from glfuse.ir.code import TemplateError, identifiers, parse_code, templates

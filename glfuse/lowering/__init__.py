@@ -23,6 +23,7 @@ from glfuse.lowering.export.writing import Writer
 from glfuse.lowering.file_ops import Original
 from glfuse.lowering.placement import place
 from glfuse.lowering.rewriting import Rewriter
+from glfuse.module.module import Module
 from glfuse.targets.gl.passes import plan_delegate
 
 _INLINED = {
@@ -40,7 +41,7 @@ class Rewrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Lowered:
-    content: bytes
+    module: Module
     positions: tuple[int, ...]  # for each operator, the one in the user's file that it stems from
     rewrites: tuple[Rewrite, ...]
     left: dict[int, str]  # the user's operators that stay on the CPU, and why
@@ -78,7 +79,7 @@ def _would_stop(hazard: Hazard) -> bool:
 
 
 def _unchanged(file: ModelFile, model: Model, left: dict[int, str]) -> Lowered:
-    return Lowered(file.content, tuple(range(len(model.file_operators))), (), left)
+    return Lowered(file.module, tuple(range(len(model.file_operators))), (), left)
 
 
 def _weight_scales(model: Model) -> dict[Origin, Array]:

@@ -8,11 +8,11 @@ from glfuse.base.errors import InputError, RepairError
 from glfuse.base.progress import during
 from glfuse.checking.report import Finding, Report
 from glfuse.checking.several import summed_up
-from glfuse.editing.edges import with_own_outputs
 from glfuse.faults import FAULTS
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.fault import Effect
 from glfuse.lowering import Lowered
+from glfuse.module.edges import with_own_outputs
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, Unrepaired, dispatches_added
 from glfuse.repair.rounds import Repairer
@@ -92,8 +92,8 @@ def with_outputs_repaired(original: Draft) -> Attempt:
     hazards = [hazard for hazard in original.predicted if hazard.fault.is_at_edge]
     if not hazards:
         return Attempt(original)
-    edited = with_own_outputs(original.file, original.model)
-    draft = original.followed_by(edited.content, edited.positions)
+    edited = with_own_outputs(original.file.module, original.model)
+    draft = original.followed_by(edited.module, edited.positions)
     changes = (Change(hazard.code, None, hazard.tensor.name, edited.note, 1) for hazard in hazards)
     return Attempt(replace(draft, stems=range(len(edited.positions))), tuple(changes))
 
@@ -103,7 +103,7 @@ def after_lowering(start: Attempt, lowered: Lowered) -> Attempt:
     original = start.draft
     try:
         with during(original.job.progress, "reading the lowered model"):
-            draft = original.followed_by(lowered.content, lowered.positions)
+            draft = original.followed_by(lowered.module, lowered.positions)
     except InputError as error:
         raise RepairError(f"the new model cannot be read ({error})") from None
     draft = replace(draft, stems=range(len(lowered.positions)))

@@ -19,6 +19,7 @@ from glfuse.importers.samples import Sample
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.module.module import Module
 
 # Lower than that of `check`, since several versions of the model are held at once.
 _MOST_ELEMENTS = 24 << 20
@@ -102,9 +103,9 @@ class Draft:
         """Names a problem across drafts."""
         return problem.code, self.stems[problem.origin.position]
 
-    def followed_by(self, content: bytes, parents: Sequence[int]) -> "Draft":
+    def followed_by(self, module: Module, parents: Sequence[int]) -> "Draft":
         """`parents` has, for each operator of the new file, the one here that it stems from."""
-        file = self.file.with_content(content, self.file.signature)
+        file = self.file.with_module(module)
         numbers, stems = ([(old or [0])[n] for n in parents] for old in (self.numbers, self.stems))
         return Draft(self.job, file, file.operators(self.job.samples[0].shapes), numbers, stems)
 

@@ -77,7 +77,7 @@ def fix_model(
     names = {own.origin.position: own.origin.name for own in given.model.file_operators}
     leaves_only_ends = not best.faults and bool(report.partition.on_gpu)
     return Repair(
-        content=draft.file.content,
+        content=bytes(draft.file.content),
         changes=tuple(_in_users_terms(change, names, file) for change in best.changes),
         unrepaired=best.unrepaired(left),
         warnings=tuple(without_offer(draft.in_users_file(found)) for found in report.warnings),

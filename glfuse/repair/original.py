@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glfuse.editing import edges
 from glfuse.importers import ModelFile
 from glfuse.importers.sample import Sample, Unread
 from glfuse.ir import ops
@@ -14,6 +13,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
+from glfuse.module import edges
 
 _KEEP_AXES = ops.Elementwise, ops.Pad, ops.Slice, ops.Concat, ops.Softmax
 _NO_NCHW = (
@@ -35,7 +35,7 @@ class Original:
         return cls(file, model, samples, range(len(model.file_operators)))
 
     def cut_at(self, names: Sequence[str]) -> "Original":
-        return self._after(edges.cut_at(self.file, self.model, names), self.samples)
+        return self._after(edges.cut_at(self.file.module, self.model, names), self.samples)
 
     def in_nhwc(self) -> "Original":
         graph = self.model.graph
@@ -57,11 +57,11 @@ class Original:
             ]
             return sample._replace(content=Unread(shapes, read))
 
-        edited = edges.with_channels_last(self.file, self.model, inputs, outputs)
+        edited = edges.with_channels_last(self.file.module, self.model, inputs, outputs)
         return self._after(edited, list(map(in_nhwc, self.samples)))
 
     def _after(self, edit: edges.Edited, samples: Sequence[Sample]) -> "Original":
-        file = self.file.with_content(edit.content, self.file.signature)
+        file = self.file.with_module(edit.module)
         model, numbers = (
             file.operators(samples[0].shapes),
             [self.numbers[n] for n in edit.positions],

@@ -17,12 +17,14 @@ from glfuse.base.text import markdown_code, markdown_text
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
-from glfuse.editing.extraction import Extractor
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile, open_module
 from glfuse.importers.samples import Sample
 from glfuse.ir.model import FileOperator, Model, graph_of
+from glfuse.module.extraction import Extractor
+from glfuse.module.module import Module
+from glfuse.module.writer import write_module
 from glfuse.reference import evaluate
 from glfuse.reference.compare import Tolerance
 
@@ -52,23 +54,25 @@ def reduce_model(
     progress: Progress = silent,
 ) -> Reduction:
     model = file.operators(whole.sample.shapes)
-    extractor, values = Extractor(file, model), evaluate(model.graph, whole.sample.arrays)
+    extractor, values = Extractor(file.module, model), evaluate(model.graph, whole.sample.arrays)
     known = {finding.code for finding in whole.report.findings}
     scope = Scope(asks_litert=finding.code == REFERENCE_MISMATCH.code)
 
-    def attempt(kept: Sequence[FileOperator]) -> tuple[bytes, Checked] | None:
+    def attempt(kept: Sequence[FileOperator]) -> tuple[Module, Checked] | None:
         """The piece and its check, if it shows the finding and nothing that the cut caused."""
         cut = extractor.extract(kept)
         sample = Sample("inputs.npz", [tensor.from_values(values[tensor]) for tensor in cut.inputs])
         try:
-            checked = check_model(engine, open_model(cut.content), [sample], tolerance, scope=scope)
+            checked = check_model(engine, open_module(cut.module), [sample], tolerance, scope=scope)
         except InputError:
             return None
         codes = {found.code for found in checked.report.findings}
-        return (cut.content, checked) if finding.code in codes <= known else None
+        return (cut.module, checked) if finding.code in codes <= known else None
 
     assert finding.operator is not None
-    pattern = [own for own in model.file_operators if own.origin.position in finding.pattern]
+    pattern = [
+        operator for operator in model.file_operators if operator.origin.position in finding.pattern
+    ]
     windows = [*filter(None, [pattern]), *_neighbourhoods(model, finding.operator)]
     for around in progress(windows, "reducing"):
         if attempt(around):
@@ -102,7 +106,7 @@ def _files(
     engine: Engine,
     file: ModelFile,
     kept: list[FileOperator],
-    content: bytes,
+    module: Module,
     checked: Checked,
     code: str,
     tolerance: Tolerance,
@@ -124,7 +128,7 @@ def _files(
         "command": _command(engine, tolerance),
     }
     texts = (_TEMPLATES.get_template(f"{name}.jinja").render(values).encode() for name in _TEXTS)
-    return dict(zip(FILE_NAMES, (content, inputs.getvalue(), *texts), strict=True))
+    return dict(zip(FILE_NAMES, (write_module(module), inputs.getvalue(), *texts), strict=True))
 
 
 def _command(engine: Engine, tolerance: Tolerance) -> str:

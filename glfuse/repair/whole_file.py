@@ -6,7 +6,7 @@ from dataclasses import replace
 from glfuse.base.progress import Progress, silent
 from glfuse.checking.whole_file import stoppers_in
 from glfuse.engines.engine import Engine
-from glfuse.importers import ModelFile
+from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import Signature
 from glfuse.repair.evidence import evidence_from
 from glfuse.repair.fix import fix_model
@@ -26,7 +26,7 @@ def fix_file(
     repairs: list[Repair] = []
     for file, given, is_random in signatures:
         if repairs:
-            file, cut_at, nhwc = file.with_content(repairs[-1].content, file.signature), (), False
+            file, cut_at, nhwc = open_model(repairs[-1].content, file.signature), (), False
         samples, telling = evidence_from(file, given, is_random, progress)
         repair = fix_model(
             engines, file, samples, progress, tries_fp16, cut_at, nhwc, telling, is_default
@@ -37,7 +37,7 @@ def fix_file(
         repairs.append(repair)
     file = signatures[0].file
     if repairs[1:]:
-        return _joined(repairs, file.content)
+        return _joined(repairs, bytes(file.content))
     counting = [engine for engine in engines if not (is_default and engine.is_last_resort)]
     return _with_stoppers(repairs[0], file, counting)
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 from numpy.typing import ArrayLike, DTypeLike
 
 from glfuse.ir.layout import Shape
+from glfuse.module.module import Module
+from glfuse.module.writer import write_module
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,4 @@ class ModelBuilder:
 
     def build(self, *outputs: Ref) -> bytes:
         self.graph.outputs = [ref.index for ref in outputs]
-        builder = flatbuffers.Builder(1024)
-        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return write_module(Module(self.model))

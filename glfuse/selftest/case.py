@@ -10,6 +10,7 @@ from glfuse.importers.tflite import TfliteFile
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor
+from glfuse.module.reader import read_module
 
 TOLERANCE = 1e-5
 
@@ -20,7 +21,7 @@ class Case:
     inputs: list[Array]
 
     def model(self) -> Model:
-        return TfliteFile(self.content).model([x.shape for x in self.inputs])
+        return TfliteFile(read_module(self.content)).model([x.shape for x in self.inputs])
 
     def reference_outputs(self) -> list[Array]:
         """The reference's answers, in the outputs' own dtypes."""

@@ -7,12 +7,12 @@ import pytest
 from ai_edge_litert.schema_py_generated import TensorType
 
 import glfuse
-from glfuse.editing import flatbuffer
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.importers.tflite import arithmetic
 from glfuse.repair.evidence import evidence_from
 from tests.support.drift_patterns import PATTERNS, pad
+from tests.support.files import pack, unpack
 from tests.support.quirks import sketched
 from tests.support.signatures import with_signatures
 
@@ -147,10 +147,10 @@ def test_a_capture_that_tells_of_the_cpu_is_a_finding(told, tmp_path):
 
 
 def test_a_signature_of_strings_does_not_end_the_check():
-    root = flatbuffer.unpack(with_signatures(first=WRONG_ON_GL, second=RIGHT))
+    root = unpack(with_signatures(first=WRONG_ON_GL, second=RIGHT))
     for tensor in root.subgraphs[1].tensors:
         tensor.type = TensorType.STRING
-    report = glfuse.check(flatbuffer.pack(root), **ON_GL)
+    report = glfuse.check(pack(root), **ON_GL)
     assert [(found.code, found.signature) for found in report.findings] == [
         ("tiled_mean", "first"),
         ("unsupported", "second"),

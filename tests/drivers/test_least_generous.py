@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from tests.delegate import test_kernels as delegate
 
 import glfuse
 from glfuse.engines.modes import make_plan
@@ -13,6 +12,7 @@ from glfuse.selftest.builder import ModelBuilder
 from glfuse.selftest.cases import CASES
 from tests import test_recorded_xla as recorded
 from tests.native.test_kernels import assert_matches_reference
+from tests.targets.gl import test_kernels as delegate
 
 pytestmark = pytest.mark.usefixtures("least_generous_driver")
 

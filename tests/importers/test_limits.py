@@ -7,7 +7,7 @@ import glfuse
 from glfuse import importers
 from glfuse.base.files import MAX_FILE_BYTES
 from glfuse.importers import open_model, shader_graph
-from glfuse.importers.tflite import container
+from glfuse.module import reader
 from glfuse.selftest.builder import ModelBuilder
 from tests.support.graph_shapes import chain
 
@@ -56,7 +56,7 @@ def test_a_file_over_the_limit_is_not_read(tmp_path):
 
 
 def test_the_number_of_nodes_and_the_length_of_text(monkeypatch):
-    for module in (container, shader_graph):
+    for module in (reader, shader_graph):
         monkeypatch.setattr(module, "MAX_NODES", 2)
     open_model(chain(2))
     for model in (chain(3), "max_relu_add"):

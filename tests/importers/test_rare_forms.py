@@ -5,14 +5,15 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import glfuse
-from glfuse.editing import flatbuffer
-from glfuse.editing.extraction import Extractor
 from glfuse.importers import open_model
+from glfuse.module.extraction import Extractor
+from glfuse.module.writer import write_module
 from glfuse.reference import evaluate
 from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES, spectral, unusual_weights
 from glfuse.selftest.cases.control import case_of
+from tests.support.files import pack, unpack
 from tests.support.outputs import assert_outputs_match
 
 
@@ -59,8 +60,8 @@ def test_a_cut_brings_what_its_operators_refer_to(name, blockwise):
     model = file.operators()
     values = evaluate(model.graph, case.inputs)
     for operator in (own for own in model.file_operators if own.parts):
-        cut = Extractor(file, model).extract([operator])
-        part = Case(cut.content, [x.from_values(values[x]) for x in cut.inputs])
+        cut = Extractor(file.module, model).extract([operator])
+        part = Case(write_module(cut.module), [x.from_values(values[x]) for x in cut.inputs])
         for tensor, array in zip(cut.outputs, part.litert_outputs(), strict=True):
             wanted = values.get(tensor, tensor.data)
             np.testing.assert_allclose(tensor.to_values(array), wanted, atol=0.05)
@@ -68,12 +69,12 @@ def test_a_cut_brings_what_its_operators_refer_to(name, blockwise):
 
 def test_custom_options_after_the_flatbuffer():
     case = CASES["MaxPoolingWithArgmax2D-plain"]()
-    root = flatbuffer.unpack(case.content)
+    root = unpack(case.content)
     operator = root.subgraphs[0].operators[0]
     raw, operator.customOptions = bytes(operator.customOptions), None
     operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize = 4096, len(raw)
-    content = flatbuffer.pack(root).ljust(4096, b"\0") + raw
-    for form in (content, flatbuffer.pack(flatbuffer.unpack(content))):
+    content = pack(root).ljust(4096, b"\0") + raw
+    for form in (content, pack(unpack(content))):
         outputs = Case(form, case.inputs).reference_outputs()
         assert_outputs_match(case, outputs, case.reference_outputs(), 0)
     with pytest.raises(glfuse.InputError, match="truncated"):

@@ -6,6 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.base.errors import InputError
 from glfuse.importers.tflite import TfliteFile
+from glfuse.module.reader import read_module
 from glfuse.selftest.builder import ModelBuilder, Ref, options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES
@@ -20,7 +21,7 @@ def builder():
 
 
 def load(content, signature=None):
-    file = TfliteFile(content, signature)
+    file = TfliteFile(read_module(content), signature)
     return file.model([tensor.shape for tensor in file.inputs])
 
 
@@ -173,7 +174,7 @@ def test_a_signature_picks_its_subgraph(two_signatures, key, label):
 
 def test_an_unknown_signature_lists_the_choices(two_signatures):
     with pytest.raises(InputError, match="no signature 'train'; the model has 'encode', 'decode'"):
-        TfliteFile(two_signatures, "train")
+        TfliteFile(read_module(two_signatures), "train")
 
 
 @pytest.mark.parametrize("batch", [1, 3])
@@ -190,7 +191,7 @@ def test_dynamic_dimensions_flow_through_shape_arithmetic(builder, batch):
     values = np.arange(batch * 6, dtype=np.float32)
     case = Case(content, [values.reshape(batch, 2, 3)])
 
-    assert TfliteFile(content).dynamic_axes == ((0,),)
+    assert TfliteFile(read_module(content)).dynamic_axes == ((0,),)
     assert [node.label for node in case.model().graph] == ["reshape"]
     np.testing.assert_array_equal(case.reference_outputs(), [values.reshape(batch, 6)])
 

@@ -5,13 +5,13 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from glfuse.editing import flatbuffer
 from glfuse.lowering.costs import costs_of
 from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES
 from glfuse.selftest.cases.control import counted_loop
 from tests.support.blockers import typed
+from tests.support.files import pack, unpack
 from tests.support.lowering import lowered
 from tests.support.quirks import sketched
 
@@ -28,14 +28,14 @@ def test_a_model_that_runs_is_left_alone():
 
 def test_signatures_names_and_metadata_are_kept():
     case = sketched(lambda s: [summed(s, x := s.unary("TANH", s.input())), s.unary("SIN", x)])
-    root = flatbuffer.unpack(case.content)
+    root = unpack(case.content)
     graph = root.subgraphs[0]
     root.buffers.append(schema.BufferT(np.frombuffer(b"details", np.uint8)))
     root.metadata = [schema.MetadataT("notes", len(root.buffers) - 1)]
     results = [schema.TensorMapT(*pair) for pair in zip(("sum", "sin"), graph.outputs, strict=True)]
     picture = schema.TensorMapT("picture", graph.inputs[0])
     root.signatureDefs = [schema.SignatureDefT([picture], results, "serve")]
-    outcome = lowered(Case(flatbuffer.pack(root), case.inputs))
+    outcome = lowered(Case(pack(root), case.inputs))
 
     runner = Interpreter(model_content=outcome.case.content).get_signature_runner("serve")
     found = runner(picture=case.inputs[0])
@@ -45,7 +45,7 @@ def test_signatures_names_and_metadata_are_kept():
     assert [t.name for t in after.inputs + after.outputs] == [
         t.name for t in before.inputs + before.outputs
     ]
-    written = flatbuffer.unpack(outcome.case.content)
+    written = unpack(outcome.case.content)
     assert bytes(written.buffers[written.metadata[0].buffer].data) == b"details"
     assert [tuple(own[:2]) for own in outcome.lowered.rewrites] == [(1, "SUM")]
 
@@ -77,7 +77,7 @@ def test_small_weights_stay_small(storage):
     outcome.assert_whole()
     outcome.assert_same_numbers(on_litert=storage in ("half", "int8"))
     bytes_each = 2 if storage == "half" else 1
-    buffers = flatbuffer.unpack(outcome.case.content).buffers
+    buffers = unpack(outcome.case.content).buffers
     assert max(len(own.data) for own in buffers if own.data is not None) == bytes_each * _WIDTH**2
     (got,), (wanted,) = outcome.case.litert_outputs(), case.litert_outputs()
     np.testing.assert_allclose(got, wanted, atol=1 if storage == "int8" else 1e-5)
@@ -85,7 +85,7 @@ def test_small_weights_stay_small(storage):
 
 def test_the_body_of_an_unrolled_loop_is_gone():
     outcome = lowered(CASES["WHILE-plain"]())
-    assert len(flatbuffer.unpack(outcome.case.content).subgraphs) == 1
+    assert len(unpack(outcome.case.content).subgraphs) == 1
     assert outcome.lowered.rewrites[0].description == "unrolled the loop"
 
 

@@ -9,7 +9,7 @@ from flatbuffers.table import Table
 
 import glfuse
 from benchmarks.real_models import Network
-from glfuse.editing import flatbuffer
+from tests.support.files import unpack
 
 ON_GL = {"engine": "gl", "precision": "fp32"}
 
@@ -93,7 +93,7 @@ def test_after_a_cut_the_metadata_has_a_blank_entry_for_each_output():
         return [Table(table.Bytes, table.Indirect(place)) for place in places]
 
     content = with_a_tail(metadata_of(outputs=3))
-    root = flatbuffer.unpack(glfuse.fix(content, cut_at=["scores", "features"], **ON_GL).content)
+    root = unpack(glfuse.fix(content, cut_at=["scores", "features"], **ON_GL).content)
 
     data = bytes(root.buffers[root.metadata[0].buffer].data)
     (subgraph,) = entries(Table(data, int.from_bytes(data[:4], "little")), 3)

@@ -7,7 +7,6 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import glfuse
-from glfuse.editing import flatbuffer
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.faults.padding import PAD_MERGED_INTO_POOL
 from glfuse.importers import ModelFile, open_model
@@ -18,6 +17,7 @@ from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES
 from tests.support.drift_patterns import int8_convolution, on_steps
+from tests.support.files import pack, unpack
 from tests.support.outputs import assert_outputs_match
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
@@ -183,7 +183,7 @@ def test_a_recipe_that_changes_the_result_is_not_applied(fix, monkeypatch):
 
 
 def test_names_signatures_metadata_and_appended_files_are_kept(fix):
-    root = flatbuffer.unpack(model_of("output_feeds_relu").read_bytes())
+    root = unpack(model_of("output_feeds_relu").read_bytes())
     graph = root.subgraphs[0]
     root.buffers.append(schema.BufferT(np.frombuffer(b"details", np.uint8)))
     root.metadata = [schema.MetadataT("TFLITE_METADATA", len(root.buffers) - 1)]
@@ -192,11 +192,13 @@ def test_names_signatures_metadata_and_appended_files_are_kept(fix):
         for side, indices in (("x", graph.inputs), ("y", graph.outputs))
     )
     root.signatureDefs = [schema.SignatureDefT(*edges, "serve")]
-    original = flatbuffer.pack(root, [(zipfile.ZipInfo("labels.txt"), b"cat\ndog\n")])
+    with zipfile.ZipFile(stream := io.BytesIO(pack(root)), "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+    original = stream.getvalue()
 
     content = fix(original).content
 
-    fixed = flatbuffer.unpack(content)
+    fixed = unpack(content)
     assert len(fixed.subgraphs[0].operators) == len(graph.operators) + 1
     assert [t.name for t in fixed.subgraphs[0].tensors[: len(graph.tensors)]] == [
         t.name for t in graph.tensors

@@ -5,14 +5,14 @@ import pytest
 
 import glfuse
 from benchmarks.real_models import Network, bert, vit_ti
-from glfuse.editing import flatbuffer
-from glfuse.editing.dequantizing import dequantized
 from glfuse.importers import open_model
 from glfuse.lowering import Lowered, Rewrite, lower
+from glfuse.module.dequantizing import dequantized
 from glfuse.repair import fix
 from glfuse.selftest.builder import options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import control
+from tests.support.files import pack, unpack
 from tests.support.outputs import assert_outputs_match
 
 ON_GL = {"engine": "gl", "precision": "fp32"}
@@ -68,11 +68,11 @@ def test_a_lowering_that_changes_the_result_is_not_used(build, monkeypatch):
 
     def slightly_off(file, model, progress):
         lowered = lower(file, model, progress)
-        root = flatbuffer.unpack(lowered.content)
+        root = unpack(lowered.content)
         vectors = (t for t in root.subgraphs[0].tensors if list(t.shape) == [8])
         bias = root.buffers[[t.buffer for t in vectors if t.buffer][-1]]
         bias.data = (bias.data.view(np.float32) + np.float32(3e-4)).view(np.uint8)
-        return replace(lowered, content=flatbuffer.pack(root))
+        return replace(lowered, content=pack(root))
 
     monkeypatch.setattr(fix, "lower", slightly_off)
     repair = glfuse.fix(content := build(), **ON_GL)

@@ -7,6 +7,7 @@ from glfuse.importers import open_model
 from glfuse.ir.fault import Effect
 from glfuse.ir.options import PlanOptions
 from glfuse.lowering import Lowered, lower
+from glfuse.module.writer import write_module
 from glfuse.selftest.case import Case
 from glfuse.targets.gl.passes import plan_delegate
 from tests.support.outputs import assert_outputs_match
@@ -44,7 +45,7 @@ class Outcome:
 
 def lowered(case):
     result = lower(open_model(case.content), case.model())
-    return Outcome(case, Case(result.content, case.inputs) if result else case, result)
+    return Outcome(case, Case(write_module(result.module), case.inputs) if result else case, result)
 
 
 def has_quantized_weights(case):

@@ -2,7 +2,7 @@
 
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
+from tests.support.files import pack, unpack
 
 
 def with_signatures(**contents):
@@ -12,7 +12,7 @@ def with_signatures(**contents):
     """
     root = schema.ModelT(3, [], [], buffers=[], signatureDefs=[])
     for name, content in contents.items():
-        model = flatbuffer.unpack(content)
+        model = unpack(content)
         (graph,) = model.subgraphs
         for tensor in graph.tensors:
             tensor.buffer += len(root.buffers) if tensor.buffer else 0
@@ -26,4 +26,4 @@ def with_signatures(**contents):
         root.subgraphs.append(graph)
         root.buffers += model.buffers
         root.operatorCodes += model.operatorCodes
-    return flatbuffer.pack(root)
+    return pack(root)

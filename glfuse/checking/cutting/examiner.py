@@ -15,17 +15,17 @@ from glfuse.checking.examination import Examination, as_values, delivered_by, ju
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
-from glfuse.editing.edges import with_own_outputs
-from glfuse.editing.standalone import standalone
 from glfuse.engines.engine import Engine, Session
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
 from glfuse.faults.unexplained import MISMATCH, NOT_REPEATABLE
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
+from glfuse.module.edges import with_own_outputs
+from glfuse.module.standalone import standalone
 
 InFp32 = Callable[[Expectation, Findings], Examination]
 
@@ -147,10 +147,10 @@ class Examiner:
         suspects = [h for h in predicted if h.fault.is_at_edge and h.tensor in seen.wrong]
         if not suspects:
             return seen
-        file = open_model(with_own_outputs(self._file, self._model).content, self._file.signature)
+        file = self._file.with_module(with_own_outputs(self._file.module, self._model).module)
         model = file.operators([array.shape for array in expectation.inputs])
         try:
-            outputs = self.runner.run(standalone(file, model), expectation.inputs)
+            outputs = self.runner.run(standalone(file.module, model), expectation.inputs)
         except DelegateError:
             return seen
         results = as_values(expectation, outputs)

@@ -6,11 +6,11 @@ from glfuse.base.errors import DelegateError, InputError
 from glfuse.checking.cutting.probe import NotRepeated
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.expectation import Expectation
-from glfuse.editing.dequantizing import dequantized
-from glfuse.editing.standalone import standalone
-from glfuse.importers import ModelFile, open_model
+from glfuse.importers import ModelFile
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor
+from glfuse.module.dequantizing import dequantized
+from glfuse.module.standalone import standalone
 from glfuse.reference import evaluate
 
 
@@ -27,9 +27,9 @@ def _wrong_once(runner: Runner, file: ModelFile, expectation: Expectation) -> li
     graph = expectation.graph
     inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in graph.inputs]
     try:
-        twin = open_model(dequantized(file, expectation.model)[0], file.signature)
+        twin = file.with_module(dequantized(file.module, expectation.model))
         model = twin.operators([array.shape for array in inputs])
-        results = runner.run(standalone(twin, model), inputs)
+        results = runner.run(standalone(twin.module, model), inputs)
     except (DelegateError, InputError):
         return list(graph.outputs)
     twins = dict(zip(graph.outputs, model.graph.outputs, strict=True))

@@ -9,12 +9,12 @@ from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
 from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window
 from glfuse.editing.editor import Editor
-from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
-from glfuse.importers import open_model
+from glfuse.importers import open_module
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import LARGEST_HALF
+from glfuse.module.extraction import Extract
 from glfuse.reference.compare import largest_magnitude
 
 _MOST_REPAIRS = 16  # of one cut
@@ -23,11 +23,11 @@ _MOST_LISTED = 4
 
 def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extract | None:
     """The cut without the faults of these suspects, nor any that their repairs bring about."""
-    content, engines = cut.content, {suspect.engine for suspect in suspects}
+    content, engines = cut.module, {suspect.engine for suspect in suspects}
     others: set[Fault] | None = None
     for _ in range(_MOST_REPAIRS):
         try:
-            model = (file := open_model(content)).operators()
+            model = (file := open_module(content)).operators()
         except InputError:
             return None
         hazards = [own for own in probe.runner.engine.predict(model) if own.engine in engines]
@@ -35,7 +35,7 @@ def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extrac
             others = {own.fault for own in hazards} - {suspect.fault for suspect in suspects}
         hazard = next((own for own in hazards if own.fault not in others), None)
         if hazard is None:
-            return None if content is cut.content else cut._replace(content=content)
+            return None if content is cut.module else cut._replace(module=content)
         site = (hazard.sites or [hazard.origin])[0]
         editor = Editor(file, model, {}, site.position)
         repair = hazard.fault.repair_for(site.name)
@@ -52,7 +52,7 @@ def could_strike(probe: Probe, hazard: Hazard) -> bool:
 def causes_of(probe: Probe, window: Window, known: Sequence[Hazard]) -> list[Hazard]:
     """Of a window that is wrong or that fails. `known` is what was predicted of the whole."""
     cut, trial = probe.cut(window), probe.trial(window)
-    predicted = probe.runner.engine.predict(open_model(cut.content).operators())
+    predicted = probe.runner.engine.predict(open_module(cut.module).operators())
     placed = (_in_whole_model(probe.model, cut, hazard, known) for hazard in predicted)
     suspects = [hazard for hazard in placed if hazard and could_strike(probe, hazard)]
 

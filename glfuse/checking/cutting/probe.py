@@ -8,12 +8,13 @@ from functools import cached_property
 from glfuse.base.errors import DelegateError, InputError, NotDelegated
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.expectation import Expectation
-from glfuse.editing.extraction import Extract, Extractor
-from glfuse.editing.joining import side_by_side
 from glfuse.importers import ModelFile
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
+from glfuse.module.extraction import Extract, Extractor
+from glfuse.module.joining import side_by_side
+from glfuse.module.module import Module
 from glfuse.reference.rounding import widened
 
 _ROUNDING = 1e-5  # an error below this is not followed to the outputs
@@ -59,7 +60,7 @@ class Probe:
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self._file, self.model)
+        return Extractor(self._file.module, self.model)
 
     def cut(self, window: Collection[FileOperator]) -> Extract:
         """It is to be fused as in the whole model.
@@ -99,18 +100,18 @@ class Probe:
         values = self.expectation.values
         inputs = [tensor.from_values(values[tensor]) for cut in cuts for tensor in cut.inputs]
         try:
-            outputs = iter(self._run([cut.content for cut in cuts], inputs))
+            outputs = iter(self._run([cut.module for cut in cuts], inputs))
         except (NotDelegated, InputError):
             return [Trial(Symptom.NOT_RUN)] * len(cuts)
         except DelegateError as failure:
             return [Trial(Symptom.FAILS, str(failure))] * len(cuts)
         return [self.judged({t: t.to_values(next(outputs)) for t in cut.outputs}) for cut in cuts]
 
-    def _run(self, contents: Sequence[bytes], inputs: Sequence[Array]) -> list[Array]:
-        if len(contents) == 1:
-            return self.runner.run(contents[0], inputs)
-        content, order = side_by_side(contents)
-        by_place = dict(zip(order, self.runner.run(content, inputs), strict=True))
+    def _run(self, modules: Sequence[Module], inputs: Sequence[Array]) -> list[Array]:
+        if len(modules) == 1:
+            return self.runner.run(modules[0], inputs)
+        joined, order = side_by_side(modules)
+        by_place = dict(zip(order, self.runner.run(joined, inputs), strict=True))
         return [by_place[place] for place in sorted(by_place)]
 
     def judged(self, results: Values) -> Trial:

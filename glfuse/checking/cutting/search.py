@@ -18,11 +18,11 @@ from glfuse.checking.cutting.naming import (
 )
 from glfuse.checking.cutting.narrowing import narrow
 from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window, require_same
-from glfuse.editing.extraction import Extract
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.graph import NO_OPERATOR, Origin
 from glfuse.ir.model import FileOperator
+from glfuse.module.extraction import Extract
 
 _MOST_SEARCHES = 6
 _LEAST_SCREENED = 24  # operators; fewer are bisected at once

@@ -7,9 +7,8 @@ from functools import cached_property
 from importlib.metadata import version
 
 from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
+from glfuse.base.files import Content
 from glfuse.base.progress import Progress, silent
-from glfuse.editing.extraction import Extractor
-from glfuse.editing.standalone import standalone
 from glfuse.engines.drift.declined import declined_operators
 from glfuse.engines.drift.log import Split, shows_gpu_kernels, splits_in
 from glfuse.engines.drift.worker import Handle, Worker
@@ -23,6 +22,9 @@ from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, FileOperator, Model
 from glfuse.ir.plan import Plan
+from glfuse.module.extraction import Extractor
+from glfuse.module.standalone import standalone
+from glfuse.module.writer import write_module
 from glfuse.targets.drift.hazards import drift_hazards
 from glfuse.targets.drift.passes import plan_drift
 from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
@@ -72,7 +74,7 @@ class _DriftSession(Session):
     def renderer(self) -> str:  # type: ignore[override]
         return f"LiteRT {version('ai-edge-litert')} on WebGPU, {self._engine.worker.adapter}"
 
-    def _load(self, content: bytes) -> Handle:
+    def _load(self, content: Content) -> Handle:
         engine = self._engine
         return engine.worker.load(content, not engine.options.fp16, engine.seconds)
 
@@ -81,8 +83,10 @@ class _DriftSession(Session):
             raise self._refusal
         if self._handle is None or not self._handle.child.is_alive:
             try:
-                for content in self._progress([standalone(self._file, self._model)], "starting"):
-                    self._handle = self._load(content)
+                for module in self._progress(
+                    [standalone(self._file.module, self._model)], "starting"
+                ):
+                    self._handle = self._load(self._file.content_of(module))
             except DelegateError as refusal:
                 self._refusal = refusal
                 raise
@@ -124,11 +128,11 @@ class _DriftSession(Session):
     def _declined(self) -> dict[Origin, str]:
         if self._split is None or not self._split.on_cpu:
             return {}
-        extractor = Extractor(self._file, self._model)
+        extractor = Extractor(self._file.module, self._model)
 
         def reasons_alone(operator: FileOperator) -> list[tuple[str, str]]:
             with suppress(DelegateError):
-                handle = self._load(extractor.extract([operator]).content)
+                handle = self._load(write_module(extractor.extract([operator]).module))
                 self._engine.worker.forget(handle)
                 return [reason for split in splits_in(handle.log) for reason in split.reasons]
             return []

@@ -11,6 +11,7 @@ import numpy as np
 
 from glfuse.base.child import Child, Message
 from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence
+from glfuse.base.files import Content
 from glfuse.engines.drift import log, vulkan
 from glfuse.ir.layout import Array
 
@@ -41,7 +42,7 @@ class Worker:
         self._numbers = count()
         self._forgotten: list[int] = []
 
-    def load(self, content: bytes, in_fp32: bool, seconds: float) -> Handle:
+    def load(self, content: Content, in_fp32: bool, seconds: float) -> Handle:
         number = next(self._numbers)
         request = {"model": np.frombuffer(content, np.uint8), "fp32": np.array(in_fp32)}
         for driver in self._candidates():

@@ -3,8 +3,8 @@
 import re
 
 from glfuse.base.errors import require
+from glfuse.base.limits import require_count
 from glfuse.importers.hlo.syntax import MAX_NESTING, Computation, Instruction, Module, located
-from glfuse.importers.limits import require_count
 
 MAX_INSTRUCTIONS = 100_000  # after inlining
 

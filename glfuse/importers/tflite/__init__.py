@@ -31,6 +31,7 @@ from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, require_size
+from glfuse.module.module import Module
 
 _BODIES = {
     "IF": ("thenSubgraphIndex", "elseSubgraphIndex"),
@@ -39,8 +40,9 @@ _BODIES = {
 
 
 class TfliteFile:
-    def __init__(self, content: bytes, signature: str | None = None) -> None:
-        file = Container(content, signature)
+    def __init__(self, module: Module, signature: str | None = None) -> None:
+        self.module = module.at(signature)
+        file = Container(self.module)
         require(file.outputs, "the model has no outputs")
         self._main = Subgraph(file)
         self.inputs = self._main.inputs
@@ -49,9 +51,9 @@ class TfliteFile:
         self.output_names = tuple(map(file.name, file.outputs))
         self.operator_names = frozenset(wiring.origin.name for wiring in self._main.wirings)
         # Two names of one subgraph count as one.
-        by_subgraph = {index: name for name, index in reversed(file.signatures.items())}
-        own_name = by_subgraph.pop(file.subgraph_index, None)
-        self.signature_name = signature or own_name
+        by_subgraph = {index: name for name, index in reversed(module.signatures.items())}
+        chosen = by_subgraph.pop(file.subgraph_index, None)
+        self.signature_name = signature or chosen
         self.other_signatures = tuple(by_subgraph[index] for index in sorted(by_subgraph))
         for tensor in self.inputs:
             complaint = f"input {tensor.name!r} has the unsupported type {tensor.file_type}"
@@ -67,7 +69,7 @@ class TfliteFile:
 def _model(subgraph: Subgraph, inputs: Sequence[Tensor], callers: frozenset[int]) -> Model:
     conversion = Conversion(subgraph)
     operators, outputs = conversion.convert(subgraph, inputs)
-    graph = Graph(inputs, outputs, (part for own in operators for part in own.parts))
+    graph = Graph(inputs, outputs, (part for operator in operators for part in operator.parts))
     graph.verify("import")
     for place, operator in enumerate(operators):
         if fields := _BODIES.get(operator.origin.name):

@@ -1,8 +1,6 @@
-"""Opens the flatbuffer and reads its tensors, constants included."""
+"""Reads the tensors of a module's subgraph, constants included."""
 
-import struct
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -11,80 +9,36 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from glfuse.base.errors import InputError
-from glfuse.importers.limits import MAX_NODES, require_count
 from glfuse.importers.tflite import storage
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, bfloat16, require_size
+from glfuse.module.module import Module
+from glfuse.module.tables import DAMAGE, NOT_DELEGATED, enum_names, integers, text
 
-IDENTIFIER = b"TFL3"
-NOT_DELEGATED = b"VALIDATION:"  # no delegate is offered a subgraph whose name starts so
-
-# What the generated readers and NumPy raise when an offset or a length points outside the file.
-DAMAGE = (struct.error, IndexError, TypeError, ValueError, OverflowError)
-
-_TENSORS_PER_NODE = 4
 _DTYPES = (
     *("float16", "float32", "float64", "bool", "int8", "int16"),
     *("int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
 
 
-def enum_names(enum: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enum).items() if isinstance(value, int)}
-
-
 _TYPE_NAMES = enum_names(schema.TensorType)
 _OPERATOR_NAMES = enum_names(schema.BuiltinOperator)
-
-
-def integers(vector: Sequence[int] | None) -> tuple[int, ...]:
-    return () if vector is None else tuple(map(int, vector))
-
-
-def text(raw: bytes | None) -> str:
-    return (raw or b"").decode(errors="replace")
 
 
 class Container:
     """One subgraph of a .tflite file."""
 
-    def __init__(self, content: bytes, signature: str | None) -> None:
-        if content[4:8] != IDENTIFIER:
-            raise InputError("this is not a .tflite file: it lacks the TFL3 identifier")
-        try:
-            _require_modest(schema.Model.GetRootAs(content, 0))
-            self.root = schema.ModelT.InitFromPackedBuf(content, 0)
-        except InputError:
-            raise
-        except DAMAGE:
-            raise InputError("the file is truncated or damaged: it points past its end") from None
-        self._content = content
-        self._enter(self._subgraph_index(signature))
-
-    def other_subgraph(self, index: int) -> "Container":
-        other = copy(self)
-        other._enter(index)
-        return other
-
-    def _enter(self, index: int) -> None:
-        subgraph = _item(self.root.subgraphs, index, "subgraph")
-        self.subgraph_index, self._tensors = index, subgraph.tensors
+    def __init__(self, module: Module) -> None:
+        self.module, self.root, self.subgraph_index = module, module.root, module.subgraph
+        subgraph = _item(self.root.subgraphs, module.subgraph, "subgraph")
+        self._tensors = subgraph.tensors
         self.is_delegated = not (subgraph.name or b"").startswith(NOT_DELEGATED)
         self.inputs = integers(subgraph.inputs)
         self.outputs = integers(subgraph.outputs)
         self.operators: list[Any] = subgraph.operators or []
 
-    @property
-    def signatures(self) -> dict[str, int]:
-        """The subgraph of each."""
-        return {text(s.signatureKey): int(s.subgraphIndex) for s in self.root.signatureDefs or ()}
-
-    def _subgraph_index(self, signature: str | None) -> int:
-        known = self.signatures
-        if signature is not None and signature not in known:
-            choices = ", ".join(map(repr, known)) or "none"
-            raise InputError(f"there is no signature {signature!r}; the model has {choices}")
-        return 0 if signature is None else known[signature]
+    def other_subgraph(self, index: int) -> "Container":
+        return Container(replace(self.module, subgraph=index))
 
     def operator_kind(self, operator: Any) -> tuple[str, int]:
         """An operator's name and version."""
@@ -94,17 +48,11 @@ class Container:
             return text(entry.customCode), entry.version
         return _OPERATOR_NAMES.get(code, f"builtin {code}"), entry.version
 
-    def custom_options(self, operator: Any) -> Array | None:
-        if (offset := operator.largeCustomOptionsOffset) > 1:
-            return self._appended(offset, operator.largeCustomOptionsSize)
-        stored = operator.customOptions
-        return None if stored is None else np.asarray(stored, np.uint8)
-
     def options(self, operator: Any) -> Any:
         """A builtin's table; a custom operator's mapping, or its bytes if they are a C struct."""
-        if (stored := self.custom_options(operator)) is None:
+        if operator.customOptions is None:
             return operator.builtinOptions or operator.builtinOptions2
-        raw = stored.tobytes()
+        raw = bytes(np.asarray(operator.customOptions, np.uint8))
         try:
             root = flexbuffers.GetRoot(raw)
             return root.Value if root.IsMap else raw
@@ -113,8 +61,8 @@ class Container:
 
     def signature_names(self) -> dict[int, str]:
         """What this subgraph's signature calls its inputs, by their tensors."""
-        own = (s for s in self.root.signatureDefs or () if s.subgraphIndex == self.subgraph_index)
-        return {entry.tensorIndex: text(entry.name) for s in own for entry in s.inputs or ()}
+        entries = (entry for table in self.module.signature_tables for entry in table.inputs or ())
+        return {entry.tensorIndex: text(entry.name) for entry in entries}
 
     def name(self, index: int) -> str:
         return text(self.table(index).name) or f"tensor_{index}"
@@ -215,25 +163,7 @@ class Container:
 
     def buffer(self, index: int) -> Array:
         buffer = _item(self.root.buffers, index, "buffer") if index else None
-        if buffer is not None and buffer.offset > 1:
-            return self._appended(buffer.offset, buffer.size)
         return np.asarray(() if buffer is None or buffer.data is None else buffer.data, np.uint8)
-
-    def _appended(self, offset: int, size: int) -> Array:
-        """Large models keep data after the flatbuffer."""
-        if offset + size > len(self._content):
-            raise InputError("the file is truncated: a buffer lies past its end")
-        return np.frombuffer(self._content, np.uint8, size, offset)
-
-
-def _require_modest(model: Any) -> None:
-    """Count before unpacking: lists can share their entries, so a small file can name millions."""
-    require_count(model.SubgraphsLength(), "subgraphs", MAX_NODES)
-    subgraphs = [model.Subgraphs(index) for index in range(model.SubgraphsLength())]
-    operators = sum(subgraph.OperatorsLength() for subgraph in subgraphs)
-    tensors = sum(subgraph.TensorsLength() for subgraph in subgraphs)
-    require_count(max(operators, model.OperatorCodesLength()), "operators", MAX_NODES)
-    require_count(max(tensors, model.BuffersLength()), "tensors", _TENSORS_PER_NODE * MAX_NODES)
 
 
 def _item(table: Sequence[Any] | None, index: int, what: str) -> Any:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from glfuse.base.errors import InputError, Unsupported
-from glfuse.importers.limits import MAX_NODES, require_count
+from glfuse.base.limits import MAX_NODES, require_count
 from glfuse.importers.ordering import Wiring
 from glfuse.importers.tflite.comparators import comparator_converters
-from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.finishing import finished
 from glfuse.importers.tflite.foreign import as_foreign
 from glfuse.importers.tflite.reader import (
@@ -28,6 +27,7 @@ from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
+from glfuse.module.tables import integers
 
 _MOST_NESTED_CALLS = 32
 # Work is counted in operators of called subgraphs; folding this many elements counts as one more.

@@ -8,12 +8,12 @@ import numpy as np
 
 from glfuse.base.errors import DelegateError
 from glfuse.importers.interpreter import SECONDS, run_alone
-from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.reader import Reader
 from glfuse.importers.tflite.single_operator import single_operator_model
 from glfuse.ir import ops
 from glfuse.ir.layout import Array, with_size
 from glfuse.ir.tensor import Tensor, is_bfloat16, is_float, require_size
+from glfuse.module.tables import integers
 
 _LONGEST_QUOTE = 160
 _TRIAL_SECONDS = 5  # a loop may never end on made-up operands

@@ -6,7 +6,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.reader import (
     Reader,
     axis_of,
@@ -19,6 +18,7 @@ from glfuse.ir import ops, xla
 from glfuse.ir.gather import Gather
 from glfuse.ir.layout import Shape, with_size
 from glfuse.ir.tensor import Tensor
+from glfuse.module.tables import integers
 
 
 @converts("SHAPE")

@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.base.errors import InputError, Unsupported
 from glfuse.base.errors import require as require
-from glfuse.importers.tflite.container import Container, enum_names, integers
+from glfuse.importers.tflite.container import Container
 from glfuse.importers.tflite.state import State
 from glfuse.importers.tflite.subgraph import Subgraph
 from glfuse.ir import ops
@@ -18,6 +18,7 @@ from glfuse.ir.graph import Graph, Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import BOOL, Tensor
+from glfuse.module.tables import enum_names, integers
 
 _ACTIVATION_NAMES = enum_names(schema.ActivationFunctionType)
 ACTIVATIONS = {

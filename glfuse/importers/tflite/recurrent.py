@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.limits import MAX_NODES
+from glfuse.base.limits import MAX_NODES
 from glfuse.importers.tflite.composites import basic_lstm
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.ir import ops

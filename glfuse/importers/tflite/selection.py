@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from glfuse.base.errors import InputError
-from glfuse.importers.tflite.container import integers
 from glfuse.importers.tflite.reader import Reader, axis_of, converts, require
 from glfuse.ir import xla
 from glfuse.ir.gather import Gather
 from glfuse.ir.random_bits import bit_generator
 from glfuse.ir.tensor import INT32, Tensor, require_size
+from glfuse.module.tables import integers
 
 _ALGORITHMS: dict[int, xla.Algorithm] = {0: "philox", 1: "philox", 2: "threefry"}
 

@@ -3,18 +3,16 @@
 import copy
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.importers.tflite.container import IDENTIFIER, Container, integers
+from glfuse.importers.tflite.container import Container
 from glfuse.importers.tflite.reader import Reader
 from glfuse.ir.tensor import Tensor
-
-
-def calls_subgraphs(operator: Any) -> bool:
-    options = operator.builtinOptions or operator.builtinOptions2
-    return options is not None and any("subgraph" in name.lower() for name in vars(options))
+from glfuse.module.calls import named_subgraphs
+from glfuse.module.module import Module
+from glfuse.module.tables import integers
+from glfuse.module.writer import write_module
 
 
 def single_operator_model(reader: Reader) -> bytes:
@@ -22,7 +20,7 @@ def single_operator_model(reader: Reader) -> bytes:
     file, operator = reader.file, copy.copy(reader.table)
     graph = schema.SubGraphT(tensors=[], inputs=[], operators=[operator])
     root = schema.ModelT(3, file.root.operatorCodes, [graph], buffers=[schema.BufferT()])
-    if calls_subgraphs(operator):
+    if list(named_subgraphs(operator)):
         root.subgraphs += file.root.subgraphs[1:]
         root.buffers = [_buffer(file, index) for index in range(len(file.root.buffers or ()))]
     else:  # LiteRT refuses a file for any code that it does not know, used or not
@@ -40,11 +38,7 @@ def single_operator_model(reader: Reader) -> bytes:
     operator.inputs = list(map(place, integers(operator.inputs), reader.operands))
     operator.outputs = graph.outputs = list(map(place, integers(operator.outputs)))
     operator.intermediates = list(map(place, integers(operator.intermediates)))
-    operator.customOptions = file.custom_options(reader.table)
-    operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
-    builder = flatbuffers.Builder(1024)
-    builder.Finish(root.Pack(builder), file_identifier=IDENTIFIER)
-    return bytes(builder.Output())
+    return write_module(Module(root))
 
 
 def _buffer(file: Container, index: int) -> Any:

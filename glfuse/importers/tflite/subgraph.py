@@ -2,8 +2,9 @@
 
 from glfuse.base.errors import require
 from glfuse.importers.ordering import Wiring, execution_order
-from glfuse.importers.tflite.container import Container, integers
+from glfuse.importers.tflite.container import Container
 from glfuse.ir.graph import Origin
+from glfuse.module.tables import integers
 
 
 class Subgraph:

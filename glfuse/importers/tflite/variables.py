@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from glfuse.base.errors import Unsupported
-from glfuse.importers.tflite.container import text
 from glfuse.importers.tflite.reader import Reader, converts, require
 from glfuse.importers.tflite.state import State
 from glfuse.ir.builder import Builder
 from glfuse.ir.graph import Graph
 from glfuse.ir.tensor import Tensor
+from glfuse.module.tables import text
 from glfuse.reference import evaluate
 
 

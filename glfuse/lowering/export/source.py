@@ -4,14 +4,13 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
-from glfuse.editing.pruning import called_subgraphs
 from glfuse.importers import ModelFile
-from glfuse.importers.tflite.container import integers
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.ops import Foreign
 from glfuse.ir.tensor import Tensor
+from glfuse.module.calls import called_subgraphs
+from glfuse.module.tables import integers
 
 _TYPES = schema.TensorType
 _HANDLES = (_TYPES.RESOURCE, _TYPES.VARIANT, _TYPES.STRING)
@@ -21,9 +20,8 @@ OPAQUE_TYPES = (*_HANDLES, *_COMPLEX)  # whose shapes in the graph are not those
 
 class Source:
     def __init__(self, file: ModelFile, model: Model) -> None:
-        self.model, self.content = model, file.content
-        self.root = flatbuffer.unpack(file.content)
-        self.graph = flatbuffer.subgraph_of(self.root, file.signature)
+        self.model, self.module = model, file.module.copied()
+        self.root, self.graph = self.module.root, self.module.graph
         self._tables = list(self.graph.operators or ())
         self.indices: dict[Tensor, int] = {}
         self._pair(model.graph.inputs, self.graph.inputs)

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
-from glfuse.editing.pruning import called_subgraphs, prune
-from glfuse.importers.tflite.container import NOT_DELEGATED, integers
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.lowering.export.source import OPAQUE_TYPES, Source
 from glfuse.lowering.file_ops import Builtin, Original
+from glfuse.module.calls import called_subgraphs
+from glfuse.module.module import Module
+from glfuse.module.pruning import pruned
+from glfuse.module.tables import NOT_DELEGATED, integers
 
 _SMALLEST_HALVED = 64  # values; the DEQUANTIZE would take more room than fewer save
 _DEQUANTIZE_HALVES = Builtin("DEQUANTIZE", version=3)
@@ -37,7 +38,7 @@ class Writer:
         buffers = enumerate(self._root.buffers or ())
         self._buffers = {_digest(own.data): n for n, own in buffers if own.data is not None}
 
-    def write(self, nodes: Sequence[Operator]) -> tuple[bytes, tuple[int, ...]]:
+    def write(self, nodes: Sequence[Operator]) -> tuple[Module, tuple[int, ...]]:
         """The file, and for each of its operators the one of the user's file that it stems from."""
         self._graph.operators = []
         self._root.buffers = self._root.buffers or [schema.BufferT()]
@@ -57,9 +58,7 @@ class Writer:
                 assert isinstance(node.op, Builtin)
                 inputs = list(map(self._operand, node.inputs))
                 self._builtin(node.op, inputs, self._computed(node.output))
-        prune(self._root, self._graph)
-        content = flatbuffer.pack(self._root, flatbuffer.appended_files(self._source.content))
-        return content, tuple(self._positions)
+        return pruned(self._source.module, self._positions), tuple(self._positions)
 
     def _append(self, table: Any) -> None:
         self._graph.operators.append(table)
@@ -86,7 +85,7 @@ class Writer:
         table.inputs = [self._operand(next(operands)) if old else index for old, index in slots]
         table.outputs = list(map(self._computed, node.outputs[: len(integers(table.outputs))]))
         for index in called_subgraphs(self._root, [table]) if op.hides_subgraphs else ():
-            subgraph = self._root.subgraphs[index]
+            subgraph = self._root.subgraphs[index] = copy.copy(self._root.subgraphs[index])
             subgraph.name = NOT_DELEGATED + (subgraph.name or b"").removeprefix(NOT_DELEGATED)
         self._append(table)
 
@@ -146,7 +145,7 @@ class Writer:
         index = len(self._graph.tensors)
         kind = getattr(schema.TensorType, tensor.dtype.name.upper())
         stem = tensor.name.partition("/glfuse_")[0]
-        table = schema.TensorT(list(tensor.shape), kind, 0, f"{stem}/glfuse_{index}")
+        table = schema.TensorT(list(tensor.shape), kind, 0, f"{stem}/glfuse_{index}".encode())
         if grid := tensor.quantization:
             table.quantization = schema.QuantizationParametersT(
                 scale=[grid.scale], zeroPoint=[grid.zero_point]

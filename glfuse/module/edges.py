@@ -10,12 +10,12 @@ from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.base.errors import InputError, require
 from glfuse.base.text import counted
-from glfuse.editing import flatbuffer
-from glfuse.editing.metadata import blank_outputs
-from glfuse.importers import ModelFile
-from glfuse.importers.tflite.container import integers
 from glfuse.ir.model import Model
-from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.ir.tensor import FLOAT32, INT32, Tensor
+from glfuse.module.metadata import blank_outputs
+from glfuse.module.module import Module
+from glfuse.module.pruning import pruned
+from glfuse.module.tables import add_constant, code_index, integers, make_copy
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
@@ -23,32 +23,34 @@ _MOST_SUGGESTIONS = 5
 
 
 class Edited(NamedTuple):
-    content: bytes
+    module: Module
     positions: list[int]  # for each operator, the old one that it stems from
     note: str
 
 
-def cut_at(file: ModelFile, model: Model, names: Sequence[str]) -> Edited:
+def cut_at(module: Module, model: Model, names: Sequence[str]) -> Edited:
     """These tensors become the outputs, and what they do not need is dropped. The inputs stay."""
     ends = {name: _index_of(model, name) for name in names}
-    root = flatbuffer.unpack(file.content)
-    graph = flatbuffer.subgraph_of(root, file.signature)
+    module = module.copied()
+    root, graph = module.root, module.graph
     tables, kept = graph.operators, _needed(model, set(ends.values()))
     graph.operators, graph.outputs = [tables[position] for position in kept], list(ends.values())
-    read = (index for table in tables for index in integers(table.inputs))
-    flatbuffer.drop_unread_constants(root, graph, read)
-    for signature in _signatures_of(root, graph):
+    for signature in module.signature_tables:
         keys = {entry.tensorIndex: entry.name for entry in signature.outputs or ()}
-        signature.outputs = [schema.TensorMapT(keys.get(i, name), i) for name, i in ends.items()]
+        signature.outputs = [
+            schema.TensorMapT(keys.get(i, name.encode()), i) for name, i in ends.items()
+        ]
     dropped = counted(len(tables) - len(kept), "operator")
     note = f"the outputs are now {', '.join(map(repr, ends))}, which drops {dropped}"
     if blank_outputs(root, graph):
         note += "; the metadata keeps its description of the inputs, and has none of these"
-    return Edited(flatbuffer.pack(root, flatbuffer.appended_files(file.content)), kept, note)
+    return Edited(pruned(module, kept), kept, note)
 
 
 def _index_of(model: Model, name: str) -> int:
-    written = [t for own in model.file_operators for t in own.outputs if t.index is not None]
+    written = [
+        t for operator in model.file_operators for t in operator.outputs if t.index is not None
+    ]
     computed = [tensor for tensor in written if tensor.data is None]
     found = [tensor.index for tensor in computed if tensor.name == name]
     require(not found[1:], f"cannot cut at {name!r}: {len(found)} tensors have that name")
@@ -59,7 +61,7 @@ def _index_of(model: Model, name: str) -> int:
         kind = "an input" if other.data is None else "a constant"
         raise InputError(f"cannot cut at {name!r}: it is {kind}, which no operator computes")
     names = [tensor.name for tensor in computed]
-    near = [own for own in names if name.lower() in own.lower()]
+    near = [known for known in names if name.lower() in known.lower()]
     near = (near or get_close_matches(name, names, _MOST_SUGGESTIONS, 0.5))[:_MOST_SUGGESTIONS]
     hint = f"the nearest are {', '.join(map(repr, near))}" if near else "`glfuse explain` has them"
     raise InputError(f"cannot cut at {name!r}: no tensor has that name; {hint}")
@@ -79,66 +81,77 @@ def _needed(model: Model, ends: set[int]) -> list[int]:
         return kept
 
     kept = upstream(set())
-    if any(own.origin.name == "VAR_HANDLE" and own.origin.position in kept for own in operators):
-        silent = (own for own in operators if all(t.index is None for t in own.outputs))
+    if any(
+        operator.origin.name == "VAR_HANDLE" and operator.origin.position in kept
+        for operator in operators
+    ):
+        silent = (
+            operator for operator in operators if all(t.index is None for t in operator.outputs)
+        )
         kept = upstream({operator.origin.position for operator in silent})
     return sorted(kept)
 
 
-def _signatures_of(root: Any, graph: Any) -> list[Any]:
-    return [own for own in root.signatureDefs or () if root.subgraphs[own.subgraphIndex] is graph]
-
-
-def with_own_outputs(file: ModelFile, model: Model) -> Edited:
+def with_own_outputs(module: Module, model: Model) -> Edited:
     """Each shared output becomes a copy. It keeps its name, unless another output has that too."""
-    root = flatbuffer.unpack(file.content)
-    root.buffers, root.operatorCodes = root.buffers or [schema.BufferT()], root.operatorCodes or []
-    graph = flatbuffer.subgraph_of(root, file.signature)
-    graph.operators, graph.outputs = graph.operators or [], list(integers(graph.outputs))
+    module = module.copied()
+    root, graph = module.root, module.graph
+    graph.outputs = list(integers(graph.outputs))
     positions = list(range(len(graph.operators)))
     for place in model.shared_outputs:
         tensor, old, new = model.graph.outputs[place], graph.outputs[place], len(graph.tensors)
         graph.tensors.append(copy.copy(graph.tensors[old]))
         graph.tensors[new].buffer, graph.outputs[place] = 0, new
         if tensor in model.graph.outputs[place + 1 :]:
-            graph.tensors[new].name = f"{tensor.name}/glfuse_{new}"
-        for signature in _signatures_of(root, graph):
+            graph.tensors[new].name = f"{tensor.name}/glfuse_{new}".encode()
+        for signature in module.signature_tables:
             if entries := [entry for entry in signature.outputs or () if entry.tensorIndex == old]:
                 entries[0].tensorIndex = new
         graph.operators.append(_copy(root, graph, tensor, new))
         positions.append(max(len(model.file_operators) - 1, 0))
-    content = flatbuffer.pack(root, flatbuffer.appended_files(file.content))
-    return Edited(content, positions, "gave the output a copy of its own")
+    return Edited(module, positions, "gave the output a copy of its own")
 
 
 def _copy(root: Any, graph: Any, tensor: Tensor, result: int) -> Any:
     if tensor.dtype == FLOAT32:
         operator = schema.OperatorT(inputs=[tensor.index], outputs=[result])
-        flatbuffer.make_copy(root, graph, operator, "SUB")
+        make_copy(root, graph, operator, "SUB")
         return operator
     # RESHAPE takes any type. Its -1 lets one axis keep an open size.
     table = graph.tensors[result]
     sizes = integers(table.shapeSignature)
-    shape = _integer_constant(root, graph, sizes if sizes.count(-1) == 1 else tensor.shape)
-    return schema.OperatorT(flatbuffer.code_of(root, "RESHAPE"), [tensor.index, shape], [result])
+    shape = add_constant(
+        root, graph, np.array(sizes if sizes.count(-1) == 1 else tensor.shape, INT32)
+    )
+    return schema.OperatorT(code_index(root, "RESHAPE"), [tensor.index, shape], [result])
 
 
 def with_channels_last(
-    file: ModelFile, model: Model, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    module: Module, model: Model, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> Edited:
     """Each of these NCHW edges hands its name and its place to an NHWC twin, with a TRANSPOSE."""
-    root = flatbuffer.unpack(file.content)
-    graph = flatbuffer.subgraph_of(root, file.signature)
-    signatures, head, tail = _signatures_of(root, graph), [], []
+    module = module.copied()
+    root, graph = module.root, module.graph
+    signatures, head, tail = module.signature_tables, [], []
     for tensor in inputs:
         twin = _twin(graph, tensor)
-        graph.inputs = _replaced(graph.inputs, [own.inputs for own in signatures], tensor, twin)
-        first = min(own.origin.position for own in model.file_operators if tensor in own.inputs)
+        graph.inputs = _replaced(graph.inputs, [table.inputs for table in signatures], tensor, twin)
+        first = min(
+            operator.origin.position
+            for operator in model.file_operators
+            if tensor in operator.inputs
+        )
         head.append((_transpose(root, graph, twin, tensor.index, TO_NCHW), first))
     for tensor in outputs:
         twin = _twin(graph, tensor)
-        graph.outputs = _replaced(graph.outputs, [own.outputs for own in signatures], tensor, twin)
-        last = next(own.origin.position for own in model.file_operators if tensor in own.outputs)
+        graph.outputs = _replaced(
+            graph.outputs, [table.outputs for table in signatures], tensor, twin
+        )
+        last = next(
+            operator.origin.position
+            for operator in model.file_operators
+            if tensor in operator.outputs
+        )
         tail.append((_transpose(root, graph, tensor.index, twin, TO_NHWC), last))
     placed = [*head, *((table, n) for n, table in enumerate(graph.operators)), *tail]
     graph.operators = [table for table, _ in placed]
@@ -147,8 +160,8 @@ def with_channels_last(
         for side, tensors in (("input", inputs), ("output", outputs))
         for t in tensors
     )
-    content = flatbuffer.pack(root, flatbuffer.appended_files(file.content))
-    return Edited(content, [position for _, position in placed], "; ".join(changes))
+    positions = [position for _, position in placed]
+    return Edited(pruned(module, positions), positions, "; ".join(changes))
 
 
 def _twin(graph: Any, tensor: Tensor) -> int:
@@ -157,7 +170,7 @@ def _twin(graph: Any, tensor: Tensor) -> int:
     new.shape = [old.shape[axis] for axis in TO_NHWC]
     if integers(old.shapeSignature):
         new.shapeSignature = [old.shapeSignature[axis] for axis in TO_NHWC]
-    new.name, old.name = tensor.name, f"{tensor.name}/nchw"
+    new.name, old.name = tensor.name.encode(), f"{tensor.name}/nchw".encode()
     graph.tensors.append(new)
     return len(graph.tensors) - 1
 
@@ -170,14 +183,5 @@ def _replaced(edges: Sequence[int], maps: Sequence[Any], old: Tensor, new: int) 
 
 
 def _transpose(root: Any, graph: Any, x: int | None, y: int | None, axes: Sequence[int]) -> Any:
-    permutation = _integer_constant(root, graph, axes)
-    return schema.OperatorT(flatbuffer.code_of(root, "TRANSPOSE"), [x, permutation], [y])
-
-
-def _integer_constant(root: Any, graph: Any, values: Sequence[int]) -> int:
-    index, buffer = len(graph.tensors), len(root.buffers)
-    graph.tensors.append(
-        schema.TensorT([len(values)], schema.TensorType.INT32, buffer, f"glfuse_{index}")
-    )
-    root.buffers.append(schema.BufferT(np.array(values, np.int32).view(np.uint8)))
-    return index
+    permutation = add_constant(root, graph, np.array(axes, INT32))
+    return schema.OperatorT(code_index(root, "TRANSPOSE"), [x, permutation], [y])

@@ -2,21 +2,19 @@
 
 from typing import Any
 
-import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
-from glfuse.importers import ModelFile
-from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.module.module import Module
+from glfuse.module.pruning import pruned
+from glfuse.module.tables import add_buffer, make_copy
 
 
-def dequantized(file: ModelFile, model: Model) -> tuple[bytes, list[Origin]]:
-    """The file, and for each of its operators the one of `model` that it stands for."""
-    root = flatbuffer.unpack(file.content)
-    graph = flatbuffer.subgraph_of(root, file.signature)
-    tables, graph.operators, origins = graph.operators, [], []
+def dequantized(module: Module, model: Model) -> Module:
+    module = module.copied()
+    root, graph, positions = module.root, module.graph, []
+    tables, graph.operators = graph.operators, []
     for operator in model.file_operators:
         table = tables[operator.origin.position]
         is_unpacker = not operator.parts and any(map(_is_quantized, operator.inputs))
@@ -26,10 +24,10 @@ def dequantized(file: ModelFile, model: Model) -> tuple[bytes, list[Origin]]:
         if is_unpacker:
             continue
         if _only_requantizes(operator):
-            flatbuffer.make_copy(root, graph, table, "SUB")
+            make_copy(root, graph, table, "SUB")
         graph.operators.append(table)
-        origins.append(operator.origin)
-    return flatbuffer.pack(root), origins
+        positions.append(operator.origin.position)
+    return pruned(module, positions)
 
 
 def _is_quantized(tensor: Tensor | None) -> bool:
@@ -46,5 +44,4 @@ def _make_float(root: Any, table: Any, tensor: Tensor) -> None:
         table.type, table.quantization = schema.TensorType.FLOAT32, None
     if tensor.data is not None:
         values = tensor.data.astype(FLOAT32) if tensor.data.dtype.kind == "f" else tensor.data
-        table.buffer, table.sparsity = len(root.buffers), None
-        root.buffers.append(schema.BufferT(np.frombuffer(values.tobytes(), np.uint8)))
+        table.buffer, table.sparsity = add_buffer(root, values), None

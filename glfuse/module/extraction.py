@@ -1,4 +1,4 @@
-"""Cuts some operators out of a .tflite file, as a model of their own."""
+"""Cuts some operators out of a module, as a module of their own."""
 
 import copy
 from collections.abc import Collection
@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.editing import flatbuffer
-from glfuse.editing.pruning import drop_uncalled_subgraphs
-from glfuse.importers import ModelFile
-from glfuse.importers.tflite.container import integers
-from glfuse.importers.tflite.single_operator import calls_subgraphs
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.module.calls import named_subgraphs
+from glfuse.module.module import Module
+from glfuse.module.pruning import by_itself
+from glfuse.module.tables import COPIES, block_scales, integers, make_copy
 
 
 class Extract(NamedTuple):
-    content: bytes
+    module: Module
     inputs: list[Tensor]  # of the whole model, like `outputs`
     outputs: list[Tensor]
     origins: list[Origin]  # in the whole model, of each operator but the copies at the end
@@ -25,12 +24,11 @@ class Extract(NamedTuple):
 
 
 class Extractor:
-    def __init__(self, file: ModelFile, model: Model) -> None:
-        self._model, self._root = model, flatbuffer.unpack(file.content)
-        self._graph = flatbuffer.subgraph_of(self._root, file.signature)
+    def __init__(self, module: Module, model: Model) -> None:
+        self._model, self._root, self._graph = model, module.root, module.graph
         # A kind that the model lacks, so that a fault of its own operators spares the copies.
         names = {operator.origin.name for operator in model.file_operators}
-        self._copier = next((name for name in flatbuffer.COPIES if name not in names), "SUB")
+        self._copier = next((name for name in COPIES if name not in names), "SUB")
 
     def extract(
         self,
@@ -50,22 +48,22 @@ class Extractor:
         ends = [t for t in written if t not in read and t.has_values]
         ends = [t for t in ends if not t.is_complex] or ends
         is_output = self._model.graph.is_output
-        own = [t for t in written if t in read and (is_output(t) or t in exposed)]
+        shared = [t for t in written if t in read and (is_output(t) or t in exposed)]
         copied = [t for t in written if t in read and t in watched]
-        copied = [t for t in copied if t.dtype == FLOAT32 or t not in own]
+        copied = [t for t in copied if t.dtype == FLOAT32 or t not in shared]
         graph = schema.SubGraphT(tensors=[], operators=[])
         root = schema.ModelT(self._root.version, [], [graph], buffers=[schema.BufferT()])
-        if any(calls_subgraphs(self._graph.operators[own.origin.position]) for own in operators):
-            root.subgraphs += self._root.subgraphs[1:]
+        tables = [self._graph.operators[operator.origin.position] for operator in operators]
+        if called := [index for table in tables for index in named_subgraphs(table)]:
+            root.subgraphs = [*self._root.subgraphs, graph]
             root.operatorCodes, root.buffers = [*self._root.operatorCodes], [*self._root.buffers]
         indices: dict[int | None, int] = {-1: -1}
         for tensor in read | written:
             indices[tensor.index] = len(graph.tensors)
             graph.tensors.append(self._tensor(root, tensor, is_written=tensor in written))
         for table in list(graph.tensors):
-            self._bring_block_scales(root, table)
-        for operator in operators:
-            table = copy.copy(self._graph.operators[operator.origin.position])
+            self._bring_block_scales(root, graph, table)
+        for table in map(copy.copy, tables):
             root.operatorCodes.append(self._root.operatorCodes[table.opcodeIndex])
             table.opcodeIndex, scratch = len(root.operatorCodes) - 1, integers(table.intermediates)
             table.intermediates = [len(graph.tensors) + n for n in range(len(scratch))] or None
@@ -78,13 +76,13 @@ class Extractor:
         graph.outputs = [
             *(indices[tensor.index] for tensor in ends),
             *(self._copy(root, indices[tensor.index], tensor) for tensor in copied),
-            *(indices[tensor.index] for tensor in own),
+            *(indices[tensor.index] for tensor in shared),
         ]
-        if root.subgraphs[1:]:
-            drop_uncalled_subgraphs(root)
+        module = Module(root, subgraph=len(root.subgraphs) - 1)
+        module = by_itself(module) if called else module
         origins = [operator.origin for operator in operators]
-        outputs = [*ends, *copied, *own]
-        return Extract(flatbuffer.pack(root), inputs, outputs, origins, _can_be_joined(root))
+        outputs = [*ends, *copied, *shared]
+        return Extract(module, inputs, outputs, origins, _can_be_joined(module.root))
 
     def _tensor(self, root: Any, tensor: Tensor, is_written: bool) -> Any:
         source = self._graph.tensors[tensor.index]
@@ -96,12 +94,10 @@ class Extractor:
             root.buffers.append(self._root.buffers[source.buffer])
         return table
 
-    def _bring_block_scales(self, root: Any, table: Any) -> None:
-        """Weights that are quantized by blocks keep their scales in tensors of their own."""
-        blocks = getattr(table.quantization, "details", None)
-        if not isinstance(blocks, schema.BlockwiseQuantizationT):
+    def _bring_block_scales(self, root: Any, graph: Any, table: Any) -> None:
+        if (blocks := block_scales(table)) is None:
             return
-        table.quantization, tensors = copy.deepcopy(table.quantization), root.subgraphs[0].tensors
+        table.quantization, tensors = copy.deepcopy(table.quantization), graph.tensors
         for field in ("scales", "zeroPoints"):
             if (index := getattr(blocks, field)) >= 0:
                 setattr(table.quantization.details, field, len(tensors))
@@ -113,11 +109,11 @@ class Extractor:
         """The index of the tensor to hand out in its place."""
         if tensor.dtype != FLOAT32 or tensor.file_type:
             return index
-        graph = root.subgraphs[0]
+        graph = root.subgraphs[-1]
         result = len(graph.tensors)
-        graph.tensors.append(schema.TensorT(list(tensor.shape), name=f"glfuse_{result}"))
+        graph.tensors.append(schema.TensorT(list(tensor.shape), name=b"glfuse_%d" % result))
         graph.operators.append(schema.OperatorT(inputs=[index], outputs=[result]))
-        flatbuffer.make_copy(root, graph, graph.operators[-1], self._copier)
+        make_copy(root, graph, graph.operators[-1], self._copier)
         return result
 
     def _with_constants(self, kept: set[FileOperator]) -> list[FileOperator]:
@@ -147,7 +143,7 @@ def _can_be_joined(root: Any) -> bool:
 
 
 def _has_handles(operator: FileOperator) -> bool:
-    tensors = (tensor for own in (operator, *operator.inlined) for tensor in own.inputs)
+    tensors = (tensor for inner in (operator, *operator.inlined) for tensor in inner.inputs)
     return any(tensor and tensor.file_type == "resource" for tensor in tensors)
 
 

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers.table import Table
 
 from glfuse.base.errors import InputError
-from glfuse.importers.tflite.container import DAMAGE, text
+from glfuse.module.tables import DAMAGE, text
 
 _NAME = "TFLITE_METADATA"
 # The numbers of fields: of the model's table, and of a subgraph's.
@@ -18,7 +18,7 @@ _OUTPUTS, _OUTPUT_PROCESS_UNITS, _OUTPUT_GROUPS = 3, 6, 8
 
 def blank_outputs(root: Any, graph: Any) -> bool:
     """Its readers insist on one entry for each output, so they get empty ones. False if none."""
-    entry = next((own for own in root.metadata or () if text(own.name) == _NAME), None)
+    entry = next((entry for entry in root.metadata or () if text(entry.name) == _NAME), None)
     if entry is None:
         return False
     try:
@@ -35,12 +35,12 @@ def _blank(data: bytearray, subgraph: int, outputs: int) -> bool:
     model = Table(data, struct.unpack_from("<I", data)[0])
     if not (field := _offset(model, _SUBGRAPHS)) or subgraph >= model.VectorLen(field):
         return False
-    own = Table(data, model.Indirect(model.Vector(field) + 4 * subgraph))
+    table = Table(data, model.Indirect(model.Vector(field) + 4 * subgraph))
     for number, count in ((_OUTPUTS, outputs), (_OUTPUT_PROCESS_UNITS, 0), (_OUTPUT_GROUPS, 0)):
-        if field := _offset(own, number):
-            place = own.Pos + field
+        if field := _offset(table, number):
+            place = table.Pos + field
             struct.pack_into("<I", data, place, _append_empty_tables(data, count) - place)
-    return bool(_offset(own, _OUTPUTS))
+    return bool(_offset(table, _OUTPUTS))
 
 
 def _offset(table: Any, field: int) -> int:
