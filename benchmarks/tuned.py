@@ -58,9 +58,9 @@ def busy_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
             stack.callback(busy.kill)
             times: dict[int, list[float]] = {SIGCONT: [], SIGSTOP: []}
             for _ in range(TURNS):
-                for number, own in times.items():
+                for number, milliseconds in times.items():
                     busy.send_signal(number)
-                    own.append(worker.turn())
+                    milliseconds.append(worker.turn())
         beside, alone = map(statistics.median, times.values())
         ratios.append(beside / alone)
         yield f"{what}: {name} | {ratios[-1]:.2f} | {beside:.1f} ms ÷ {alone:.1f} ms"

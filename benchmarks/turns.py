@@ -68,7 +68,7 @@ def started(
 def take_turns(workers: Sequence[Worker | None]) -> list[float]:
     """The median milliseconds of each; NaN for one that did not start."""
     times = [[worker.turn() if worker else math.nan for worker in workers] for _ in range(TURNS)]
-    return [statistics.median(own) for own in zip(*times, strict=True)]
+    return [statistics.median(turns) for turns in zip(*times, strict=True)]
 
 
 def model_file(name: str, scratch: Path) -> Path:

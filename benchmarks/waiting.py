@@ -86,7 +86,7 @@ def photo_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
 
 
 def _memory_row(what: str, usage: Usage, base: Usage) -> str:
-    figures = " ÷ ".join(f"{own.peak_bytes / 1e6:,.0f} MB" for own in (usage, base))
+    figures = " ÷ ".join(f"{side.peak_bytes / 1e6:,.0f} MB" for side in (usage, base))
     return f"{what} | {usage.peak_bytes / base.peak_bytes:.2f} | {figures}"
 
 

@@ -131,8 +131,8 @@ class Reader:
             case ["sudo", "apt-get", *_]:
                 assert line.partition(" -y ")[2].split() == INSTALL_ADVICE.split()[-4:]
             case ["eval", _]:
-                own = f'glfuse() {{ python -m glfuse "$@"; }}; {line}; complete -p glfuse'
-                succeed("bash", "-c", own)
+                completing = f'glfuse() {{ python -m glfuse "$@"; }}; {line}; complete -p glfuse'
+                succeed("bash", "-c", completing)
             case ["adb", *_]:
                 succeed(*words)
             case _:

@@ -75,7 +75,7 @@ def fuse(
     diagram = Diagram(imported, plan, options)
     operator = None if why is None else find_operator(diagram, why)
     if shaders:
-        sources = {name: generate(own, d).text for name, own, d in plan.named_dispatches()}
+        sources = {name: generate(region, d).text for name, region, d in plan.named_dispatches()}
         for number, relay in enumerate(plan.relays):
             sources[f"relay-{number:03}"] = relay.glsl(plan)
         files = {f"{name}.glsl": text.encode() for name, text in sources.items()}

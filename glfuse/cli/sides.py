@@ -65,8 +65,12 @@ def gather(
     if repaired:
         variants += (_variant(side, repaired, {}) for side in sides)
     if runs:
-        arrays = {own.is_fixed: own.sample.arrays for own in (original, repaired) if own}
-        variants = timed(variants, lambda own: arrays[own.is_fixed], runs, request.gl, progress_bar)
+        arrays = {
+            source.is_fixed: source.sample.arrays for source in (original, repaired) if source
+        }
+        variants = timed(
+            variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, progress_bar
+        )
     return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
 
 
@@ -104,14 +108,14 @@ def _sides(
     defaults = [] if shown.is_stand_in else ["tuned", "gl", *["drift"] * file.is_tflite]
     seen = {(shown.engine, shown.options)}
     for name in names or defaults:
-        own = _asking_for(plain, name)
-        engine = own.engines()[0]
+        asking = _asking_for(plain, name)
+        engine = asking.engines()[0]
         if (engine.name, engine.options) not in seen:
             seen.add((engine.name, engine.options))
             # The real ML Drift takes a process of its own, and many runs to place an error.
             is_checked = request.is_default_for(file) or name in request.engine_names
             is_unasked = name == "drift" and not names and not is_checked
-            yield _Side(own, _ONLY_PLANNED if is_unasked else "")
+            yield _Side(asking, _ONLY_PLANNED if is_unasked else "")
 
 
 def _asking_for(plain: Request, name: str) -> Request:

@@ -58,9 +58,11 @@ def _stack_length(tensor: Tensor, dynamic: tuple[int, ...], array: Array) -> int
 def input_keys(file: ModelFile, held: Collection[str], first: int = 0) -> list[str]:
     """Which of these keys holds each input, from the `first` on."""
     spellings = [[f"arg{i}", *names] for i, names in enumerate(file.input_names)][first:]
-    keys = [next((key for key in own if key in held), None) for own in spellings]
+    keys = [next((key for key in aliases if key in held), None) for aliases in spellings]
     pairs = zip(spellings, keys, strict=True)
-    if missing := [" or ".join([own[0], *map(repr, own[1:])]) for own, key in pairs if not key]:
+    if missing := [
+        " or ".join([aliases[0], *map(repr, aliases[1:])]) for aliases, key in pairs if not key
+    ]:
         raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(held) or 'nothing'}")
     return list(filter(None, keys))
 
@@ -115,7 +117,7 @@ def _completions(tensor: Tensor, dynamic: tuple[int, ...], shape: Shape) -> list
         for axis in lacking:
             sizes.insert(axis, 1)
         found.add(tuple(sizes))
-    return sorted(own for own in found if _matches(tensor, dynamic, own))
+    return sorted(candidate for candidate in found if _matches(tensor, dynamic, candidate))
 
 
 def _fitted(tensor: Tensor, dynamic: tuple[int, ...], given: npt.ArrayLike) -> Array:

@@ -45,8 +45,8 @@ def _undefining(place: Line, names: list[str]) -> list[Line]:
 
 def _without_continuations(code: Code) -> Iterator[Line]:
     started: Line | None = None
-    for own in code:
-        line = started._replace(text=started.text[:-1] + own.text) if started else own
+    for physical in code:
+        line = started._replace(text=started.text[:-1] + physical.text) if started else physical
         started = line if line.text.endswith("\\") else None
         if not started:
             yield line

@@ -43,8 +43,10 @@ class SampleFiles:
                 is_read = _is_numpy(content)
                 return found if is_read else [found[0]._replace(content=self._decoded(content)[0])]
         return [
-            own._replace(content=Unread(own.shapes, partial(self._read, path, number, own.shapes)))
-            for number, own in enumerate(found)
+            sample._replace(
+                content=Unread(sample.shapes, partial(self._read, path, number, sample.shapes))
+            )
+            for number, sample in enumerate(found)
         ]
 
     def _picture(self, path: Path, content: bytes) -> Sample:

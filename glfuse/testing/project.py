@@ -66,12 +66,12 @@ class Project:
         __tracebackhide__ = True
         if not isinstance(model, bytes) and (self.root / model).exists():
             model = self.root / model
-        own_name = self._name_of(model)
+        model_name = self._name_of(model)
         if isinstance(model, str) and (self.root / _bundle_of(model)).is_file():
             model = self.root / model
-        if not (name := name or (own_name and _as_file_name(own_name))):
+        if not (name := name or (model_name and _as_file_name(model_name))):
             raise InputError("a model given as bytes needs a `name` for its baseline")
-        settings = self._settings(own_name or name) | given
+        settings = self._settings(model_name or name) | given
         drift = settings.pop("drift", settings.get("tolerance"))
         guarded = Guarded.of(model, **settings)
         guarded.assert_equivalent()
@@ -116,10 +116,10 @@ class Project:
         return name + str(model).removeprefix(file)
 
     def _settings(self, name: str) -> dict[str, Any]:
-        """The table's own, then those of each pattern that matches, in the file's order."""
+        """The general settings, then those of each pattern that matches, in the file's order."""
         matching = (
-            own
-            for pattern, own in self.table.model.items()
+            overrides
+            for pattern, overrides in self.table.model.items()
             if fnmatchcase(name, pattern) or fnmatchcase(_bundle_of(name), pattern)
         )
         settings = {

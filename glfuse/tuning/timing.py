@@ -81,7 +81,7 @@ def time_engines(
             for name, session in sessions.items()
         }
     renderers = dict.fromkeys(session.renderer for session in sessions.values())
-    notes = tuple(f"{name}: {note}" for name, own in sessions.items() for note in own.notes)
+    notes = tuple(f"{name}: {note}" for name in sessions for note in sessions[name].notes)
     return Timings(", ".join(renderers), runs, modes, not_run, (*notes, *remarks))
 
 

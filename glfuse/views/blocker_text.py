@@ -41,13 +41,19 @@ def line_of(blocker: Blocker) -> str:
 def show_blockers(blockers: Sequence[Blocker], on_cpu: int | None, engine: str) -> None:
     """`on_cpu` counts all the operators there, if the engine starts."""
     rows = (
-        (KINDS[own.blocks], elided(own.name, _LONGEST_NAME), places(own.operators), why(own))
-        for own in blockers
+        (
+            KINDS[blocker.blocks],
+            elided(blocker.name, _LONGEST_NAME),
+            places(blocker.operators),
+            why(blocker),
+        )
+        for blocker in blockers
     )
     show_table(("effect", "operator", "at", "what keeps it off the GPU"), rows, wide=3)
-    if any(own.blocks == "would_stop" for own in blockers):
+    if any(blocker.blocks == "would_stop" for blocker in blockers):
         say_wrapped(_WOULD_STOP)
-    if (others := (on_cpu or 0) - len({n for own in blockers for n in own.operators})) > 0:
+    listed = {position for blocker in blockers for position in blocker.operators}
+    if (others := (on_cpu or 0) - len(listed)) > 0:
         say(f"These cut off {counted(others, 'more operator')}, which the CPU runs too.")
     effects = {(blocker.engine or engine, blocker.blocks) for blocker in blockers}
     stopped = {name for name, blocks in effects if blocks == "stops"}

@@ -50,12 +50,12 @@ def report(found: Examination) -> bytes:
 
 def _cases(found: Examination) -> Iterable[str]:
     yield _table(text.TALLY_HEADINGS, text.tally_rows(found))
-    left = Counter(own.reason for own in found.cases if own.status == "not run")
+    left = Counter(result.reason for result in found.cases if result.status == "not run")
     yield from (f"Not run, since {reason}: {count:,}." for reason, count in left.items())
     failed = [
-        (own.case, f"{own.fusion} {own.precision}", _anonymous(own.reason))
-        for own in found.cases
-        if own.status == "failed"
+        (result.case, f"{result.fusion} {result.precision}", _anonymous(result.reason))
+        for result in found.cases
+        if result.status == "failed"
     ]
     if failed:
         yield "### Failures"

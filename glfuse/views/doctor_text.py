@@ -47,7 +47,7 @@ def fact_rows(found: Examination) -> list[tuple[str, object]]:
 
 def tally_rows(found: Examination) -> list[tuple[object, ...]]:
     counts: Counter[tuple[str, str]] = Counter(
-        (f"{own.fusion} {own.precision}", own.status) for own in found.cases
+        (f"{result.fusion} {result.precision}", result.status) for result in found.cases
     )
     modes = dict.fromkeys(mode for mode, _ in counts)
     return [(mode, *(counts[mode, status] for status in TALLY_HEADINGS[1:])) for mode in modes]
@@ -62,15 +62,15 @@ def time_row(row: Measurement) -> tuple[object, ...]:
 
 def success_of(found: Examination) -> str:
     """What was tested, where nothing failed."""
-    passed = [own for own in found.cases if own.status == "passed"]
-    tested = counted(len({own.case for own in passed}), "operator case")
+    passed = [result for result in found.cases if result.status == "passed"]
+    tested = counted(len({result.case for result in passed}), "operator case")
     if found.benchmark:
         networks = counted(len({row.network for row in found.benchmark}), "network")
         tested += f" ({counted(len(passed), 'run')}) and {networks}"
     sentence = f"OK: {found.renderer} matches the float64 reference on {tested}."
     if not found.benchmark:
         return f"{sentence} The others were not run; `--full` runs them."
-    statuses = [own.status for own in found.cases] + [row.status for row in found.benchmark]
+    statuses = [result.status for result in found.cases] + [row.status for row in found.benchmark]
     if left := statuses.count("not run"):
         sentence += f" Not run: {left:,} more, in modes that do not suit them."
     return sentence

@@ -18,7 +18,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
             {**vars(finding_of(hazard)), "certain": hazard.is_certain}
             for hazard in plan.trace.hazards
         ],
-        "blockers": [vars(own) for own in blockers_of(map(finding_of, plan.trace.hazards))],
+        "blockers": [vars(blocker) for blocker in blockers_of(map(finding_of, plan.trace.hazards))],
         "on_cpu": [
             {"operator": origin.position, "name": origin.name, **refusal._asdict()}
             for origin, refusal in plan.on_cpu.items()
@@ -30,7 +30,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
 def dispatch_data(plan: Plan, dispatch: Dispatch) -> dict[str, Any]:
     shader = dispatch.shader
     inner = dispatch.control.named_dispatches() if dispatch.control else ()
-    regions = {name: dispatch_data(own, part) for name, own, part in inner}
+    regions = {name: dispatch_data(region, part) for name, region, part in inner}
     return {
         **({"regions": regions} if dispatch.control else {}),
         "label": shader.label,

@@ -81,8 +81,8 @@ def _show_dispatches(diagram: Diagram) -> None:
 def _show_regions(plan: Plan) -> None:
     rows = [
         (name, one_line(dispatch.shader.label, 240), format_size(dispatch.shader.workload))
-        for name, own, dispatch in plan.named_dispatches()
-        if own is not plan
+        for name, region, dispatch in plan.named_dispatches()
+        if region is not plan
     ]
     if rows:
         show_table(("in a loop or a branch", "dispatch", "workload"), rows, wide=1)

@@ -35,10 +35,12 @@ def explanation(report: Report) -> str:
 
 
 def _in_full(report: Report) -> list[Finding]:
-    """One blocker stands for all that a list of them covers."""
+    """The findings to print in full: of the plain blockers, only the worst."""
     plain = filter(is_plain_blocker, report.findings)
     first = min(plain, key=lambda finding: finding.blocks != "stops", default=None)
-    return [own for own in report.findings if own is first or not is_plain_blocker(own)]
+    return [
+        finding for finding in report.findings if finding is first or not is_plain_blocker(finding)
+    ]
 
 
 def _place_of(finding: Finding) -> str:

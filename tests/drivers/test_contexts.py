@@ -122,7 +122,7 @@ def test_no_context_is_left_current_where_none_was():
 def test_a_dispatch_that_the_driver_refuses_is_an_error_and_not_the_last_result(monkeypatch):
     run, groups = moderngl.ComputeShader.run, []
     monkeypatch.setattr(
-        moderngl.ComputeShader, "run", lambda shader, *own: run(shader, *groups or own)
+        moderngl.ComputeShader, "run", lambda shader, *asked: run(shader, *groups or asked)
     )
     program = glfuse.compile(negation())
     program(X)

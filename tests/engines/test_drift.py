@@ -103,7 +103,10 @@ def test_its_neighbour_is_right_and_not_warned_of(code, draw, drift):
 
 def test_a_pattern_that_does_not_strike_is_a_warning(drift):
     report = checked(drift, sketched(lambda s: s.pool(s.pad(s.size(), (1, 0)))))
-    assert (report.ok, [own.code for own in report.warnings]) == (True, ["pad_merged_into_pool"])
+    assert (report.ok, [warning.code for warning in report.warnings]) == (
+        True,
+        ["pad_merged_into_pool"],
+    )
 
 
 def test_an_ordinary_normalization_stays_fused(drift):
@@ -125,7 +128,9 @@ def test_a_crash_hides_no_fault_behind_it(drift):
         product = s.reshape(drift_patterns.gram(s, (1, 4, 4)), (1, 2, 2, 4))
         return drift_patterns.average(s, s.pad(product, (1, 1)))
 
-    found = [(own.code, own.operator) for own in checked(drift, sketched(draw)).findings]
+    found = [
+        (finding.code, finding.operator) for finding in checked(drift, sketched(draw)).findings
+    ]
     assert found == [("matmul_same_operand", 0), ("pad_merged_into_pool", 3)]
 
 
@@ -177,8 +182,10 @@ def test_a_lowered_one_hot_is_kept_from_it(drift):
         return s.op("SUM", [hot, s.integers([2])], (1, 3, 4), "Reducer")
 
     case = Case(sketched(draw).content, [np.array([[[0, 1], [2, 3], [3, 1]]], np.int32)])
-    assert "mismatch" in {own.code for own in checked(drift, case).findings}
-    assert {own.code for own in checked(drift, lowered(case).case).findings} == {"unsupported"}
+    assert "mismatch" in {finding.code for finding in checked(drift, case).findings}
+    assert {finding.code for finding in checked(drift, lowered(case).case).findings} == {
+        "unsupported"
+    }
 
 
 def test_a_mask_beyond_a_half_float_is_named_and_lowered(drift):
@@ -218,10 +225,12 @@ def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift, monkeypat
         return [on_cpu, s.unary("SIN", s.binary("MUL", y, 2.0))]
 
     case = sketched(draw)
-    found = [(own.code, own.operator) for own in checked(drift, case).findings]
+    found = [(finding.code, finding.operator) for finding in checked(drift, case).findings]
     assert found == [("output_fused_away", 0), ("unsupported", 1)]
     repair = fix_model([drift], open_model(case.content), [Sample("drawn", case.inputs)])
-    assert [(own.code, own.operator) for own in repair.unrepaired] == [("unsupported", 1)]
+    assert [(finding.code, finding.operator) for finding in repair.unrepaired] == [
+        ("unsupported", 1)
+    ]
     assert "PAD #1 " in repair.unrepaired[0].message
 
 
@@ -245,7 +254,11 @@ def cancelling(s):
 def test_fp16_is_a_finding_also_if_it_is_not_asked_for(draw, code):
     content = sketched(draw).content
     tried = glfuse.check(content, engine="drift")
-    assert (tried.ok, tried.fp16_ok, [own.code for own in tried.findings]) == (False, False, [code])
+    assert (tried.ok, tried.fp16_ok, [finding.code for finding in tried.findings]) == (
+        False,
+        False,
+        [code],
+    )
     asked = glfuse.check(content, engine="drift", precision="fp16")
     assert [(found.code, found.operator) for found in asked.findings] == [(code, 1)]
 

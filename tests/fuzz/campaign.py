@@ -99,8 +99,8 @@ def main(reader, first, count):
         except Exception as error:
             tally["FAILED"] += 1
             place = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in place if "/glfuse/" in frame.filename] or place
-            print(number, repr(error)[:160], own[-1].filename, own[-1].lineno, flush=True)
+            frames = [frame for frame in place if "/glfuse/" in frame.filename] or place
+            print(number, repr(error)[:160], frames[-1].filename, frames[-1].lineno, flush=True)
     print(dict(tally))
     return tally["FAILED"] > 0
 

@@ -184,9 +184,11 @@ def test_a_folder_is_read_at_any_depth_and_in_any_format(tmp_path):
     (tmp_path / "cats" / "all").symlink_to(tmp_path)
     (tmp_path / ".DS_Store").touch()
     samples = load_samples(taking(X.shape), tmp_path)
-    assert [own.description.split(",")[0] for own in samples] == [str(tmp_path / n) for n in names]
-    assert not any(own.remarks for own in samples)
-    np.testing.assert_allclose([own.arrays for own in samples], 0.2, atol=0.01)
+    assert [sample.description.split(",")[0] for sample in samples] == [
+        str(tmp_path / n) for n in names
+    ]
+    assert not any(sample.remarks for sample in samples)
+    np.testing.assert_allclose([sample.arrays for sample in samples], 0.2, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -235,9 +237,9 @@ def test_arrays_that_lack_axes_or_are_stacked(given, shape, count, tmp_path):
     wanted = array.reshape(count, *shape)
     for source, times in ((array, 1), (tmp_path / "x.npz", 1), (tmp_path, 2)):
         samples = load_samples(taking(shape), source)
-        found = np.array([own.arrays[0] for own in samples])
+        found = np.array([sample.arrays[0] for sample in samples])
         np.testing.assert_array_equal(found, np.concatenate([wanted] * times), strict=True)
-        assert len({own.description for own in samples}) == len(samples)
+        assert len({sample.description for sample in samples}) == len(samples)
 
 
 def with_dynamic_axes(*signature):

@@ -73,8 +73,8 @@ def worsened(text):
 def _definitions_for(code):
     named, needed = set(re.findall(r"worst_\w+", code)), []
     for definition in reversed(_definitions()):
-        own, *called = re.findall(r"worst_\w+", definition)
-        if own in named:
+        defined, *called = re.findall(r"worst_\w+", definition)
+        if defined in named:
             named.update(called)
             needed.append(definition)
     return " ".join(reversed(needed))

@@ -19,7 +19,7 @@ class Command(NamedTuple):
 
 
 def blocks(page, language):
-    return [text for own, text in _BLOCK.findall(page.read_text()) if own == language]
+    return [text for tag, text in _BLOCK.findall(page.read_text()) if tag == language]
 
 
 def prose(page):

@@ -69,8 +69,10 @@ def _benchmark_model(words, trouble):
             detail["index"], values.reshape([int(n) for n in shape.split(",") if n])
         )
     interpreter.invoke()
-    outputs = [interpreter.get_tensor(own["index"]) for own in interpreter.get_output_details()]
-    content = b"".join(own.tobytes() for own in outputs)
+    outputs = [
+        interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()
+    ]
+    content = b"".join(array.tobytes() for array in outputs)
     Path(flags.output_filepath).write_bytes(content[:-1] if trouble == "short" else content)
 
 

@@ -21,10 +21,12 @@ def planted(fault, content):
     graph = root.subgraphs[0]
     root.operatorCodes.append(schema.OperatorCodeT(CODES.NEG, None, 1, CODES.NEG))
     kinds = [root.operatorCodes[operator.opcodeIndex].builtinCode for operator in graph.operators]
-    writers = {own.outputs[0]: kind for own, kind in zip(graph.operators, kinds, strict=True)}
+    writers = {writer.outputs[0]: kind for writer, kind in zip(graph.operators, kinds, strict=True)}
     for operator, kind in zip(graph.operators, kinds, strict=True):
         x = operator.inputs[0]
-        is_fused = sum(x in own.inputs for own in graph.operators) == 1 and x not in graph.outputs
+        is_fused = (
+            sum(x in reader.inputs for reader in graph.operators) == 1 and x not in graph.outputs
+        )
         strikes = {
             "cos": kind == CODES.COS,
             "cos_after_abs": kind == CODES.COS and writers.get(x) == CODES.ABS and is_fused,
@@ -49,7 +51,7 @@ def outputs_of(fault, content, inputs):
     for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(detail["index"], array)
     interpreter.invoke()
-    return [interpreter.get_tensor(own["index"]) for own in interpreter.get_output_details()]
+    return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
 
 if __name__ == "__main__":

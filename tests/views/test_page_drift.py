@@ -80,7 +80,7 @@ def first_step(draw, pass_name):
     """Before and after: the boxes in focus, and those around them."""
     shown = planned_variant("drift", sketched(draw).model(), PlanOptions("delegate"))
     steps = Steps(Diagram(shown.model, shown.plan, shown.options), Listings()).steps
-    step = next(own for own in steps if own["pass"] == pass_name and own["applied"])
+    step = next(entry for entry in steps if entry["pass"] == pass_name and entry["applied"])
     return [
         [" ".join(words).strip() for role, *words in step[side]["boxes"] if (role == "focus") == on]
         for side in ("before", "after")

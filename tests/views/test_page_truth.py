@@ -179,9 +179,9 @@ def test_a_model_that_does_not_start_leads_with_its_blockers(visit, tmp_path):
     first = page.locator(".verdict + .blockers .blocker").first
     expect(first).to_contain_text("✕ stops itTRANSPOSE#3")
     cards = [card(page, name) for name in ("TANH", "RELU", "TRANSPOSE")]
-    words = [own.locator(".figure").text_content() for own in cards]
+    words = [drawn.locator(".figure").text_content() for drawn in cards]
     assert words == ["○ CPU", "● fits the GPU", "✕ stops it"]
-    fills = {own.locator(".box").evaluate("box => getComputedStyle(box).fill") for own in cards}
+    fills = {drawn.locator(".box").evaluate("box => getComputedStyle(box).fill") for drawn in cards}
     assert len(fills) == 3
     standings = tab(page, "Compare").locator(".totals section", has_text="Dispatches")
     expect(standings).to_contain_text("GL delegate does not start")

@@ -89,8 +89,8 @@ class Writer:
         ]
         parts = tuple(replace(n, origins=(origin,)) for n in builder.finish(results, outputs))
         self._producers |= {tensor: part for part in parts for tensor in part.outputs}
-        own = {tensor for part in parts for tensor in part.outputs}
-        inputs = dict.fromkeys(t for part in parts for t in part.inputs if t not in own)
+        written = {tensor for part in parts for tensor in part.outputs}
+        inputs = dict.fromkeys(t for part in parts for t in part.inputs if t not in written)
         if parts:
             self.operators.append(FileOperator(origin, 1, None, (*inputs,), (*outputs,), parts))
         return outputs

@@ -153,14 +153,14 @@ class Diagram:
             reader = decision.nodes[-1]
             return tensor in reader.inputs and target in self.cards_of_node(reader)
 
-        own = [number for number in refusals if is_about_target(decisions[number])]
+        relevant = [number for number in refusals if is_about_target(decisions[number])]
         # `tuned` decides once for a tensor, and names just one of its readers.
-        if not own and self.options.fusion != "delegate":
-            own = refusals
-        if not own:
+        if not relevant and self.options.fusion != "delegate":
+            relevant = refusals
+        if not relevant:
             return Link(source, target, tensor, self._unrecorded(source, target, tensor))
-        last = decisions[own[-1]]
-        return Link(source, target, tensor, Refusal(last.reason, last.message), tuple(own))
+        last = decisions[relevant[-1]]
+        return Link(source, target, tensor, Refusal(last.reason, last.message), tuple(relevant))
 
     def _unrecorded(self, source: int, target: int, tensor: Tensor) -> Refusal:
         """The reason for a link that no pass had to decide on."""

@@ -67,8 +67,8 @@ def _anchors(model: AnyModel, shared: dict[str, int]) -> dict[int, list[int]]:
     anchors: dict[int, list[int]] = {}
     wanted_for: dict[object, int] = {}
     for origin, entry in reversed(file_entries(model).items()):
-        own = [shared[tensor.name] for tensor in entry.outputs if tensor.name in shared]
+        written = [shared[tensor.name] for tensor in entry.outputs if tensor.name in shared]
         later = [wanted_for[tensor] for tensor in entry.outputs if tensor in wanted_for]
-        anchors[origin.position] = own or later[:1] or [-1]
+        anchors[origin.position] = written or later[:1] or [-1]
         wanted_for |= dict.fromkeys(entry.inputs, anchors[origin.position][0])
     return anchors

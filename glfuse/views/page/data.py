@@ -68,9 +68,11 @@ def page_data(subject: Subject, diagram: Diagram, drawing: Drawing) -> dict[str,
         "shapes": steps.shapes,
         "lines": listings.lines,
         "listings": listings.listings,
-        "variants": [variant_data(own, listings, own is subject.shown) for own in variants],
+        "variants": [
+            variant_data(variant, listings, variant is subject.shown) for variant in variants
+        ],
         "fixed": fixed_data(subject),
-        "notes": list(dict.fromkeys(note for own in variants for note in own.notes)),
+        "notes": list(dict.fromkeys(note for variant in variants for note in variant.notes)),
         "unchecked": without_folders(subject.shown.unchecked),
         "check": subject.checked and check_data(diagram, subject.checked, tensors, faulty),
         **found,

@@ -81,8 +81,14 @@ class _Locator:
 
     def place_of(self, finding: Finding) -> dict[str, int | None]:
         steps = self._steps.get(finding.decision or (finding.code, finding.operator))
-        is_own = finding.engine in (None, self._engine)  # another engine made other decisions
-        return {"card": self._card_of(finding), "step": steps[0] if steps and is_own else None}
+        is_shown_engine = finding.engine in (
+            None,
+            self._engine,
+        )  # another engine made other decisions
+        return {
+            "card": self._card_of(finding),
+            "step": steps[0] if steps and is_shown_engine else None,
+        }
 
     def _card_of(self, finding: Finding) -> int | None:
         origin = None if finding.operator is None else self._origins.get(finding.operator)

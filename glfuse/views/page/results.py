@@ -57,12 +57,12 @@ def check_data(
         "errors": {
             card: {
                 "error": _number(max(row.error for row in rows)),
-                "own": _number(max(row.own_error for row in rows)),
+                "ownError": _number(max(row.own_error for row in rows)),
                 "largest": _number(max(row.largest for row in rows)),
             }
             for card, rows in errors.items()
         },
-        "pictures": {tensors.number_of(tensor): own for tensor, own in pictures.items()},
+        "pictures": {tensors.number_of(tensor): picture for tensor, picture in pictures.items()},
     }
 
 
@@ -80,8 +80,8 @@ def _errors_by_card(diagram: Diagram, checked: Checked) -> dict[int, list[Tensor
     for number, card in enumerate(diagram.cards):
         if card.shader and card.dispatch is not None:
             keys = ((tensor.name, card.shader.last_origin.position) for tensor in card.writes)
-            if own := [rows[key] for key in keys if key in rows]:
-                found[number] = own
+            if written := [rows[key] for key in keys if key in rows]:
+                found[number] = written
     return found
 
 

@@ -78,7 +78,7 @@ class Variant:
         return self.report.warnings if self.report else self._predicted(certain=False)
 
     def _predicted(self, certain: bool) -> tuple[Finding, ...]:
-        hazards = (own for own in self.plan.trace.hazards if own.is_certain == certain)
+        hazards = (hazard for hazard in self.plan.trace.hazards if hazard.is_certain == certain)
         return tuple(replace(finding_of(hazard), predicted=True) for hazard in hazards)
 
 
@@ -104,11 +104,11 @@ def planned_variant(
 
 
 def checked_variant(checked: Checked) -> Variant:
-    """Of several engines, the one whose numbers the check kept."""
-    own = next((part for part in checked.parts if part.outcome is checked.outcome), checked)
-    if own.plan:
-        return Variant(own.report.engine, own.model, own.options, own.plan, own.report)
-    planned = planned_variant(own.report.engine, own.model, own.options)
-    if why := own.report.why_not_run:
+    """The variant of the engine whose numbers the check kept, if it covered several."""
+    kept = next((part for part in checked.parts if part.outcome is checked.outcome), checked)
+    if kept.plan:
+        return Variant(kept.report.engine, kept.model, kept.options, kept.plan, kept.report)
+    planned = planned_variant(kept.report.engine, kept.model, kept.options)
+    if why := kept.report.why_not_run:
         return replace(planned, unchecked=why)
-    return replace(planned, report=own.report)
+    return replace(planned, report=kept.report)

@@ -36,7 +36,7 @@ function blockersSection() {
 function placeTiles() {
   const places = Object.values(data.places ?? {});
   const tile = ([place, { tile: words }]) => {
-    const count = places.filter((own) => own === place).length;
+    const count = places.filter((other) => other === place).length;
     return count > 0 && [placeText(place, whole(count)), words, place];
   };
   return html("div.compact", tiles(Object.entries(PLACES).map(tile)));

@@ -52,9 +52,9 @@ function measureBars(pair, title, measure, format) {
 function differences(pair) {
   const stretches = stretchesOf(pair);
   const [alike, different] = [true, false].map((wanted) => stretches.filter((stretch) => isAlike(pair, stretch) === wanted));
-  const list = (own) => [
-    own.length > 0 && html("div.stretch.heads", pair.map((variant) => html("div", html("b", variant.name), " ", standingOf(variant)))),
-    paged(own, (stretch) => stretchRow(pair, stretch)),
+  const list = (listed) => [
+    listed.length > 0 && html("div.stretch.heads", pair.map((variant) => html("div", html("b", variant.name), " ", standingOf(variant)))),
+    paged(listed, (stretch) => stretchRow(pair, stretch)),
   ];
   return [
     html("section.different", html("h3", `Where they differ: ${whole(different.length)} of ${counted(stretches.length, "place")}`), list(different)),

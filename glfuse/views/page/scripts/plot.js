@@ -28,7 +28,7 @@ function setUpPlot() {
     const points = errors.flatMap((e, n) => (e ? [`${xOf(n)},${yOf(errorShare(Number(e.error)))}`] : []));
     return [
       [level(1, "≥ 1"), level(0.5, "1e-4"), level(0, "≤ 1e-8")],
-      columns(errors.map((e) => e && errorShare(Number(e.own)))),
+      columns(errors.map((e) => e && errorShare(Number(e.ownError)))),
       level(errorShare(check.tolerance), "", "tolerance"),
       svg("polyline.trend", { points: points.join(" ") }),
     ];

@@ -88,7 +88,7 @@ function cardFigures(number) {
       [formatBytes(plan.bytes[dispatch]), MOVED],
       plan.ms && [formatTime(plan.ms[dispatch]), "time"],
       errors && errorTile(errors.error, "error"),
-      errors && errorTile(errors.own, "made here"),
+      errors && errorTile(errors.ownError, "made here"),
     ]),
   );
 }

@@ -23,13 +23,13 @@ function stepsPanel() {
 /** Made once, so that the slider survives while it is dragged. */
 function stepperControls() {
   const passButton = (name) => {
-    const own = steps.filter((step) => step.pass === name);
-    const applied = own.filter((step) => step.applied);
+    const decisions = steps.filter((step) => step.pass === name);
+    const applied = decisions.filter((step) => step.applied);
     return html(
       "button",
-      { value: name, title: `${applied.length} applied of ${counted(own.length, "decision")}`, onclick: () => selectStep(steps.indexOf(applied[0] ?? own[0])) },
+      { value: name, title: `${applied.length} applied of ${counted(decisions.length, "decision")}`, onclick: () => selectStep(steps.indexOf(applied[0] ?? decisions[0])) },
       name,
-      html("span.faint", ` ${applied.length}/${own.length}`),
+      html("span.faint", ` ${applied.length}/${decisions.length}`),
     );
   };
   const filter = ({ target }) => {

@@ -63,10 +63,10 @@ const viewport = (() => {
     return clearings().some((free) => left >= free.left && right <= free.right && top >= free.top && bottom <= free.bottom);
   }
 
-  /** In the middle of the first clearing that has room for it; or smaller, in the last. */
+  /** Centres a box in the first clearing that has room for it; or else, smaller, in the last. */
   function bringIntoSight([x, y, width, height], scale) {
     const room = (free) => Math.min((free.right - free.left - 2 * GAP) / width, (free.bottom - free.top - 2 * GAP) / height);
-    const free = clearings().find((own) => room(own) >= scale) ?? clearings().at(-1);
+    const free = clearings().find((clearing) => room(clearing) >= scale) ?? clearings().at(-1);
     const middle = [(free.left + free.right) / 2, (free.top + free.bottom) / 2];
     centreOn(x + width / 2, y + height / 2, clamp(room(free), LEAST_READABLE, scale), middle);
   }
