@@ -16,8 +16,8 @@ from glfuse.ir.options import PlanOptions
 from glfuse.reference.compare import TOLERANCES, error_of
 from glfuse.runtime.context import Context
 from glfuse.selftest.case import Case
+from glfuse.selftest.case_runs import AFTER_RESET, Status, described, why_unfit
 from glfuse.selftest.networks import NETWORKS
-from glfuse.selftest.trials import AFTER_RESET, Status, described, why_unfit
 
 XNNPACK = "XNNPACK"  # on one thread of the CPU
 

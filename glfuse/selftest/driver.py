@@ -7,7 +7,7 @@ from glfuse.base.errors import GLError
 from glfuse.base.text import counted
 from glfuse.runtime.context import Context
 from glfuse.selftest import selection
-from glfuse.selftest.trials import Result, run_trials
+from glfuse.selftest.case_runs import Result, run_cases
 
 OTHER_RENDERER = (
     "Choose another with `--renderer`, such as `--renderer software`; `glfuse doctor` lists them."
@@ -19,7 +19,7 @@ _MOST_NAMED = 3
 @cache
 def quick_results(context: Context) -> tuple[Result, ...]:
     """Run once for each context."""
-    return tuple(run_trials(context, selection.QUICK))
+    return tuple(run_cases(context, selection.QUICK))
 
 
 def require_right(context: Context) -> None:

@@ -12,8 +12,8 @@ from glfuse.runtime.context import Context
 from glfuse.runtime.opening import Candidate, candidates, open_context
 from glfuse.selftest import selection
 from glfuse.selftest.benchmark import Measurement, run_benchmark
+from glfuse.selftest.case_runs import Result, run_cases
 from glfuse.selftest.driver import OTHER_RENDERER, complaint_about
-from glfuse.selftest.trials import Result, run_trials
 
 _DISTRIBUTIONS = "glfuse", "ai-edge-litert", "moderngl", "glcontext", "glfw", "numpy"
 
@@ -47,7 +47,7 @@ def examine(choice: GLChoice, is_full: bool, progress: Progress = silent) -> Exa
     name = context.renderer.name
     facts = vars(context.renderer) | vars(context.limits) | context.driver.facts()
     found = Examination(_renderers(choice, context), _versions(), name, facts)
-    cases = run_trials(context, selection.every_trial() if is_full else selection.QUICK, progress)
+    cases = run_cases(context, selection.every_run() if is_full else selection.QUICK, progress)
     benchmark = run_benchmark(context, progress) if is_full else []
     complaint = complaint_about(name, cases)
     if not complaint and (failed := [f"  {row}" for row in benchmark if row.blames_driver]):

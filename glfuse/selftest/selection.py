@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from glfuse.selftest.case_runs import CaseRun
 from glfuse.selftest.cases import CASES, operator_of
-from glfuse.selftest.trials import Trial
 
 # One for each kind of kernel.
 QUICK = (
-    Trial("CONV_2D-plain", "tuned"),
-    Trial("DEPTHWISE_CONV_2D-plain", "tuned"),
-    Trial("SOFTMAX-one_pixel", "delegate"),  # reduces in shared memory
-    Trial("EXP-plain", "none"),
-    Trial("TANH-plain", "none"),
-    Trial("FLOOR_DIV-int32", "none"),
-    Trial("MUL-int64", "none"),
-    Trial("CONV_2D-pointwise", "tuned", "fp16"),  # reads halves
-    Trial("CUMSUM-exclusive", "tuned", "fp16"),  # writes them too
+    CaseRun("CONV_2D-plain", "tuned"),
+    CaseRun("DEPTHWISE_CONV_2D-plain", "tuned"),
+    CaseRun("SOFTMAX-one_pixel", "delegate"),  # reduces in shared memory
+    CaseRun("EXP-plain", "none"),
+    CaseRun("TANH-plain", "none"),
+    CaseRun("FLOOR_DIV-int32", "none"),
+    CaseRun("MUL-int64", "none"),
+    CaseRun("CONV_2D-pointwise", "tuned", "fp16"),  # reads halves
+    CaseRun("CUMSUM-exclusive", "tuned", "fp16"),  # writes them too
 )
 
 # These are continuous, so that rounding to halves moves a result only a little.
@@ -26,11 +26,11 @@ _IN_HALVES = {
 }
 
 
-def every_trial() -> list[Trial]:
-    trials = [Trial(name, fusion) for fusion in ("tuned", "none", "delegate") for name in CASES]
+def every_run() -> list[CaseRun]:
+    runs = [CaseRun(name, fusion) for fusion in ("tuned", "none", "delegate") for name in CASES]
     halves = [name for name in CASES if operator_of(name) in _IN_HALVES and _takes_floats(name)]
-    trials += [Trial(name, fusion, "fp16") for fusion in ("tuned", "delegate") for name in halves]
-    return trials
+    runs += [CaseRun(name, fusion, "fp16") for fusion in ("tuned", "delegate") for name in halves]
+    return runs
 
 
 def _takes_floats(name: str) -> bool:

@@ -24,7 +24,7 @@ from glfuse.reference.compare import error_of
 from glfuse.runtime.context import Context
 from glfuse.runtime.edges import stored_inputs
 from glfuse.runtime.executable import Executable
-from glfuse.tuning.sites import Choices, Site, find_sites
+from glfuse.tuning.pieces import Choices, Piece, find_pieces
 
 _TOLERANCE = 1e-4  # against the reference; tiles differ only in the order of their sums
 _LEAST_GAIN = 1.03  # anything less is noise
@@ -44,9 +44,9 @@ class Tuning:
 
 @dataclass
 class _Contest:
-    """One site's best program so far, and the candidates that have yet to meet it."""
+    """One piece's best program so far, and the candidates that have yet to meet it."""
 
-    site: Site
+    piece: Piece
     proposals: Iterator[Choices]
     inputs: list[Array]
     expected: list[Array]
@@ -55,7 +55,7 @@ class _Contest:
 
     @property
     def promise(self) -> float:
-        return self.site.seconds / (len(self.seen) + 1)
+        return self.piece.seconds / (len(self.seen) + 1)
 
 
 def tune(
@@ -77,8 +77,8 @@ def tune(
         # Whoever tunes a model cares more for its speed than for its start.
         utmost = known.utmost()
         seconds = np.median([before.time_dispatches(inputs) for _ in range(5)], axis=0).tolist()
-        sites = find_sites(model, before.plan, seconds, utmost)
-        search = _Search(context, utmost, sites, evaluate(model.graph, arrays), cleanup)
+        pieces = find_pieces(model, before.plan, seconds, utmost)
+        search = _Search(context, utmost, pieces, evaluate(model.graph, arrays), cleanup)
         for step in progress(range(1, _PROGRESS_STEPS + 1), "tuning"):
             while search.contests and time.monotonic() < start + budget * step / _PROGRESS_STEPS:
                 search.try_next()
@@ -86,7 +86,7 @@ def tune(
         runs = _verdict_runs(budget, sum(seconds))
         gain = speedup(before, after, inputs, runs) if search.tried else 1.0
     if gain > 1:
-        store_choices(context.renderer, _every_tile(sites, search.target) | search.choices)
+        store_choices(context.renderer, _every_tile(pieces, search.target) | search.choices)
     return Tuning(search.tried, search.rejected, search.improved, gain, gain > 1)
 
 
@@ -111,9 +111,9 @@ def _verdict_runs(budget: float, run_seconds: float) -> int:
     return int(max(fewest, min(affordable, most)))
 
 
-def _every_tile(sites: list[Site], target: Target) -> Choices:
+def _every_tile(pieces: list[Piece], target: Target) -> Choices:
     """Also the tiles that nothing beat, since a model counts as tuned when all its are known."""
-    nodes = {key: node for site in sites for key, node in site.nodes.items()}
+    nodes = {key: node for piece in pieces for key, node in piece.nodes.items()}
     return {key: target.tile(n) for key, n in nodes.items() if not isinstance(n.op, ops.Separable)}
 
 
@@ -122,7 +122,7 @@ class _Search:
         self,
         context: Context,
         known: Target,
-        sites: list[Site],
+        pieces: list[Piece],
         values: Mapping[Tensor, Array],
         cleanup: ExitStack,
     ) -> None:
@@ -132,12 +132,12 @@ class _Search:
         self.tried = self.rejected = self.improved = 0
         self.contests = [
             _Contest(
-                site,
-                site.proposals(self.target),
-                [values[tensor] for tensor in site.model.graph.inputs],
-                [values[tensor] for tensor in site.model.graph.outputs],
+                piece,
+                piece.proposals(self.target),
+                [values[tensor] for tensor in piece.model.graph.inputs],
+                [values[tensor] for tensor in piece.model.graph.outputs],
             )
-            for site in sites
+            for piece in pieces
         ]
 
     def try_next(self) -> None:
@@ -157,9 +157,9 @@ class _Search:
             rival.close()
 
     def _load(self, contest: _Contest, change: Choices) -> Executable | None:
-        """The site with a change, unless that was tried before or does not work."""
+        """The piece with a change, unless that was tried before or does not work."""
         target = replace(self.target, choices=self.choices | change)
-        plan = make_plan(contest.site.model, PlanOptions("tuned"), target)
+        plan = make_plan(contest.piece.model, PlanOptions("tuned"), target)
         sources = tuple(generate(plan, dispatch).text for dispatch in plan.dispatches)
         if sources in contest.seen:
             return None

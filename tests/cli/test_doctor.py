@@ -19,8 +19,8 @@ from glfuse.engines.drift.engine import DriftEngine
 from glfuse.engines.modes import make_plan
 from glfuse.ir.options import PlanOptions
 from glfuse.selftest import benchmark, driver, networks, selection
+from glfuse.selftest.case_runs import CaseRun, run_cases
 from glfuse.selftest.cases import CASES
-from glfuse.selftest.trials import Trial, run_trials
 
 FEW = ("EXP-plain", "ADD-plain", "GELU-plain", "ADD-int64")
 
@@ -194,7 +194,7 @@ def test_a_bad_destination_is_refused(words, complaint, glfuse_cli):
 
 def test_nothing_counts_as_run_after_a_reset(context, monkeypatch):
     monkeypatch.setattr(context, "is_lost", True)
-    (result,) = run_trials(context, [Trial("EXP-plain", "none")])
+    (result,) = run_cases(context, [CaseRun("EXP-plain", "none")])
     assert (result.status, "reset" in result.reason) == ("not run", True)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from glfuse.base.errors import require
 from glfuse.importers.hlo.inlining import Shared, Writer, parameters_of
-from glfuse.importers.hlo.site import structured, tensors_of, type_of
+from glfuse.importers.hlo.reader import structured, tensors_of, type_of
 from glfuse.importers.hlo.size import require_short_module, require_short_text
 from glfuse.importers.hlo.syntax import located, parse
 from glfuse.ir.builder import Builder

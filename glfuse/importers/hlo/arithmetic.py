@@ -6,8 +6,8 @@ from typing import Literal
 
 from glfuse.base.errors import require
 from glfuse.importers import xla_functions
-from glfuse.importers.hlo.site import (
-    Site,
+from glfuse.importers.hlo.reader import (
+    InstructionReader,
     Value,
     converts,
     one_or_tuple,
@@ -24,73 +24,73 @@ from glfuse.ir.tensor import BOOL, FLOAT32, Tensor, is_float
 _ACCUMULATIONS: dict[str, Literal["sum", "prod"]] = {"add": "sum", "mul": "prod"}
 
 
-def _operands(site: Site, count: int, scalars: Shape = ()) -> list[Tensor]:
+def _operands(reader: InstructionReader, count: int, scalars: Shape = ()) -> list[Tensor]:
     """Of one shape, but for those that may be `scalars`. A broadcast constant becomes a literal."""
-    operands = site.operands(count)
+    operands = reader.operands(count)
     whole = [x for position, x in enumerate(operands) if x.rank or position not in scalars]
     xla.require_equal_dimensions(whole)
-    sources = [_unbroadcast(site, x) for x in operands]
+    sources = [_unbroadcast(reader, x) for x in operands]
     return sources if any(x.shape == whole[0].shape for x in sources) else operands
 
 
-def _unbroadcast(site: Site, x: Tensor) -> Tensor:
-    node = site.scope.producer(x)
+def _unbroadcast(reader: InstructionReader, x: Tensor) -> Tensor:
+    node = reader.scope.producer(x)
     is_splat = node and node.op == xla.Broadcast(()) and node.inputs[0].data is not None
     return node.inputs[0] if node and is_splat else x
 
 
 @converts(*xla_functions.OPCODES)
-def _function(site: Site) -> Tensor:
-    opcode = site.instruction.opcode
-    operands = _operands(site, xla_functions.OPCODES[opcode][1])
+def _function(reader: InstructionReader) -> Tensor:
+    opcode = reader.instruction.opcode
+    operands = _operands(reader, xla_functions.OPCODES[opcode][1])
     require_one_type(*operands)
-    return xla_functions.apply_opcode(site.builder, opcode, *operands)
+    return xla_functions.apply_opcode(reader.builder, opcode, *operands)
 
 
 @converts("compare")
-def _compare(site: Site) -> Tensor:
-    a, b = _operands(site, 2)
+def _compare(reader: InstructionReader) -> Tensor:
+    a, b = _operands(reader, 2)
     require_one_type(a, b)
-    kind = site.choice("type", ("FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"), "FLOAT")
-    direction = site.choice("direction", xla_functions.DIRECTIONS)
-    return xla_functions.compare(site.builder, direction, a, b, kind == "TOTALORDER")
+    kind = reader.choice("type", ("FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"), "FLOAT")
+    direction = reader.choice("direction", xla_functions.DIRECTIONS)
+    return xla_functions.compare(reader.builder, direction, a, b, kind == "TOTALORDER")
 
 
 @converts("select")
-def _select(site: Site) -> Tensor:
-    condition, chosen, other = _operands(site, 3, scalars=(0,))
+def _select(reader: InstructionReader) -> Tensor:
+    condition, chosen, other = _operands(reader, 3, scalars=(0,))
     require(condition.dtype == BOOL, f"its condition must be pred, not {type_of(condition)}")
     require_one_type(chosen, other)
-    return site.builder.apply("select", condition, chosen, other)
+    return reader.builder.apply("select", condition, chosen, other)
 
 
 @converts("clamp")
-def _clamp(site: Site) -> Tensor:
-    low, x, high = _operands(site, 3, scalars=(0, 2))
+def _clamp(reader: InstructionReader) -> Tensor:
+    low, x, high = _operands(reader, 3, scalars=(0, 2))
     require_one_type(low, x, high)
-    return site.builder.apply("minimum", site.builder.apply("maximum", x, low), high)
+    return reader.builder.apply("minimum", reader.builder.apply("maximum", x, low), high)
 
 
 @converts("convert")
-def _convert(site: Site) -> Tensor:
-    return site.builder.cast(site.operands(1)[0], site.result.dtype)
+def _convert(reader: InstructionReader) -> Tensor:
+    return reader.builder.cast(reader.operands(1)[0], reader.result.dtype)
 
 
 @converts("bitcast-convert")
-def _bitcast_convert(site: Site) -> Tensor:
-    (x,), dtype = site.operands(1), site.result.dtype
+def _bitcast_convert(reader: InstructionReader) -> Tensor:
+    (x,), dtype = reader.operands(1), reader.result.dtype
     require(x.dtype == dtype or BOOL not in (x.dtype, dtype), "pred has no bits to convert")
-    return site.builder.bitcast(x, dtype)
+    return reader.builder.bitcast(x, dtype)
 
 
 @converts("dot")
-def _dot(site: Site) -> Tensor:
-    builder, dtype, operands = site.builder, site.result.dtype, site.operands(2)
+def _dot(reader: InstructionReader) -> Tensor:
+    builder, dtype, operands = reader.builder, reader.result.dtype, reader.operands(2)
     require(dtype != BOOL, "it does not take pred")
     matrices, sizes = [], []
     for side, x in zip(("lhs", "rhs"), operands, strict=True):
         batch, summed = (
-            site.axes(f"{side}_{k}_dims", x.rank, "{}") for k in ("batch", "contracting")
+            reader.axes(f"{side}_{k}_dims", x.rank, "{}") for k in ("batch", "contracting")
         )
         require(
             {*batch}.isdisjoint(summed), f"{side}_batch_dims and {side}_contracting_dims overlap"
@@ -136,14 +136,14 @@ def _accumulation(reducer: Graph[ops.Operator]) -> str | None:
     return nodes[0].label if nodes[0].label in _ACCUMULATIONS else None
 
 
-def _reduction(site: Site) -> tuple[list[Tensor], list[Tensor], Graph[ops.Operator]]:
-    operands = site.operands()
+def _reduction(reader: InstructionReader) -> tuple[list[Tensor], list[Tensor], Graph[ops.Operator]]:
+    operands = reader.operands()
     require(len(operands) % 2 == 0, "it takes arrays, and then as many initial values")
     arrays, initial = operands[: len(operands) // 2], operands[len(operands) // 2 :]
     xla.require_equal_dimensions(arrays)
     for x, value in zip(arrays, initial, strict=True):
         require_scalar(value, "initial value", x)
-    reducer, dtypes = site.region(), [x.dtype for x in arrays]
+    reducer, dtypes = reader.region(), [x.dtype for x in arrays]
     xla.require_scalar_function(reducer, "reducer", dtypes * 2, dtypes)
     return arrays, initial, reducer
 
@@ -153,10 +153,10 @@ def _widened(builder: Builder, x: Tensor) -> Tensor:
 
 
 @converts("reduce")
-def _reduce(site: Site) -> Value:
-    builder, (arrays, initial, reducer) = site.builder, _reduction(site)
+def _reduce(reader: InstructionReader) -> Value:
+    builder, (arrays, initial, reducer) = reader.builder, _reduction(reader)
     x = arrays[0]
-    axes = tuple(sorted(site.axes("dimensions", x.rank)))
+    axes = tuple(sorted(reader.axes("dimensions", x.rank)))
     shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
     if function := _accumulation(reducer):
         total = builder.emit(
@@ -170,12 +170,12 @@ def _reduce(site: Site) -> Value:
 
 
 @converts("reduce-window")
-def _reduce_window(site: Site) -> Tensor:
+def _reduce_window(reader: InstructionReader) -> Tensor:
     """Only the window that jax prints for a cumulative sum."""
-    builder, ((x, *_), (initial, *_), reducer) = site.builder, _reduction(site)
+    builder, ((x, *_), (initial, *_), reducer) = reader.builder, _reduction(reader)
     given = {
         "pad": "x".join(["0_0"] * x.rank),
-        **dict(re.findall(r"(\w+)=([^\s}]+)", site.text("window"))),
+        **dict(re.findall(r"(\w+)=([^\s}]+)", reader.text("window"))),
     }
     for axis, size in enumerate(x.shape):
         for reverse, pad in enumerate((f"{size - 1}_0", f"0_{size - 1}")):
@@ -186,4 +186,4 @@ def _reduce_window(site: Site) -> Tensor:
             if given == window and _accumulation(reducer) == "add" and initial.data == 0:
                 op = ops.CumulativeSum(axis, False, bool(reverse))
                 return builder.cast(builder.emit(op, [_widened(builder, x)], x.shape), x.dtype)
-    raise site.invalid("window", "that of a cumulative sum from zero; no other is supported")
+    raise reader.invalid("window", "that of a cumulative sum from zero; no other is supported")

@@ -7,7 +7,14 @@ from difflib import get_close_matches
 from glfuse.base.errors import InputError, require
 from glfuse.importers.hlo import arithmetic, movement, systems  # noqa: F401
 from glfuse.importers.hlo.literals import literal_values
-from glfuse.importers.hlo.site import CONVERTERS, Site, Value, structured, tensors_of, type_of
+from glfuse.importers.hlo.reader import (
+    CONVERTERS,
+    InstructionReader,
+    Value,
+    structured,
+    tensors_of,
+    type_of,
+)
 from glfuse.importers.hlo.syntax import (
     Computation,
     Instruction,
@@ -108,11 +115,11 @@ class Writer:
 
     def _value(self, instruction: Instruction, known: dict[str, Value]) -> Value:
         builder = Builder(instruction.name, (Origin(self._shared.operators, instruction.opcode),))
-        site = Site(instruction, _operand_values(instruction, known), builder, self)
+        reader = InstructionReader(instruction, _operand_values(instruction, known), builder, self)
         if instruction.opcode in _STRUCTURAL:
-            value = self._structural(site)
+            value = self._structural(reader)
         elif converter := CONVERTERS.get(instruction.opcode):
-            value = self._written(builder, converter(site))
+            value = self._written(builder, converter(reader))
         else:
             near = get_close_matches(instruction.opcode, [*CONVERTERS, *_STRUCTURAL], 1, 0.8)
             raise InputError(
@@ -124,17 +131,17 @@ class Writer:
             )
         return value
 
-    def _structural(self, site: Site) -> Value:
-        instruction, values = site.instruction, site.values
+    def _structural(self, reader: InstructionReader) -> Value:
+        instruction, values = reader.instruction, reader.values
         if instruction.opcode == "constant":
             return self._constant(instruction)
         if instruction.opcode == "tuple":
             return tuple(values)
         if attribute := _CALLS.get(instruction.opcode):
-            callee = self._computation(site.text(attribute), [type_of(x) for x in values])
+            callee = self._computation(reader.text(attribute), [type_of(x) for x in values])
             return self.inline(callee, values)
         require(len(values) == 1, f"it takes 1 operand, not {len(values)}")
-        return values[0] if instruction.opcode in _IDENTITIES else self._element(site)
+        return values[0] if instruction.opcode in _IDENTITIES else self._element(reader)
 
     def _constant(self, instruction: Instruction) -> Value:
         constants, place = self._shared.constants, instruction.token.start_pos
@@ -144,17 +151,17 @@ class Writer:
             constants[place] = structured(instruction.type, tensors)
         return constants[place]
 
-    def _element(self, site: Site) -> Value:
-        (whole,), index = site.values, site.integer("index")
+    def _element(self, reader: InstructionReader) -> Value:
+        (whole,), index = reader.values, reader.integer("index")
         if isinstance(whole, Tensor):
             raise InputError(f"its operand must be a tuple, not {type_of(whole)}")
         if not 0 <= index < len(whole):
-            raise site.invalid("index", f"a place in a tuple of {len(whole)}")
+            raise reader.invalid("index", f"a place in a tuple of {len(whole)}")
         element = whole[index]
         source = self.producer(element) if isinstance(element, Tensor) else None
         if isinstance(element, Tensor) and source and isinstance(source.op, xla.Sort):
-            use = site.builder.emit(xla.GetTupleElement(), [element], element.shape)
-            return self.add(site.builder, [use])[0]
+            use = reader.builder.emit(xla.GetTupleElement(), [element], element.shape)
+            return self.add(reader.builder, [use])[0]
         return element
 
     def _written(self, builder: Builder, value: Value) -> Value:

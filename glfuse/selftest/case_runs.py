@@ -22,7 +22,9 @@ _STORED_HALVES_TOLERANCE = 2e-3
 _DELEGATE_GELU_TOLERANCE = 5e-4  # the delegate has only the tanh form, which is off by that much
 
 
-class Trial(NamedTuple):
+class CaseRun(NamedTuple):
+    """An operator case, and the mode to run it in."""
+
     case: str
     fusion: str
     precision: str = "fp32"
@@ -40,16 +42,16 @@ class Result:
         return f"{self.case} ({self.fusion}, {self.precision}): {self.reason or self.status}"
 
 
-def run_trials(
-    context: Context, trials: Sequence[Trial], progress: Progress = silent
+def run_cases(
+    context: Context, runs: Sequence[CaseRun], progress: Progress = silent
 ) -> list[Result]:
     results = []
-    for trial in progress(trials, "operator cases"):
+    for run in progress(runs, "operator cases"):
         try:
-            status, reason = _run(context, trial)
+            status, reason = _run(context, run)
         except Exception as error:  # whatever a driver provokes, the other cases must still run
             status, reason = "failed", described(error)
-        results.append(Result(*trial, status, reason))
+        results.append(Result(*run, status, reason))
     return results
 
 
@@ -62,13 +64,13 @@ def why_unfit(session: ShaderSession) -> str:
     return "the delegate refuses it, or may get it wrong" if session.hazards else ""
 
 
-def _run(context: Context, trial: Trial) -> tuple[Status, str]:
+def _run(context: Context, run: CaseRun) -> tuple[Status, str]:
     if context.is_lost:
         return "not run", AFTER_RESET
-    case = CASES[trial.case]()
-    model, options = case.model(), PlanOptions(trial.fusion, precision=trial.precision)
+    case = CASES[run.case]()
+    model, options = case.model(), PlanOptions(run.fusion, precision=run.precision)
     with ShaderSession(context, model, options, silent) as session:
-        if trial.fusion == "delegate" and (reason := why_unfit(session)):
+        if run.fusion == "delegate" and (reason := why_unfit(session)):
             return "not run", reason
         outputs = session.run(case.inputs)
     difference = case.difference(outputs, case.reference_outputs(), _tolerance(model, options))

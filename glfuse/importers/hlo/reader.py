@@ -47,7 +47,9 @@ class Scope(Protocol):
 
 
 @dataclass
-class Site:
+class InstructionReader:
+    """One instruction's operands and attributes, checked as they are read."""
+
     instruction: Instruction
     values: Sequence[Value]
     builder: Builder
@@ -118,7 +120,7 @@ class Site:
         return self.scope.region(self.text(attribute))[0]
 
 
-Converter = Callable[[Site], Value]
+Converter = Callable[[InstructionReader], Value]
 CONVERTERS: dict[str, Converter] = {}
 
 

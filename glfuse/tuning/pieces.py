@@ -43,7 +43,7 @@ class _Listener(Target):
 
 
 @dataclass(eq=False)
-class Site:
+class Piece:
     """A dispatch, or a depthwise and a pointwise one that could be joined, as a model."""
 
     model: Model
@@ -71,7 +71,7 @@ class Site:
         return {key: tile} | ({self.joined[key]: None} if key in self.joined else {})
 
 
-def find_sites(model: Model, plan: Plan, seconds: Sequence[float], target: Target) -> list[Site]:
+def find_pieces(model: Model, plan: Plan, seconds: Sequence[float], target: Target) -> list[Piece]:
     together: nx.utils.UnionFind[Origin] = nx.utils.UnionFind()
     for dispatch in plan.dispatches:
         together.union(*dispatch.shader.origins)
@@ -84,17 +84,17 @@ def find_sites(model: Model, plan: Plan, seconds: Sequence[float], target: Targe
     spent = dict.fromkeys(members, 0.0)
     for dispatch, time in zip(plan.dispatches, seconds, strict=True):
         spent[together[dispatch.shader.origins[0]]] += time
-    sites: dict[tuple[str, ...], Site] = {}
+    pieces: dict[tuple[str, ...], Piece] = {}
     for key, nodes in members.items():
-        piece, listener = _piece(model.graph, nodes), _Listener(target.costs)
-        make_plan(piece, PlanOptions("tuned"), listener)
+        part, listener = _model_of(model.graph, nodes), _Listener(target.costs)
+        make_plan(part, PlanOptions("tuned"), listener)
         if listener.nodes:
-            site = Site(piece, 0, listener.nodes, listener.joined)
-            sites.setdefault(tuple(listener.nodes), site).seconds += spent[key]
-    return list(sites.values())
+            piece = Piece(part, 0, listener.nodes, listener.joined)
+            pieces.setdefault(tuple(listener.nodes), piece).seconds += spent[key]
+    return list(pieces.values())
 
 
-def _piece(graph: Graph[Operator], nodes: list[Operator]) -> Model:
+def _model_of(graph: Graph[Operator], nodes: list[Operator]) -> Model:
     written = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
     read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
     inputs = [tensor for tensor in read if tensor not in written and tensor.data is None]
