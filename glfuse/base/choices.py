@@ -6,6 +6,7 @@ from typing import NamedTuple
 FUSIONS = ("none", "delegate", "tuned")
 ENGINES = GL_ENGINE, DRIFT_ENGINE = "gl", "drift"
 ALL_ENGINES = "all"
+DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")  # that the GL delegate is emulated on
 PRECISIONS = ("fp32", "fp16")
 BACKENDS = ("auto", "egl", "glfw")
 PIXEL_RANGES = {"0,1": (0, 1), "-1,1": (-1, 1), "0,255": (0, 255)}

@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from glfuse.base.choices import BACKENDS, FUSIONS, PIXEL_RANGES, PRECISIONS
+from glfuse.base.choices import BACKENDS, DEVICE_NAMES, FUSIONS, PIXEL_RANGES, PRECISIONS
 from glfuse.base.text import printable
 from glfuse.request import Request
-from glfuse.targets.gl.devices import DEVICES
 
 Command = Callable[..., Any]
 
@@ -60,7 +59,7 @@ PRECISION = [
 ]
 DEVICE = [
     click.option(
-        "--device", type=click.Choice(list(DEVICES)), default="generic", help="To emulate."
+        "--device", type=click.Choice(DEVICE_NAMES), default="generic", help="To emulate."
     )
 ]
 PLANNING = [

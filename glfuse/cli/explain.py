@@ -4,10 +4,9 @@ from pathlib import Path
 
 import click
 
-from glfuse.base.choices import ENGINES, FUSIONS
+from glfuse.base.choices import DEVICE_NAMES, ENGINES, FUSIONS
 from glfuse.cli import common
 from glfuse.request import Request
-from glfuse.targets.gl.devices import DEVICES
 
 
 @click.command()
@@ -31,7 +30,7 @@ from glfuse.targets.gl.devices import DEVICES
 )
 @click.option(
     "--compare",
-    type=click.Choice([*ENGINES, *FUSIONS, *DEVICES]),
+    type=click.Choice([*ENGINES, *FUSIONS, *DEVICE_NAMES]),
     multiple=True,
     help="An engine, a mode, or the GL delegate on a device, to run and set beside it.  "
     "[default: gl, tuned and drift]",

@@ -8,7 +8,10 @@ import sys
 import numpy as np
 import pytest
 
+from glfuse.base.choices import DEVICE_NAMES, ENGINES
 from glfuse.selftest.builder import ModelBuilder
+from glfuse.targets import TARGETS
+from glfuse.targets.gl.devices import DEVICES
 from tests.support.reported import arrays_of, data_of, model_of
 
 GLFUSE = [sys.executable, "-m", "glfuse"]
@@ -85,6 +88,11 @@ def test_help_imports_nothing_heavy_and_fuse_no_opengl():
 
     assert imported("--help").isdisjoint({"numpy", "rich", "networkx", "jinja2"})
     assert imported("fuse", NAME) & {"networkx", "moderngl"} == {"networkx"}
+
+
+def test_the_choices_are_those_of_the_targets():
+    assert tuple(TARGETS) == ENGINES
+    assert tuple(DEVICES) == DEVICE_NAMES
 
 
 def test_the_version_and_shell_completion(glfuse_cli, monkeypatch):
