@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glfuse.base.choices import ALL_ENGINES, ENGINES, GLChoice
+from glfuse.base.choices import ALL_ENGINES, CPU_ENGINE, DRIFT_ENGINE, ENGINES, GL_ENGINE, GLChoice
 from glfuse.base.errors import InputError, require, require_one_of
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.options import PlanOptions
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from glfuse.ir.plan import Plan
     from glfuse.reference.compare import Tolerance
     from glfuse.repair.result import Repair
+    from glfuse.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -87,29 +88,30 @@ class Request:
         self._require_one_choice()
         names = list(ENGINES) if file and self.is_default_for(file) else self.engine_names
         if file and not file.is_tflite and self.engine == ALL_ENGINES:
-            names = ["gl"]
+            names = [GL_ENGINE]
         engines = list(map(self.named_engine, names))
         if self.engine_command is not None:
             engines.append(CommandEngine(self.options(), self.engine_command, self.timeout))
         if self.captured is not None:
             stand_ins = tuple(map(self.named_engine, ENGINES))
             engines.append(CapturedEngine(self.options(), Path(self.captured), stand_ins))
-        return engines or [self.named_engine("gl")]
+        return engines or [self.named_engine(GL_ENGINE)]
 
     def named_engine(self, name: str) -> "Engine":
-        if name == "gl":
+        if name == GL_ENGINE:
             from glfuse.engines.shaders import ShaderEngine
 
             return ShaderEngine(self.options(), self.gl)
-        if name == "cpu":
+        if name == CPU_ENGINE:
             from glfuse.engines.cpu import CpuEngine
 
             return CpuEngine()
-        from glfuse.engines.drift.engine import DriftEngine
+        if name == DRIFT_ENGINE:
+            from glfuse.engines.drift.engine import DriftEngine
 
-        return DriftEngine(
-            PlanOptions("delegate", precision=self.options().precision), self.timeout
-        )
+            options = PlanOptions("delegate", precision=self.options().precision)
+            return DriftEngine(options, self.timeout)
+        raise InputError(f"there is no engine called {name!r}")
 
     def _require_one_choice(self) -> None:
         names, is_as_delegate = self.engine_names, self.fusion in (None, "delegate")
@@ -120,23 +122,29 @@ class Request:
         given = [x for x in (self.engine, self.engine_command, self.captured) if x is not None]
         require(not given[1:], "give only one of --engine, --engine-command and --captured")
         has_device = self.device != "generic" and self.captured is None
-        if given and names != ["gl"]:
+        if given and names != [GL_ENGINE]:
             complaint = "--fusion, --device and --switch-off belong to --engine gl"
             require(is_as_delegate and not self.switch_off and not has_device, complaint)
+
+    def target(self) -> "Target":
+        """The target of the one chosen engine; with no choice, that of gl."""
+        from glfuse.targets import TARGETS
+
+        return TARGETS[self.engine or GL_ENGINE]
 
     def plan(self, model: "AnyModel") -> tuple[Sequence["Pass[Any]"], "Plan"]:
         """The passes of the chosen engine and mode, and what they make of the model."""
         from glfuse.engines.modes import passes_of, plan_for_this_host
         from glfuse.ir.model import Model
-        from glfuse.targets.drift.passes import PASSES, plan_drift
 
         self._require_one_choice()
-        if self.engine != "drift":
+        target = self.target()
+        if target.name == GL_ENGINE:
             plan = plan_for_this_host(model, self.options(), self.gl)
             return passes_of(model, self.options().fusion), plan
         if not isinstance(model, Model) or not model.is_tflite:
-            raise InputError("ML Drift plans only .tflite models")
-        return PASSES, plan_drift(model, self.options())
+            raise InputError(f"{target.title} plans only .tflite models")
+        return target.passes, target.plan(model, self.options())
 
     def open(self, model: "ModelSource") -> "ModelFile":
         from glfuse.importers import open_model

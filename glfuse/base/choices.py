@@ -4,7 +4,12 @@ import os
 from typing import NamedTuple
 
 FUSIONS = ("none", "delegate", "tuned")
-ENGINES = GL_ENGINE, DRIFT_ENGINE = "gl", "drift"
+GL_ENGINE = "gl"  # the only one that runs glfuse's shaders, and so takes a mode and a device
+DRIFT_ENGINE = "drift"
+ENGINE_SUMMARIES = {GL_ENGINE: "the emulated GL delegate", DRIFT_ENGINE: "the real ML Drift"}
+ENGINES = tuple(ENGINE_SUMMARIES)
+SHADER_ENGINES = (GL_ENGINE, *FUSIONS)  # a report names it by its mode, unless that is `delegate`
+CPU_ENGINE = "cpu"
 ALL_ENGINES = "all"
 DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")  # that the GL delegate is emulated on
 PRECISIONS = ("fp32", "fp16")

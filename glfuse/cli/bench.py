@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from glfuse.base.choices import ALL_ENGINES, ENGINES, FUSIONS
+from glfuse.base.choices import ALL_ENGINES, CPU_ENGINE, ENGINES, FUSIONS, GL_ENGINE
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
@@ -36,7 +36,7 @@ def _first_sample(request: Request, file: "ModelFile") -> "Sample":
 @click.option(
     "--engine",
     "names",
-    type=click.Choice([*ENGINES, "cpu", ALL_ENGINES]),
+    type=click.Choice([*ENGINES, CPU_ENGINE, ALL_ENGINES]),
     multiple=True,
     help="An engine to time; cpu is LiteRT's interpreter without XNNPACK.",
 )
@@ -64,8 +64,8 @@ def bench(
 
     commands = [] if request.engine_command is None else request.engines()
     modes = modes or (() if names or commands else FUSIONS)
-    names = (*ENGINES, "cpu") if ALL_ENGINES in names else names
-    engines = {mode: replace(request, fusion=mode).named_engine("gl") for mode in modes}
+    names = (*ENGINES, CPU_ENGINE) if ALL_ENGINES in names else names
+    engines = {mode: replace(request, fusion=mode).named_engine(GL_ENGINE) for mode in modes}
     engines |= {name: request.named_engine(name) for name in names}
     engines |= {command.name: command for command in commands}
     file = request.open(model)

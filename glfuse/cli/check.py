@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from glfuse.base.choices import FUSIONS
+from glfuse.base.choices import GL_ENGINE, SHADER_ENGINES
 from glfuse.base.errors import GlfuseError, InputError
 from glfuse.cli import common
 from glfuse.request import Request
@@ -71,7 +71,7 @@ def check(
         raise InputError("captured outputs belong to one model, not to several")
     else:
         # Each run of a real engine has the limit to itself, and a search takes many.
-        is_emulated = all(engine.name in ("gl", *FUSIONS) for engine in request.engines())
+        is_emulated = all(engine.name in SHADER_ENGINES for engine in request.engines())
         is_emulated &= any((request.engine, request.fusion, request.switch_off))
         seconds = request.timeout * (1 if is_emulated else _MOST_RUNS)
         arguments = [*common.arguments_of(request), *(f"--accept={code}" for code in accept)]
@@ -132,7 +132,7 @@ def _check_many(
 @click.command()
 @click.argument("old", type=click.Path(readable=False))
 @click.argument("new", type=click.Path(readable=False))
-@common.with_request(common.engine_option("gl"), *_OPTIONS)
+@common.with_request(common.engine_option(GL_ENGINE), *_OPTIONS)
 @common.json_option
 def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""

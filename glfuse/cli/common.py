@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from glfuse.base.choices import BACKENDS, DEVICE_NAMES, FUSIONS, PIXEL_RANGES, PRECISIONS
+from glfuse.base.choices import (
+    BACKENDS,
+    DEVICE_NAMES,
+    ENGINE_SUMMARIES,
+    FUSIONS,
+    PIXEL_RANGES,
+    PRECISIONS,
+)
 from glfuse.base.text import printable
 from glfuse.request import Request
 
@@ -58,9 +65,7 @@ PRECISION = [
     )
 ]
 DEVICE = [
-    click.option(
-        "--device", type=click.Choice(DEVICE_NAMES), default="generic", help="To emulate."
-    )
+    click.option("--device", type=click.Choice(DEVICE_NAMES), default="generic", help="To emulate.")
 ]
 PLANNING = [
     *PRECISION,
@@ -124,9 +129,8 @@ CAPTURED = [
 
 
 def engine_option(default: str = "all, and gl need not take the model") -> list[Command]:
-    text = (
-        "gl: the emulated GL delegate; drift: the real ML Drift; a list such as gl,drift; or all."
-    )
+    summaries = "; ".join(f"{name}: {summary}" for name, summary in ENGINE_SUMMARIES.items())
+    text = f"{summaries}; a list such as gl,drift; or all."
     return [
         click.option("--engine", metavar="NAMES", help=f"{text}  [default: {default}]"),
         *TIMEOUT,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from glfuse.base.choices import CPU_ENGINE, DRIFT_ENGINE, ENGINES, GL_ENGINE
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -47,8 +48,8 @@ def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> 
     else:
         found = examine(request.gl, is_full=False)
     engines = {
-        name: _state_of(request, name, found.error if name == "gl" else None)
-        for name in ("gl", "drift", "cpu")
+        name: _state_of(request, name, found.error if name == GL_ENGINE else None)
+        for name in (*ENGINES, CPU_ENGINE)
     }
     if as_json:
         more = {"engines": engines, "report": output and str(output)}
@@ -87,7 +88,7 @@ def setup(again: bool) -> None:
     from glfuse.views.console import say
 
     def renderer() -> str:
-        with closing(Request().named_engine("drift")) as engine:
+        with closing(Request().named_engine(DRIFT_ENGINE)) as engine:
             return engine.self_test()
 
     try:

@@ -60,8 +60,9 @@ def fuse(
     from glfuse.views.plan_text import show_passes, show_plan
     from glfuse.views.why import find_operator, show_why, why_data
 
-    has_glsl = request.engine != "drift"
-    require(has_glsl or not shaders, "ML Drift's plan has no GLSL for --shaders to write")
+    target = request.target()
+    complaint = f"{target.title}'s plan has no GLSL for --shaders to write"
+    require(target.has_glsl or not shaders, complaint)
     exporters = {path: exporter_for(path) for path in exports}
     options, file = request.options(), request.open(model)
     if shaders:
@@ -92,7 +93,7 @@ def fuse(
     elif operator:
         show_why(diagram, operator)
     else:
-        show_plan(diagram)
+        show_plan(diagram, target)
 
 
 @contextmanager

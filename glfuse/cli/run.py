@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from glfuse.base.choices import GL_ENGINE
 from glfuse.base.errors import InputError
 from glfuse.cli import common
 from glfuse.request import Request
@@ -22,7 +23,7 @@ def run(model: str, output: Path | None, request: Request) -> None:
     from glfuse.program import Program
     from glfuse.views.console import progress_bar, say
 
-    engine, file = request.named_engine("gl"), request.open(model)
+    engine, file = request.named_engine(GL_ENGINE), request.open(model)
     sample, *others = request.samples(file)
     if others:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")

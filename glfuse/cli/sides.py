@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from glfuse.base.choices import FUSIONS
+from glfuse.base.choices import ENGINES, FUSIONS, GL_ENGINE
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
 from glfuse.checking.check import Checked
 from glfuse.checking.judge import Scope
@@ -14,12 +14,13 @@ from glfuse.importers.samples import Sample
 from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
+from glfuse.targets import TARGETS
 from glfuse.views.console import progress_bar, say
 from glfuse.views.page.subject import Subject, Variant, checked_variant, planned_variant
 from glfuse.views.page.timing import timed
 
 _NO_RUN = "--no-run was given"
-_ONLY_PLANNED = "`--engine all` or `--compare drift` runs it"
+_ONLY_PLANNED = "`--engine all` or `--compare {}` runs it"
 
 
 class _Source(NamedTuple):
@@ -42,8 +43,9 @@ def gather(
     runs: int | None,
 ) -> Subject:
     """`runs` are the timed ones; with None, nothing is run at all."""
-    wants_drift = "drift" in (request.engine, *names)
-    require(file.is_tflite or not wants_drift, "ML Drift runs only .tflite models")
+    for name, target in TARGETS.items():
+        if name in (request.engine, *names):
+            require(name in _engines_for(file), f"{target.title} runs only .tflite models")
     repaired = fixed and _source(request, fixed, is_fixed=True)
     shown, checked = _shown(request, file, runs is not None)
     if checked and checked.report.signature != file.signature_name:  # the page is of that one
@@ -72,6 +74,10 @@ def gather(
             variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, progress_bar
         )
     return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
+
+
+def _engines_for(file: ModelFile) -> Sequence[str]:
+    return ENGINES if file.is_tflite else (GL_ENGINE,)
 
 
 def _source(request: Request, file: ModelFile, is_fixed: bool) -> _Source:
@@ -105,25 +111,27 @@ def _sides(
         yield _Side(replace(request, engine=None))
     else:
         yield _Side(_asking_for(plain, shown.engine))
-    defaults = [] if shown.is_stand_in else ["tuned", "gl", *["drift"] * file.is_tflite]
+    defaults = [] if shown.is_stand_in else ["tuned", *_engines_for(file)]
     seen = {(shown.engine, shown.options)}
     for name in names or defaults:
         asking = _asking_for(plain, name)
         engine = asking.engines()[0]
         if (engine.name, engine.options) not in seen:
             seen.add((engine.name, engine.options))
-            # The real ML Drift takes a process of its own, and many runs to place an error.
+            # A real engine takes a process of its own, and many runs to place an error.
             is_checked = request.is_default_for(file) or name in request.engine_names
-            is_unasked = name == "drift" and not names and not is_checked
-            yield _Side(asking, _ONLY_PLANNED if is_unasked else "")
+            is_unasked = not (engine.runs_its_plan or names or is_checked)
+            yield _Side(asking, _ONLY_PLANNED.format(name) if is_unasked else "")
 
 
 def _asking_for(plain: Request, name: str) -> Request:
-    if name == "drift":
+    if name == GL_ENGINE:
+        return replace(plain, fusion="delegate")
+    if name in ENGINES:
         return replace(plain, engine=name, fusion="delegate", device="generic", switch_off=())
     if name in FUSIONS:
         return replace(plain, fusion=name)
-    return replace(plain, fusion="delegate", device=plain.device if name == "gl" else name)
+    return replace(plain, fusion="delegate", device=name)
 
 
 def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], Report]) -> Variant:

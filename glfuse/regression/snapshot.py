@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from glfuse.base.choices import GL_ENGINE
 from glfuse.base.text import counted
 from glfuse.checking.check import Checked
 from glfuse.engines.modes import make_plan
@@ -35,7 +36,8 @@ class Snapshot:
         """With `portable`, a plan that was made for this GPU gives way to one for a fixed GPU."""
         recording, report, plan = checked.recording, checked.report, checked.plan
         is_hlo = isinstance(checked.model, Model) and not checked.model.is_tflite
-        is_portable = portable and (report.engine == "tuned" or (report.engine == "gl" and is_hlo))
+        is_tuned = report.engine == "tuned" or (report.engine == GL_ENGINE and is_hlo)
+        is_portable = portable and is_tuned
         if is_portable:
             plan = make_plan(checked.model, checked.options)
         return cls(

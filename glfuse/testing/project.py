@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from glfuse.base.choices import FUSIONS
+from glfuse.base.choices import SHADER_ENGINES
 from glfuse.base.errors import InputError
 from glfuse.base.files import decode_text, read_bytes
 from glfuse.checking.report import Report
@@ -144,6 +144,6 @@ def _as_file_name(name: str) -> str:
 
 
 def _variant(report: Report) -> str:
-    if report.engine in ("gl", *FUSIONS):
+    if report.engine in SHADER_ENGINES:
         return f"{report.fusion}-{report.precision}-{report.device}"
     return f"{report.engine}-{report.precision}"

@@ -12,6 +12,7 @@ from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import format_size
+from glfuse.targets.target import Target
 from glfuse.views.blocker_text import show_blockers
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.graph.diagram import Card, Diagram
@@ -22,10 +23,10 @@ from glfuse.views.words import format_bytes, one_line, reason_title
 _MOST_LINES = 3
 
 
-def show_plan(diagram: Diagram) -> None:
+def show_plan(diagram: Diagram, target: Target) -> None:
     plan = diagram.plan
     _show_dispatches(diagram)
-    _show_partition(diagram)
+    _show_partition(plan, target)
     applied = Counter(decision.pass_name for decision in plan.trace.decisions if decision.applied)
     if applied:
         say_wrapped(f"Applied: {', '.join(f'{name} {n}' for name, n in applied.items())}.")
@@ -121,22 +122,18 @@ def _positions(card: Card) -> str:
     return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "..."])
 
 
-def _show_partition(diagram: Diagram) -> None:
-    plan = diagram.plan
+def _show_partition(plan: Plan, target: Target) -> None:
     starts = not any(hazard.is_fatal for hazard in plan.trace.hazards)
     if plan.on_cpu and starts:
         on_gpu = counted(len({o for shader in plan.graph for o in shader.origins}), "operator")
         say(f"An application runs {on_gpu} on the GPU, and {len(plan.on_cpu)} on the CPU:", "bold")
     if blockers := blockers_of(map(finding_of, plan.trace.hazards)):
-        show_blockers(
-            blockers, len(plan.on_cpu) if starts else None, "gl" if plan.has_glsl else "drift"
-        )
+        show_blockers(blockers, len(plan.on_cpu) if starts else None, target.name)
     hazards = [hazard for hazard in plan.trace.hazards if hazard.fault is not UNSUPPORTED]
     for hazard in hazards:
         kind, colour = ("fails", "red") if hazard.is_fatal else ("hazard", "yellow")
         say_wrapped(f"{kind}: {hazard.code}: {hazard.message}", style=colour)
     if not starts:
-        engine = "the delegate" if plan.has_glsl else "ML Drift"
-        say(f"So {engine} does not start, and nothing runs on the GPU.", "red")
+        say(f"So {target.title} does not start, and nothing runs on the GPU.", "red")
     if hazards or not starts:
         say()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from glfuse.base.choices import ANY_GL, GLChoice
+from glfuse.base.choices import ANY_GL, GL_ENGINE, SHADER_ENGINES, GLChoice
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
@@ -13,20 +13,18 @@ from glfuse.engines.partition import Partition, partition_of
 from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
-from glfuse.targets.drift.passes import plan_drift
+from glfuse.targets import TARGETS
 
-_NAMES = {"gl": "GL delegate", "drift": "ML Drift", "command": "command", "captured": "captured"}
-_OWN_SHADERS = ("gl", "none", "tuned")
 _STAND_IN = (
     "this engine does not show its plan, so the graph has one card for each operator; the "
     "findings and the outputs are the engine's, but the dispatches and the GLSL are glfuse's"
 )
 _FORECAST = (
-    "ML Drift does not show its kernels, so its plan is glfuse's forecast for a generic device, "
+    "{} does not show its kernels, so its plan is glfuse's forecast for a generic device, "
     "with no code; a phone may choose other special kernels"
 )
 _OTHER_SPLIT = (
-    "the real ML Drift did not split the model between GPU and CPU as that plan does; "
+    "the real {} did not split the model between GPU and CPU as that plan does; "
     "the findings and the count of operators on the CPU are the real one's"
 )
 
@@ -48,9 +46,10 @@ class Variant:
 
     @property
     def name(self) -> str:
-        has_device = self.engine == "gl" and self.options.device != "generic"
+        has_device = self.engine == GL_ENGINE and self.options.device != "generic"
         device = f" on {self.options.device}" if has_device else ""
-        return _NAMES.get(self.engine, self.engine) + device + ", fixed" * self.is_fixed
+        label = TARGETS[self.engine].label if self.engine in TARGETS else self.engine
+        return label + device + ", fixed" * self.is_fixed
 
     @cached_property
     def planned(self) -> Partition:
@@ -65,8 +64,9 @@ class Variant:
     def notes(self) -> tuple[str, ...]:
         if self.plan.has_glsl:
             return self.plan.notes
-        is_contradicted = self.partition != self.planned
-        return (*self.plan.notes, _FORECAST, *[_OTHER_SPLIT] * is_contradicted)
+        label = TARGETS[self.engine].label
+        notes = (*self.plan.notes, _FORECAST.format(label))
+        return notes if self.partition == self.planned else (*notes, _OTHER_SPLIT.format(label))
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -94,10 +94,10 @@ class Subject:
 def planned_variant(
     engine: str, model: AnyModel, options: PlanOptions, gl: GLChoice = ANY_GL
 ) -> Variant:
-    if engine in _OWN_SHADERS:
+    if engine in SHADER_ENGINES:
         return Variant(engine, model, options, plan_for_this_host(model, options, gl))
-    if engine == "drift" and isinstance(model, Model):
-        return Variant(engine, model, options, plan_drift(model, options))
+    if engine in TARGETS and isinstance(model, Model):
+        return Variant(engine, model, options, TARGETS[engine].plan(model, options))
     unfused = PlanOptions("none", precision=options.precision)
     plan = replace(make_plan(model, unfused), notes=(_STAND_IN,))
     return Variant(engine, model, unfused, plan, is_stand_in=True)
