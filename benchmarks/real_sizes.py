@@ -33,7 +33,7 @@ def verdict(original: bytes, fixed: bytes) -> str:
     model, inputs = file.operators(), load_samples(file, seed=1)[0].arrays
     wanted, part = Case(original, inputs).litert_outputs(), ""
     if on_cpu := make_plan(model, options).on_cpu:
-        operators = [own for own in model.file_operators if own.origin not in on_cpu]
+        operators = [o for o in model.file_operators if o.origin not in on_cpu]
         cut = Extractor(file.module, model).extract(operators)
         if cut.outputs != list(model.graph.outputs):
             return "not run: a tail is on the CPU"
@@ -55,7 +55,7 @@ def row_of(name: str) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         model, fixed = Path(scratch, f"{name}.tflite"), Path(scratch, "fixed.tflite")
         model.write_bytes(MODELS[name]())
-        usage = run_cold([*GLFUSE, "fix", model, "-o", fixed, "--json"])
+        usage = run_cold([*GLFUSE, "fix", model, "--engine=all", "-o", fixed, "--json"])
         answer = json.loads(usage.output)
         cells = [name, f"{usage.seconds:.0f}", f"{usage.peak_bytes / 1e6:,.0f}"]
         if not answer.get("written"):

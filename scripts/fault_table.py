@@ -4,12 +4,12 @@ Run it as `python -m scripts.fault_table`.
 """
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from glfuse.base.files import replacing
 from glfuse.faults import FAULTS
 from glfuse.ir.fault import Detection, Fault
+from glfuse.rewriting.rules import has_repair
 
 PAGE = Path(__file__).parents[1] / "docs" / "faults.md"
 
@@ -22,9 +22,7 @@ _SEEN_BY = {
 
 
 def _row(fault: Fault) -> str:
-    repairs = "yes" if fault.has_repair else "no"
-    if isinstance(fault.repair, Mapping) and not fault.is_lowered:
-        repairs = f"for {', '.join(sorted(fault.repair))}"
+    repairs = "yes" if has_repair(fault) else "no"
     link = f"[`{fault.code}`](#{fault.code})"
     engines = ", ".join(fault.engines) or "any"
     seen_by = _SEEN_BY[fault.detection] if "gl" in fault.engines else "`check`"

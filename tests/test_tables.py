@@ -5,6 +5,7 @@ import re
 import pytest
 
 from glfuse.faults import FAULTS
+from glfuse.rewriting.rules import has_repair
 from scripts import fault_table, operator_table
 
 
@@ -17,4 +18,4 @@ def test_each_fault_has_a_section_that_names_a_repair_if_it_has_one():
     text = fault_table.PAGE.read_text(encoding="utf-8")
     sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^##|\Z)", text, re.M | re.S))
     repaired = {code: "**Repair" in section for code, section in sections.items()}
-    assert repaired == {code: fault.has_repair for code, fault in FAULTS.items()}
+    assert repaired == {code: has_repair(fault) for code, fault in FAULTS.items()}

@@ -11,6 +11,7 @@ from glfuse.ir.fault import Fault, Hazard
 from glfuse.ir.graph import NO_OPERATOR, Graph, N, Origin
 from glfuse.ir.model import AnyModel, graph_of
 from glfuse.ir.tensor import Tensor
+from glfuse.rewriting.rules import has_repair
 
 _Key = tuple[str, int]  # a fault's code, and an operator's position
 
@@ -74,9 +75,8 @@ class Findings:
 
 def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
     fault, blocks = hazard.fault, blocking_of(hazard)
-    has_repair = fault.is_at_edge or fault.repair_for(hazard.origin.name)
-    offer = "; `glfuse fix` tries that" if has_repair else ""
-    if fault.is_lowered:
+    offer = "; `glfuse fix` tries that" if has_repair(fault) else ""
+    if fault.is_blocker:
         offer = "; `glfuse fix` rewrites the model, or says why it cannot"
     return Finding(
         code=fault.code,

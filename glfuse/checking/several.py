@@ -21,8 +21,7 @@ def summed_up(
     """
     if not parts[1:] and not optional:
         return parts[0]
-    reports = _as_one_file([part.report for part in parts])
-    reports = [_tolerant(report) if report.engine in optional else report for report in reports]
+    reports = _as_counted([part.report for part in parts], optional)
     place = min(range(len(parts)), key=lambda place: _interest(reports[place]))
     engines = {report.engine: report for report in reports}
     has_signatures = len({report.signature for report in reports}) > 1
@@ -50,6 +49,18 @@ def summed_up(
         optional=tuple(optional),
     )
     return replace(parts[place], report=report, parts=tuple(parts))
+
+
+def rows_of(
+    reports: Sequence[Report], tries_fp16: bool, optional: Collection[str]
+) -> list[EngineRow]:
+    reports = _as_counted(reports, optional)
+    return [row for report in reports for row in _rows(report, reports, tries_fp16)]
+
+
+def _as_counted(reports: Sequence[Report], optional: Collection[str]) -> list[Report]:
+    joined = _as_one_file(reports)
+    return [_tolerant(report) if report.engine in optional else report for report in joined]
 
 
 def _as_one_file(reports: Sequence[Report]) -> list[Report]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from glfuse.base.errors import EngineUnavailable, InputError
+from glfuse.base.errors import EngineUnavailable, InputError, require
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -12,7 +12,11 @@ from glfuse.request import Request
 @click.command()
 @common.model_argument
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), required=True, help="The new .tflite."
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="The new .tflite, or a .task to put the model back into its bundle.",
 )
 @common.with_request(
     common.engine_option(), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
@@ -26,22 +30,28 @@ def fix(
     model: str, output: Path, request: Request, cut_at: tuple[str, ...], nhwc: bool, as_json: bool
 ) -> None:
     """Write an equivalent model that the GPU runs, and computes correctly."""
-    from glfuse.base.files import replacing
+    from glfuse.base.files import is_bundle, map_file, replacing
     from glfuse.cli.outputs import reserve
+    from glfuse.importers.bundles import with_model
     from glfuse.views.repair_text import progress_of_fix, show_repair
 
     file = request.open_tflite(model)
     reserve([output], [file.path, request.inputs], as_json)
+    wants_bundle = is_bundle(output)
+    require(file.member or not wants_bundle, f"{model} is in no bundle, so give -o a .tflite")
     repair = request.fix(file, cut_at, nhwc, progress_of_fix())
     if repair.is_usable:
+        content = repair.content
+        if wants_bundle and file.path and file.member:
+            content = with_model(map_file(file.path), file.member, content)
         with replacing(output) as stream:
-            stream.write(repair.content)
+            stream.write(content)
     if as_json:
         common.print_json(
             {**repair.to_dict(), "written": str(output) if repair.is_usable else None}
         )
     else:
-        show_repair(repair, output if repair.is_usable else None, any(file.reader.dynamic_axes))
+        show_repair(repair, output if repair.is_usable else None)
     raise SystemExit(1 if repair.unrepaired else 0)
 
 

@@ -1,4 +1,4 @@
-"""One record for each fault, beside its repair. docs/faults.md explains each."""
+"""One record for each fault. docs/faults.md explains each, and `rewriting` has the cures."""
 
 from collections.abc import Iterable
 

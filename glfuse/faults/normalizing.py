@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from glfuse.faults.fusion import copy_after
 from glfuse.ir.fault import ON_DRIFT, Fault
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Values
@@ -22,7 +21,6 @@ VARIANCE_IN_ONE_PASS = Fault(
     "variance_in_one_pass",
     summary="a fused normalization loses the variance when the mean is far larger than the spread",
     remedy="Put a SUB of 0 after the first MEAN, so that the operators are not fused",
-    repair=copy_after,
     engines=ON_DRIFT,
     can_strike=_lies_far_from_zero,
     is_rare=True,
@@ -33,6 +31,5 @@ NORM_OPERANDS_CONFUSED = Fault(
     "norm_operands_confused",
     summary="operators that only resemble a normalization are run as one",
     remedy="Put a SUB of 0 after the first MEAN, so that the operators are not fused",
-    repair=copy_after,
     engines=ON_DRIFT,
 )

@@ -1,6 +1,5 @@
 """Errors of arithmetic, which no kernel and no decision is to blame for."""
 
-from glfuse.faults.rescaling import scale_down, scale_up
 from glfuse.ir.fault import ON_BOTH, Detection, Fault
 
 # To undo its rounding, a quantized tensor keeps its range and gets this many times its steps.
@@ -11,7 +10,6 @@ FP16_OVERFLOW = Fault(
     summary="a value passes 65504, the largest half float",
     remedy="Disallow precision loss in the delegate, or scale the tensor down",
     detection=Detection.FP16_RUN,
-    repair=scale_down,
     engines=ON_BOTH,
 )
 
@@ -21,7 +19,6 @@ FP16_UNDERFLOW = Fault(
     summary="values that matter lie below 0.00006, where a half float fades to zero",
     remedy="Disallow precision loss in the delegate, or scale the values up, before any square",
     detection=Detection.FP16_RUN,
-    repair=scale_up,
     engines=ON_BOTH,
 )
 

@@ -1,24 +1,11 @@
 """Faults around SPLIT, whose several outputs ML Drift's passes take for one."""
 
-from glfuse.editing import idioms
-from glfuse.editing.editor import Editor
-from glfuse.ir import ops
-from glfuse.ir.fault import ON_DRIFT, Fault, Hazard
-
-
-def split_as_slices(editor: Editor, hazard: Hazard) -> str:
-    for part in editor.operator.parts:
-        if isinstance(part.op, ops.Slice):
-            idioms.crop(editor, part.inputs[0], part.op.start, part.output)
-    editor.remove()
-    return "replaced it with a SLICE for each piece"
-
+from glfuse.ir.fault import ON_DRIFT, Fault
 
 SPLIT_HALVES_MERGED = Fault(
     "split_halves_merged",
     summary="an ADD or CONCATENATION of all the pieces of a SPLIT is dropped",
     remedy="Take each piece with a SLICE",
-    repair=split_as_slices,
     engines=ON_DRIFT,
 )
 
@@ -27,7 +14,6 @@ SPLIT_PIECES_REORDERED = Fault(
     "split_pieces_reordered",
     summary="dropping a slice or a resize after a SPLIT changes the order of its pieces",
     remedy="Take each piece with a SLICE",
-    repair=split_as_slices,
     engines=ON_DRIFT,
 )
 
@@ -36,6 +22,5 @@ FUSED_INTO_SPLIT = Fault(
     "fused_into_split",
     summary="an operator is linked into SPLIT's kernel, and reads a piece that this writes",
     remedy="Take each piece with a SLICE",
-    repair=split_as_slices,
     engines=ON_DRIFT,
 )

@@ -1,6 +1,7 @@
 """MediaPipe's .task files: zip archives of models, and of further such archives."""
 
 import io
+import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from glfuse.base.files import MAX_FILE_BYTES, Content
 from glfuse.base.limits import require_count
 
 _MOST_BUNDLES = 64  # inside one, at any depth; an archive can hold itself
+_ALIGNMENT = 16
+_LOCAL_HEADER = 30  # bytes before a member's name
+_PADDING_FIELD = 0xD935  # the extra field that Android's zipalign pads with
 
 
 def is_tflite(content: Content) -> bool:
@@ -39,6 +43,30 @@ def read_model(content: Content, member: str | None) -> tuple[str, bytes]:
         listing = ", ".join(models)
         require(len(chosen) == 1, f"it is a bundle; choose a model as FILE:NAME, from {listing}")
         return chosen[0], models[chosen[0]]()
+
+
+def with_model(content: Content, member: str, model: bytes) -> bytes:
+    """The bundle, with another model in a member's place.
+
+    MediaPipe maps each member where it lies, so none is compressed, and each is aligned.
+    """
+    stream = io.BytesIO()
+    with _naming_damage(), zipfile.ZipFile(stream, "w") as new:
+        old = zipfile.ZipFile(io.BytesIO(content))
+        for entry in old.infolist():
+            data = model if entry.filename == member else old.read(entry)
+            if not entry.is_dir() and member.startswith(inner := f"{entry.filename}/"):
+                data = with_model(data, member.removeprefix(inner), model)
+            new.writestr(_aligned(entry, stream.tell()), data)
+    return stream.getvalue()
+
+
+def _aligned(old: zipfile.ZipInfo, offset: int) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(old.filename, old.date_time)
+    entry.external_attr = old.external_attr
+    padding = -(offset + _LOCAL_HEADER + len(entry.filename.encode()) + 6) % _ALIGNMENT
+    entry.extra = struct.pack("<3H", _PADDING_FIELD, 2 + padding, _ALIGNMENT) + bytes(padding)
+    return entry
 
 
 @contextmanager

@@ -1,21 +1,17 @@
 """A fault is a way in which an engine fails or errs; a hazard is a place where it could."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import Any
 
+from glfuse.base.choices import DRIFT_ENGINE, GL_ENGINE
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
 
-# Takes an `editing.Editor` and the `Hazard`, and says what it did; None if it does not apply.
-Repair = Callable[[Any, "Hazard"], str | None]
-
-
-ON_BOTH = ("gl", "drift")
-ON_DRIFT = ("drift",)
+ON_GL, ON_DRIFT = (GL_ENGINE,), (DRIFT_ENGINE,)
+ON_BOTH = *ON_GL, *ON_DRIFT
 
 
 class Detection(IntEnum):
@@ -32,20 +28,12 @@ class Fault:
     summary: str
     remedy: str
     detection: Detection = Detection.PLAN
-    repair: Repair | Mapping[str, Repair] | None = None  # one, or one for each kind of operator
-    engines: tuple[str, ...] = ("gl",)  # that are known to have it; none, if it is no engine's own
-    is_lowered: bool = False  # `fix` also rewrites whole models to be rid of it
+    engines: tuple[str, ...] = ON_GL  # that are known to have it; none, if it is no engine's own
+    is_blocker: bool = False  # the engine lacks the operator in this form, so `fix` lowers it
     is_at_edge: bool = False  # it lies in how outputs are listed, and `fix` gives each its own
     # Whether the right values could set it off. If not, a repair that helps cures something else.
     can_strike: Callable[[FileOperator, Values], bool] = lambda operator, values: True
     is_rare: bool = False  # its pattern is an everyday one, so it counts only where it struck
-
-    @property
-    def has_repair(self) -> bool:
-        return bool(self.repair or self.is_lowered or self.is_at_edge)
-
-    def repair_for(self, operator: str) -> Repair | None:
-        return self.repair.get(operator) if isinstance(self.repair, Mapping) else self.repair
 
 
 class Effect(Enum):
@@ -68,7 +56,7 @@ class Hazard:
     sites: tuple[Origin, ...] = ()  # where a repair may go, if not just at `origin`
     excess: int = 0  # over a limit, so that a repair that only lessens it counts as progress
     spare_value: float = 0  # what lies in the spare lanes
-    engine: str = "gl"  # whose way of going wrong it is
+    engine: str = GL_ENGINE  # whose way of going wrong it is
     pattern: tuple[Origin, ...] = ()  # the operators that show it on their own, where known
     readers: tuple[Origin, ...] = ()  # of `tensor` on the GPU, where the CPU may have others
     reason: str = ""  # why it keeps an operator off the GPU, in words that fit others like it

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from glfuse.base.errors import InputError
 from glfuse.module.tables import add_buffer, text
 
 _NAME = "model_control_dependencies"
@@ -22,18 +21,16 @@ Edges = list[tuple[int, int]]
 
 
 def dependencies_of(root: Any) -> list[Edges] | None:
-    """For each subgraph; None if the file has no such metadata."""
+    """For each subgraph; None if the file has none that LiteRT would heed."""
     entry = next((entry for entry in root.metadata or () if text(entry.name) == _NAME), None)
     if entry is None:
         return None
     try:
         numbers = _decoded(bytes(root.buffers[entry.buffer].data))
-        if next(numbers) == _VERSION:
-            graphs = [_edges(numbers) for _ in range(next(numbers))]
-            return graphs + [[] for _ in root.subgraphs[len(graphs) :]]
+        is_known = next(numbers) == _VERSION and next(numbers) == len(root.subgraphs)
+        return [_edges(numbers) for _ in root.subgraphs] if is_known else None
     except (StopIteration, IndexError, TypeError):
-        pass
-    raise InputError(f"the model's {_NAME} cannot be read, so they cannot be kept true")
+        return None
 
 
 def _edges(numbers: Iterator[int]) -> Edges:

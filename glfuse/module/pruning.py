@@ -17,7 +17,7 @@ def pruned(module: Module, positions: Sequence[int]) -> Module:
     """Ends an edit. `positions` has, for each operator, the old one that it stems from."""
     root = module.root
     follow_operators(root, module.subgraph, positions)
-    _prune_tensors(module)
+    prune_tensors(module)
     entries = {0, *(signature.subgraphIndex for signature in root.signatureDefs or ())}
     # The delegate would also be applied to the body of a loop that was unrolled.
     return _with_subgraphs(module, sorted(_needed(root, entries)))
@@ -47,7 +47,7 @@ def _with_subgraphs(module: Module, kept: Sequence[int]) -> Module:
     return replace(module, subgraph=numbers[module.subgraph])
 
 
-def _prune_tensors(module: Module) -> None:
+def prune_tensors(module: Module) -> None:
     graph = module.graph
     lists = [(graph, "inputs"), (graph, "outputs")]
     for operator in graph.operators:

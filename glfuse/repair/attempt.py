@@ -1,30 +1,33 @@
 """One way to a repaired model: from the original, or from its lowering."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from glfuse.base.errors import InputError, RepairError
-from glfuse.base.progress import during
-from glfuse.checking.report import Finding, Report
-from glfuse.checking.several import summed_up
+import numpy as np
+
+from glfuse.checking.findings import finding_of, hazard_at
+from glfuse.checking.report import EngineRow, Finding, Report
+from glfuse.checking.several import rows_of, summed_up
 from glfuse.faults import FAULTS
-from glfuse.faults.unsupported import UNSUPPORTED
-from glfuse.ir.fault import Effect
-from glfuse.lowering import Lowered
+from glfuse.faults.precision import UNDEFINED_NAN
 from glfuse.module.edges import with_own_outputs
 from glfuse.repair.draft import Draft
-from glfuse.repair.result import Change, Unrepaired, dispatches_added
+from glfuse.repair.result import Change, Unrepaired
 from glfuse.repair.rounds import Repairer
-from glfuse.repair.verification import verify_lowered
+from glfuse.rewriting.rules import has_repair
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
     draft: Draft
     changes: tuple[Change, ...] = ()
-    reasons: Mapping[tuple[str, int], str] = field(default_factory=dict)  # by `Draft.key`
     is_lowered: bool = False
+    notes: tuple[str, ...] = ()
+    # Why a problem is left: for a fault, by `Draft.key`; for a blocker, by the user's number.
+    reasons: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    left: Mapping[int, str] = field(default_factory=dict)
+    why_not_lowered: str | None = None  # for any other blocker
 
     @cached_property
     def report(self) -> Report:
@@ -33,45 +36,50 @@ class Attempt:
         return summed_up(parts, job.tries_fp16, job.optional).report
 
     @cached_property
-    def faults(self) -> int:
-        """The findings that are worse than an operator on the CPU."""
-        count = 0
-        for checked in map(self.draft.checked, self.draft.job.engines):
-            declined = (h for h in checked.hazards if h.effect is Effect.LEFT_TO_CPU)
-            harmless = {(hazard.code, hazard.origin.position) for hazard in declined}
-            count += sum(
-                (own.code, own.operator) not in harmless for own in checked.report.findings
-            )
-        return count
+    def rows(self) -> list[EngineRow]:
+        job = self.draft.job
+        reports = [self.draft.checked(engine).report for engine in job.engines]
+        return rows_of(reports, job.tries_fp16, job.optional)
 
     @property
-    def badness(self) -> tuple[int, int]:
-        """How many engines fail, and how much of the user's model they leave to the CPU."""
-        reports = [self.draft.checked(engine).report for engine in self.draft.job.engines]
-        on_cpu = sum(report.partition.on_cpu or 0 for report in reports)
-        return bool(self.faults), on_cpu + self.faults
+    def faults(self) -> int:
+        """The findings that are worse than an operator on the CPU."""
+        return sum(finding.blocks in (None, "stops") for finding in self.report.findings)
 
-    def unrepaired(self, left: Mapping[int | None, str]) -> tuple[Unrepaired, ...]:
-        """`left` has the lowering's reasons, by the user's numbers."""
+    @property
+    def unrepaired(self) -> tuple[Unrepaired, ...]:
         unrepaired: dict[tuple[object, ...], Unrepaired] = {}
         for finding in self.report.findings:
-            own = self.draft.in_users_file(finding)
-            reason = left.get(own.operator) if own.code == UNSUPPORTED.code else None
-            entry = Unrepaired(**vars(without_offer(own)), why_left=reason or self._reason(finding))
-            unrepaired.setdefault((own.code, own.operator, own.engine), entry)
-        return tuple(unrepaired.values())
+            shown = without_offer(self.draft.in_users_file(finding))
+            entry = Unrepaired(**vars(shown), why_left=self._reason(finding, shown.operator))
+            unrepaired.setdefault((shown.code, shown.operator, shown.engine), entry)
+        return *unrepaired.values(), *self._not_finite()
 
-    def _reason(self, finding: Finding) -> str:
-        origins = (operator.origin for operator in self.draft.model.file_operators)
-        name = next((own.name for own in origins if own.position == finding.operator), "")
+    def _reason(self, finding: Finding, number: int | None) -> str:
+        fault, name = FAULTS[finding.code], finding.operator_name
+        if fault.is_blocker:
+            reason = (number is not None and self.left.get(number)) or self.why_not_lowered
+            return reason or f"no rule gives this {name} a form that the engine takes"
         stem = None if finding.operator is None or not name else self.draft.stems[finding.operator]
         if stem is not None and (reason := self.reasons.get((finding.code, stem))):
             return reason
-        if finding.code == UNSUPPORTED.code:
-            return f"no rewrite gives this {name} a form that the engine takes"
-        if FAULTS[finding.code].repair is None:
+        if not has_repair(fault):
             return f"{finding.code} has no repair"
         return f"the repair of {finding.code} does not apply to this {name}"
+
+    def _not_finite(self) -> Iterator[Unrepaired]:
+        """An infinity is meant where the model has one among its constants, as a mask does."""
+        graph = self.draft.model.graph
+        for tensor, values in zip(graph.outputs, self.draft.outputs, strict=True):
+            if np.isfinite(values).all():
+                continue
+            constants = (x.data for node in graph for x in node.inputs if x.data is not None)
+            if np.isnan(values).any() or not any(np.isinf(data).any() for data in constants):
+                message = f"on these inputs {tensor.name!r} is not finite, on the CPU too"
+                finding = finding_of(hazard_at(graph, tensor, UNDEFINED_NAN, message))
+                finding = replace(finding, signature=self.draft.file.signature_name)
+                why = "no equal model can be finite there"
+                yield Unrepaired(**vars(self.draft.in_users_file(finding)), why_left=why)
 
 
 def without_offer(finding: Finding) -> Finding:
@@ -81,10 +89,9 @@ def without_offer(finding: Finding) -> Finding:
 
 def repaired(start: Attempt) -> Attempt:
     repairer = Repairer(start.draft)
-    changes, is_lowered = start.changes, start.is_lowered
-    del start  # its values are not needed once a repair has replaced it
     repairer.repair_all()
-    return Attempt(repairer.draft, (*changes, *repairer.changes), repairer.reasons, is_lowered)
+    changes = *start.changes, *repairer.changes
+    return replace(start, draft=repairer.draft, changes=changes, reasons=repairer.reasons)
 
 
 def with_outputs_repaired(original: Draft) -> Attempt:
@@ -96,22 +103,3 @@ def with_outputs_repaired(original: Draft) -> Attempt:
     draft = original.followed_by(edited.module, edited.positions)
     changes = (Change(hazard.code, None, hazard.tensor.name, edited.note, 1) for hazard in hazards)
     return Attempt(replace(draft, stems=range(len(edited.positions))), tuple(changes))
-
-
-def after_lowering(start: Attempt, lowered: Lowered) -> Attempt:
-    """A `RepairError` if it is not the same model."""
-    original = start.draft
-    try:
-        with during(original.job.progress, "reading the lowered model"):
-            draft = original.followed_by(lowered.module, lowered.positions)
-    except InputError as error:
-        raise RepairError(f"the new model cannot be read ({error})") from None
-    draft = replace(draft, stems=range(len(lowered.positions)))
-    verify_lowered(original, draft)
-    after = [lowered.positions[position] for position in draft.dispatches]
-    costs = dispatches_added(original.dispatches, after, [own.operator for own in lowered.rewrites])
-    changes = (
-        Change(UNSUPPORTED.code, original.numbers[own.operator], own.name, own.description, cost)
-        for own, cost in zip(lowered.rewrites, costs, strict=True)
-    )
-    return Attempt(draft, (*start.changes, *changes), is_lowered=True)

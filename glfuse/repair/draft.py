@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from glfuse.base.progress import Progress, during
 from glfuse.base.text import counted
@@ -14,15 +13,21 @@ from glfuse.checking.judge import Scope
 from glfuse.checking.recomputed import elements_of, expectation_of
 from glfuse.checking.report import Finding
 from glfuse.engines.engine import Engine
+from glfuse.engines.predicted import PredictedEngine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
 from glfuse.module.module import Module
+from glfuse.repair.forecast import Forecast
+from glfuse.targets import TARGETS
+from glfuse.targets.target import Target
 
 # Lower than that of `check`, since several versions of the model are held at once.
 _MOST_ELEMENTS = 24 << 20
+_IDLE = "it does not start"
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,18 @@ class Job:
     tries_fp16: bool
     progress: Progress
     optional: Sequence[str] = ()  # the engines that need not take the model
+    has_new_transposes: bool = False  # at the edges, which the model's own may cancel
+    unseen: Sequence[Sample] = ()  # further inputs on which each step must keep the results
 
+    @property
+    def targets(self) -> list[Target]:
+        return [TARGETS[engine.name] for engine in self.engines]
 
-class _Forecast(NamedTuple):
-    hazards: list[Hazard]
-    dispatches: list[int]  # of the GL delegate: for each, the position of its main operator
+    @property
+    def options(self) -> PlanOptions:
+        """With the device, which only some engines are given."""
+        devices = (engine.options.device for engine in self.engines)
+        return PlanOptions("delegate", max(devices, key=lambda name: name != PlanOptions.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,24 +67,30 @@ class Draft:
         return elements_of(self.model.graph) > _MOST_ELEMENTS
 
     @cached_property
-    def _forecast(self) -> _Forecast:
-        forecast = _Forecast([], [])
-        with during(self.job.progress, f"planning {counted(len(self.numbers), 'operator')}"):
-            for engine in (own.at("fp32") for own in self.job.engines):
-                plan = engine.plan(self.model) if engine.runs_its_plan else None
-                hazards = plan.trace.hazards if plan else engine.predict(self.model)
-                forecast.hazards.extend(own for own in hazards if not own.fault.is_rare)
-                shaders = (dispatch.shader for dispatch in (plan.dispatches if plan else ()))
-                forecast.dispatches.extend(shader.origins[0].position for shader in shaders)
-        return forecast
+    def forecasts(self) -> dict[Target, Forecast]:
+        job = self.job
+        with during(job.progress, f"planning {counted(len(self.numbers), 'operator')}"):
+            return {target: Forecast.of(target, self.model, job.options) for target in job.targets}
 
     @property
     def predicted(self) -> list[Hazard]:
-        return self._forecast.hazards
+        return [hazard for forecast in self.forecasts.values() for hazard in forecast.hazards]
 
     @property
     def dispatches(self) -> list[int]:
-        return self._forecast.dispatches
+        """Of the GL delegate, if it is among the engines."""
+        forecasts = (forecast for target, forecast in self.forecasts.items() if target.has_glsl)
+        return [position for forecast in forecasts for position in forecast.dispatches]
+
+    @property
+    def idle(self) -> set[str]:
+        """The optional engines that lack its operators. No phone meets their faults, then."""
+        return {
+            target.name
+            for target, forecast in self.forecasts.items()
+            if target.name in self.job.optional
+            and any(hazard.is_fatal and hazard.fault.is_blocker for hazard in forecast.hazards)
+        }
 
     @cached_property
     def expectation(self) -> Expectation:
@@ -91,20 +109,24 @@ class Draft:
                 tries_fp16=job.tries_fp16 and not engine.options.fp16,
                 most_elements=_MOST_ELEMENTS,
             )
+            is_idle = engine.name in self.idle
+            judged = PredictedEngine(engine.options, engine, _IDLE) if is_idle else engine
             self._checks[engine] = check_model(
-                engine, self.file, job.samples, None, job.progress, scope, self.expectation
+                judged, self.file, job.samples, None, job.progress, scope, self.expectation
             )
         return self._checks[engine]
 
-    def on(self, sample: int) -> "Draft":
-        return replace(self, job=replace(self.job, samples=[self.job.samples[sample]]))
+    def on(self, sample: Sample) -> "Draft":
+        is_resized = sample.shapes != self.job.samples[0].shapes
+        model = self.file.operators(sample.shapes) if is_resized else self.model
+        return replace(self, job=replace(self.job, samples=[sample]), model=model)
 
     def key(self, problem: Hazard) -> tuple[str, int]:
         """Names a problem across drafts."""
         return problem.code, self.stems[problem.origin.position]
 
     def followed_by(self, module: Module, parents: Sequence[int]) -> "Draft":
-        """`parents` has, for each operator of the new file, the one here that it stems from."""
+        """`parents` has, for each operator of the new module, the one here that it stems from."""
         file = self.file.with_module(module)
         numbers, stems = ([(old or [0])[n] for n in parents] for old in (self.numbers, self.stems))
         return Draft(self.job, file, file.operators(self.job.samples[0].shapes), numbers, stems)

@@ -22,7 +22,7 @@ _MOST_KEPT = 4096  # values of a tensor inside the model, to tell whether it is 
 
 class Evidence(NamedTuple):
     samples: list[Sample]  # the one that reaches furthest is first: a rescaling must hold for all
-    telling: int  # the index of the first on which the most outputs prove something
+    most_conclusive: int  # the index of the first on which the most outputs prove something
 
 
 class _Survey(NamedTuple):
@@ -40,10 +40,14 @@ def evidence_from(
     if are_random:
         surveys = _drawn(file, samples[0])
     else:
-        surveys = [_survey(file, own) for own in progress(samples, "reading the samples")]
-    surveys.sort(key=lambda own: -own.reach)
-    alike = (n for n, own in enumerate(surveys) if own.sample.shapes == surveys[0].sample.shapes)
-    return Evidence([own.sample for own in surveys], min(alike, key=lambda n: surveys[n].unproven))
+        surveys = [_survey(file, sample) for sample in progress(samples, "reading the samples")]
+    surveys.sort(key=lambda survey: -survey.reach)
+    alike = (
+        n for n, survey in enumerate(surveys) if survey.sample.shapes == surveys[0].sample.shapes
+    )
+    return Evidence(
+        [survey.sample for survey in surveys], min(alike, key=lambda n: surveys[n].unproven)
+    )
 
 
 def _drawn(file: ModelFile, given: Sample) -> list[_Survey]:
@@ -75,5 +79,5 @@ def _survey(file: ModelFile, sample: Sample) -> _Survey:
 
     graph = file.operators(sample.shapes).graph
     outputs = evaluate(graph, sample.arrays, adjust=note, keeps=())
-    unproven = sum(bool(why_inconclusive(graph, own, kept | outputs)) for own in graph.outputs)
+    unproven = sum(bool(why_inconclusive(graph, x, kept | outputs)) for x in graph.outputs)
     return _Survey(sample, all(finite), max(magnitudes, default=0), unproven)

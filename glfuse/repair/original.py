@@ -70,15 +70,15 @@ class Original:
 
 
 def _becomes_nhwc(graph: Graph[Operator], tensor: Tensor) -> bool:
-    def readers(own: Tensor) -> Iterable[tuple[Operator, Iterable[Tensor]]]:
-        return ((graph[key], graph[key].outputs) for key in graph.consumers(own))
+    def readers(x: Tensor) -> Iterable[tuple[Operator, Iterable[Tensor]]]:
+        return ((graph[key], graph[key].outputs) for key in graph.consumers(x))
 
     return _meets_transpose(tensor, readers, edges.TO_NHWC)
 
 
 def _was_nhwc(graph: Graph[Operator], tensor: Tensor) -> bool:
-    def writers(own: Tensor) -> Iterable[tuple[Operator, Iterable[Tensor]]]:
-        key = graph.producer(own)
+    def writers(x: Tensor) -> Iterable[tuple[Operator, Iterable[Tensor]]]:
+        key = graph.producer(x)
         return [] if key is None else [(graph[key], graph[key].inputs)]
 
     return _meets_transpose(tensor, writers, edges.TO_NCHW)

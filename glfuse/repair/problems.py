@@ -7,6 +7,7 @@ from glfuse.ir.fault import Detection, Hazard
 from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
 from glfuse.repair.draft import Draft
+from glfuse.rewriting.rules import rules_for
 
 Finder = Callable[[Draft], list[Hazard]]
 
@@ -21,17 +22,19 @@ def seen_on(engine: Engine, draft: Draft) -> list[Hazard]:
     if checked.plan:
         seen = [h for h in checked.hazards if h.fault.detection is Detection.RUN]
     else:  # a search can name a fault that no pattern foretold, such as one at the CPU's border
-        struck = {(own.code, own.operator) for own in checked.report.findings if own.pattern}
+        struck = {
+            (found.code, found.operator) for found in checked.report.findings if found.pattern
+        }
         seen = [h for h in checked.hazards if (h.code, h.origin.position) in struck]
         seen = [h for h in seen if draft.key(h) not in foreseen and not is_of_fp16(h)]
-    return [*draft.predicted, *(hazard for hazard in seen if hazard.fault.repair)]
+    return [*draft.predicted, *(hazard for hazard in seen if rules_for(hazard.fault))]
 
 
 def seen_in_fp16(engine: Engine, draft: Draft) -> list[Hazard]:
     checked = draft.checked(engine.at("fp16"))
     struck = {(finding.code, finding.operator) for finding in checked.report.findings}
     seen = (h for h in checked.hazards if (h.code, h.origin.position) in struck)
-    return [*draft.predicted, *(h for h in seen if is_of_fp16(h) and h.fault.repair)]
+    return [*draft.predicted, *(h for h in seen if is_of_fp16(h) and rules_for(h.fault))]
 
 
 def is_of_fp16(hazard: Hazard) -> bool:
@@ -48,5 +51,5 @@ def may_fail_in_fp16(engine: Engine, draft: Draft) -> bool:
     if checked.report.fp16_ok is None:
         return any(largest_magnitude(x) > LARGEST_HALF for x in draft.expectation.values.values())
     if draft.is_large:  # a search for mere rounding takes minutes
-        return any(is_of_fp16(hazard) and hazard.fault.repair for hazard in checked.hazards)
+        return any(is_of_fp16(hazard) and rules_for(hazard.fault) for hazard in checked.hazards)
     return not checked.report.fp16_ok

@@ -9,6 +9,8 @@ from typing import Any
 from glfuse.checking.report import Finding
 from glfuse.engines.partition import Partition
 
+NO_START = "does not start"
+
 
 @dataclass(frozen=True)
 class Change:
@@ -17,12 +19,37 @@ class Change:
     name: str  # of that operator or output
     description: str
     dispatches: int  # how many more there are for it
+    condition: str | None = None  # under which the results are the same; None if they always are
     signature: str | None = None
 
 
 @dataclass(frozen=True)
 class Unrepaired(Finding):
     why_left: str = ""  # why `fix` did not repair it
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one version of the model fares on one engine, at one precision."""
+
+    verdict: str
+    on_gpu: int | None = None
+    on_cpu: int | None = None
+    cost: int | None = None  # the target's estimate of the work
+    cause: str | None = None  # the code of its first finding
+
+    @property
+    def is_right(self) -> bool:
+        return self.verdict.endswith("right")
+
+
+@dataclass(frozen=True)
+class VerdictRow:
+    engine: str
+    precision: str
+    signature: str | None
+    before: Standing
+    after: Standing
 
 
 @dataclass(frozen=True)
@@ -33,6 +60,7 @@ class Repair:
     changes: tuple[Change, ...]
     unrepaired: tuple[Unrepaired, ...]
     warnings: tuple[Finding, ...]  # that are left
+    verdicts: tuple[VerdictRow, ...]
     dispatches: tuple[int, int]  # of the GL delegate; 0 if it was left out
     verified_on: str
     cpu_error: float
@@ -61,5 +89,5 @@ def dispatches_added(
     for position, count in growth.items() if sites else ():
         place = bisect_left(order, position, key=sites.__getitem__)
         neighbours = order[max(place - 1, 0) : place + 1]
-        added[min(neighbours, key=lambda own: abs(sites[own] - position))] += count
+        added[min(neighbours, key=lambda near: abs(sites[near] - position))] += count
     return added

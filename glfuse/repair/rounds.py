@@ -11,11 +11,13 @@ from glfuse.repair.problems import Finder
 from glfuse.repair.result import Change
 from glfuse.repair.sites import best_sites
 from glfuse.repair.trial import Choice, Trial
-from glfuse.repair.verification import is_equivalent
+from glfuse.repair.verification import NotEqual, require_equal
+from glfuse.rewriting.rules import rules_for
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
 
 _Key = tuple[str, int]
+_Place = tuple[_Key, str, int]  # a problem, its engine, and the site of its repair
 
 
 class Repairer:
@@ -23,10 +25,11 @@ class Repairer:
         self.draft, self.changes = draft, list[Change]()
         self.reasons: dict[_Key, str] = {}  # why a problem is left, by `Draft.key`
         self._attempts: Counter[_Key] = Counter()
-        self._refused: set[tuple[_Key, str, int]] = set()
+        self._refused: Counter[_Place] = Counter()  # forms that were tried in vain
+        self._exhausted: set[_Place] = set()
 
     def repair_all(self) -> None:
-        engines = self.draft.job.engines
+        engines = [e for e in self.draft.job.engines if e.name not in self.draft.idle]
         seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
         for find in (problems.predicted, *seen):
             self._repair(find)
@@ -52,7 +55,9 @@ class Repairer:
         while choices := self._choices(find)[:most]:
             trial = Trial(self.draft, choices, find)
             for choice in trial.inapplicable:
-                self._refuse(choice, "its repair does not apply to this form of the operator")
+                self._exhausted.add(self._place(choice.problem, choice.site))
+                reason = "its repair does not apply to this form of the operator"
+                self.reasons.setdefault(self.draft.key(choice.problem), reason)
             if not trial.edits or (trial.new and self._objects_to(trial)):
                 continue
             if (flaw := self._flaw_of(trial)) is None:
@@ -61,38 +66,38 @@ class Repairer:
             elif trial.edits[1:]:
                 most = len(trial.edits) // 2
             else:
-                self._refuse((trial.edits[0].problem, trial.edits[0].site), flaw)
+                self._refuse(trial.edits[0].choice, flaw)
 
     def _choices(self, find: Finder) -> list[Choice]:
         sited = [(problem, self._sites(problem)) for problem in find(self.draft)]
         sited = [(problem, sites) for problem, sites in sited if sites]
         best = best_sites(self.draft, sited)
-        return [(problem, site) for (problem, _), site in zip(sited, best, strict=True)]
+        return [
+            Choice(problem, site, self._refused[self._place(problem, site)])
+            for (problem, _), site in zip(sited, best, strict=True)
+        ]
 
     def _sites(self, problem: Hazard) -> list[Origin]:
+        if not rules_for(problem.fault) or problem.engine in self.draft.idle:
+            return []
         if self._attempts[key := self.draft.key(problem)] >= _MOST_ATTEMPTS:
             self.reasons[key] = f"it is still there after {_MOST_ATTEMPTS} repairs"
             return []
-        return [
-            site
-            for site in problem.sites or [problem.origin]
-            if problem.fault.repair_for(site.name)
-            if self._name((problem, site)) not in self._refused
-        ]
+        sites = problem.sites or [problem.origin]
+        return [site for site in sites if self._place(problem, site) not in self._exhausted]
 
-    def _name(self, choice: Choice) -> tuple[_Key, str, int]:
-        problem, site = choice
+    def _place(self, problem: Hazard, site: Origin) -> _Place:
         return self.draft.key(problem), problem.engine, self.draft.stems[site.position]
 
     def _refuse(self, choice: Choice, reason: str) -> None:
-        self._refused.add(self._name(choice))
-        self.reasons[self.draft.key(choice[0])] = reason
+        self._refused[self._place(choice.problem, choice.site)] += 1
+        self.reasons[self.draft.key(choice.problem)] = reason
 
     def _objects_to(self, trial: Trial) -> bool:
         objections = [(edit, trial.objection_to(edit)) for edit in trial.edits]
         for edit, objection in objections:
             if objection:
-                self._refuse((edit.problem, edit.site), objection)
+                self._refuse(edit.choice, objection)
         return any(objection for _, objection in objections)
 
     def _flaw_of(self, trial: Trial) -> str | None:
@@ -100,15 +105,20 @@ class Repairer:
             return "its repair does not fit the operator"
         if trial.does_harm:
             return "its repair would bring on a fault that has no repair"
-        if not is_equivalent(trial.new, self.draft):
-            return "its repair would change the model's results"
+        is_conditional = any(edit.offer.form.condition for edit in trial.edits)
+        try:
+            require_equal(self.draft, trial.new, False, is_conditional)
+        except NotEqual as failure:
+            return f"its repair would change the model's results: {failure}"
         return None
 
     def _accept(self, trial: Trial) -> None:
         assert trial.new
         for edit, cost in zip(trial.edits, trial.costs(), strict=True):
-            number = self.draft.numbers[edit.site.position]
-            change = Change(edit.problem.code, number, edit.site.name, edit.description, cost)
-            self.changes.append(change)
+            site, form = edit.offer
+            number, code = self.draft.numbers[site.position], edit.problem.code
+            self.changes.append(
+                Change(code, number, site.name, form.description, cost, form.condition)
+            )
         self._attempts.update({self.draft.key(edit.problem) for edit in trial.edits})
         self.draft = trial.new

@@ -32,11 +32,12 @@ def _run(draft: Draft, state: Mapping[str, Array]) -> tuple[list[Array], dict[st
     """Without rounding to steps, so that no tie can go the other way."""
     model = draft.model
     held = {
-        own.first_read: state[own.name]
-        for own in model.state
-        if own.first_read and own.name in state and state[own.name].shape == own.first_read.shape
+        variable.first_read: given
+        for variable in model.state
+        if variable.first_read and (given := state.get(variable.name)) is not None
+        if given.shape == variable.first_read.shape
     }
-    finals = {own.name: own.final for own in model.state}
+    finals = {variable.name: variable.final for variable in model.state}
     values = evaluate(
         model.graph,
         draft.job.samples[0].arrays,

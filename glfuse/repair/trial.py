@@ -1,27 +1,35 @@
-"""Makes many repairs in one edit of the file, and tells what each of them did."""
+"""Makes many repairs in one edit of the module, and tells what each of them did."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 from glfuse.base.errors import InputError
-from glfuse.editing.editor import Editor, Overtaken
-from glfuse.faults.unsupported import UNSUPPORTED
-from glfuse.ir.fault import Hazard
-from glfuse.ir.graph import Origin
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.graph import BrokenGraph, Origin
 from glfuse.repair.draft import Draft
 from glfuse.repair.problems import Finder
 from glfuse.repair.result import dispatches_added
+from glfuse.rewriting.repairing import Offer, Repairs
+from glfuse.rewriting.rules import rules_for
 
-Choice = tuple[Hazard, Origin]  # a problem, and the site of its repair
+
+class Choice(NamedTuple):
+    problem: Hazard
+    site: Origin  # of its repair
+    refused: int = 0  # how many of the forms that the rules offer there were tried in vain
 
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    problem: Hazard
-    site: Origin
-    description: str
-    touched: frozenset[int]  # like every position in a trial, in the old draft
+    choice: Choice
+    offer: Offer  # like every position in a trial, its own are in the old draft
+
+    @property
+    def problem(self) -> Hazard:
+        return self.choice.problem
 
 
 class Trial:
@@ -30,42 +38,34 @@ class Trial:
     def __init__(self, old: Draft, choices: Sequence[Choice], find: Finder) -> None:
         self.edits: list[Edit] = []
         self.inapplicable: list[Choice] = []
-        self.new: Draft | None = None  # none without edits, or if the file cannot be read back
+        self.new: Draft | None = None  # none without edits, or if they do not fit the operators
         self._old, self._parents = old, list[int]()
         self._left: dict[int, list[Hazard]] = defaultdict(list)  # the new draft's problems
         self._brought: dict[int, list[Hazard]] = defaultdict(list)  # those that the old one lacked
-        editor = Editor(old.file, old.model, old.expectation.values, choices[0][1].position)
-        self._make(editor, choices)
+        repairs = Repairs(old.file.module, old.model, [old.job.samples[0].arrays])
+        self._choose_edits(repairs, choices)
         if not self.edits:
             return
-        content, self._parents = editor.finish()
-        try:  # a repair need not foresee everything
-            new = old.followed_by(content, self._parents)
+        try:  # a rule need not foresee everything
+            module, self._parents = repairs.with_offers([edit.offer for edit in self.edits])
+            new = old.followed_by(module, self._parents)
             new.predicted  # noqa: B018 - an edit that does not fit fails here
-        except InputError:
+        except (InputError, BrokenGraph):
             return
         self.new = new
         self._compare(find(old), find(new))
 
-    def _make(self, editor: Editor, choices: Sequence[Choice]) -> None:
+    def _choose_edits(self, repairs: Repairs, choices: Sequence[Choice]) -> None:
         touched: set[int] = set()
-        for problem, site in choices:
-            if site.position in touched:
+        for choice in choices:
+            if choice.site.position in touched:
                 continue
-            editor.begin(site.position)
-            repair = problem.fault.repair_for(site.name)
-            try:
-                description = repair(editor, problem) if repair and editor.operator.parts else None
-            except Overtaken:
-                editor.undo()
-                continue
-            if description is None:
-                self.inapplicable.append((problem, site))
-            if description is None or not touched.isdisjoint(editor.touched):
-                editor.undo()
-                continue
-            self.edits.append(Edit(problem, site, description, editor.touched | {site.position}))
-            touched |= self.edits[-1].touched
+            offers = repairs.offers(choice.problem, choice.site)
+            if (offer := next(islice(offers, choice.refused, None), None)) is None:
+                self.inapplicable.append(choice)
+            elif touched.isdisjoint(offer.touched):
+                self.edits.append(Edit(choice, offer))
+                touched |= offer.touched
 
     def _compare(self, before: Sequence[Hazard], after: Sequence[Hazard]) -> None:
         self._before = Counter((hazard.code, hazard.origin.position) for hazard in before)
@@ -74,9 +74,8 @@ class Trial:
             key = hazard.code, (position := self._parents[hazard.origin.position])
             self._left[position].append(hazard)
             if self._after[key] > self._before[key]:
-                for own in _span(hazard):
-                    self._brought[self._parents[own]].append(hazard)
-        self._lost = {hazard.engine for hazard in self._old.predicted if hazard.is_certain}
+                for involved in _span(hazard):
+                    self._brought[self._parents[involved]].append(hazard)
 
     def left_of(self, edit: Edit) -> list[Hazard]:
         """Problems of the same kind, among the operators that its problem concerned."""
@@ -84,7 +83,7 @@ class Trial:
         return [hazard for hazard in near if hazard.fault is edit.problem.fault]
 
     def brought_by(self, edit: Edit) -> list[Hazard]:
-        positions = self._brought if len(self.edits) == 1 else edit.touched
+        positions = self._brought if len(self.edits) == 1 else edit.offer.touched
         return [hazard for position in positions for hazard in self._brought.get(position, ())]
 
     def objection_to(self, edit: Edit) -> str | None:
@@ -104,15 +103,24 @@ class Trial:
         return self._harm(brought, {edit.problem.engine for edit in self.edits}) is not None
 
     def _harm(self, brought: Iterable[Hazard], helped: set[str]) -> Hazard | None:
-        # Wrong numbers on one engine outweigh more trouble on one that cannot run all of it anyway.
-        counting = (hazard for hazard in brought if hazard.engine not in self._lost - helped)
-        return next((h for h in counting if not h.fault.repair or h.fault is UNSUPPORTED), None)
+        """Wrong numbers on one engine outweigh more of the trouble that another has anyway."""
+        others = (pair for pair in self._old.forecasts.items() if pair[0].name not in helped)
+        forecasts = {target.name: forecast for target, forecast in others}
+
+        def counts(hazard: Hazard) -> bool:
+            if (forecast := forecasts.get(hazard.engine)) is None:
+                return True
+            is_split_anyway = hazard.effect is Effect.LEFT_TO_CPU and forecast.on_cpu
+            return not (forecast.is_blocked or is_split_anyway)
+
+        counting = filter(counts, brought)
+        return next((hazard for hazard in counting if not rules_for(hazard.fault)), None)
 
     def costs(self) -> list[int]:
         """The dispatches that each edit adds."""
         assert self.new
         after = [self._parents[position] for position in self.new.dispatches]
-        sites = [edit.site.position for edit in self.edits]
+        sites = [edit.choice.site.position for edit in self.edits]
         return dispatches_added(self._old.dispatches, after, sites)
 
 

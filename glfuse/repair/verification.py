@@ -5,18 +5,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from glfuse.base.errors import DelegateError, NotForEngine, RepairError
+import numpy as np
+
+from glfuse.base.errors import DelegateError, GlfuseError, NotForEngine, RepairError
 from glfuse.base.progress import during
 from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.engines.cpu import CpuEngine
 from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.importers.samples import Sample
+from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.tensor import BOOL, Tensor
+from glfuse.reference import evaluate
 from glfuse.repair.draft import Draft
 from glfuse.repair.state import error_in_a_later_run
 
 _EQUIVALENT = 1e-5  # of a value's scale; a repair reorders a sum at most
 _CPU_TOLERANCE = 1e-4  # the interpreter sums in float32
+_REFERENCE = "the reference"
 
 
 class Comparison(NamedTuple):
@@ -25,48 +31,71 @@ class Comparison(NamedTuple):
     excuse: str | None = None  # a sentence, for an error beyond the tolerance
 
 
-def _verdicts(
-    original: Draft,
-    after: Sequence[Array],
-    before: Sequence[Array],
-    tolerance: float,
-    is_lowered: bool,
-) -> dict[Tensor, Verdict]:
-    """A NaN must stay a NaN, and only lowering may round to other steps."""
-    outputs = original.model.graph.outputs
-    refused = frozenset([UNDEFINED_NAN] if is_lowered else [UNDEFINED_NAN, QUANTIZATION_ROUNDING])
-    chosen = dict.fromkeys(outputs, tolerance)
-    expectation = replace(original.expectation, chosen=chosen, refused=refused)
-    triples = zip(outputs, after, before, strict=True)
-    return {tensor: expectation.verdict(new, tensor, old) for tensor, new, old in triples}
+class NotEqual(RepairError):
+    def __init__(self, message: str, sample: Sample) -> None:
+        super().__init__(message)
+        self.sample = sample
 
 
-def is_equivalent(new: Draft, old: Draft) -> bool:
-    verdicts = _verdicts(old, new.outputs, old.outputs, _EQUIVALENT, is_lowered=False)
-    is_same = not any(verdict.is_wrong for verdict in verdicts.values())
-    return is_same and error_in_a_later_run(new, old) <= _EQUIVALENT
+def require_equal(old: Draft, new: Draft, is_lowered: bool, is_conditional: bool) -> None:
+    """In the reference: on the job's first sample, in a later run, and on its unseen samples."""
+    _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
+    if (error := error_in_a_later_run(new, old)) > _EQUIVALENT:
+        message = f"once its variables hold values, the new model is off by {error:.2g}"
+        raise NotEqual(message, old.job.samples[0])
+    require_equal_on_unseen(old, new, old.job.unseen, is_lowered, is_conditional)
 
 
-def verify_lowered(original: Draft, lowered: Draft) -> None:
-    """In the reference. A `RepairError` if they differ."""
-    _compare(original, lowered.outputs, original.outputs, "the reference", _EQUIVALENT, True)
-    if (error := error_in_a_later_run(lowered, original)) > _EQUIVALENT:
-        raise RepairError(f"once its variables hold values, the new model is off by {error:.2g}")
+def require_equal_on_unseen(
+    old: Draft, new: Draft, samples: Sequence[Sample], is_lowered: bool, is_conditional: bool
+) -> None:
+    """A model with a condition is not held to inputs on which the old one is not finite either."""
+    for sample in old.job.progress(samples, "verifying on other inputs") if samples else ():
+        before = old.on(sample)
+        try:
+            is_finite = all(np.isfinite(values).all() for values in before.outputs)
+        except GlfuseError:
+            continue  # the old model has no result there, as with a loop that does not end
+        if is_finite or not is_conditional:
+            try:
+                require_equal_on(before, new.on(sample), is_lowered)
+            except NotEqual as failure:
+                raise NotEqual(f"with {sample.description}, {failure}", sample) from None
 
 
-def compare_on_cpu(original: Draft, draft: Draft, is_lowered: bool) -> Comparison:
-    """On LiteRT's interpreter, if that runs the original. A `RepairError` if they differ."""
+def require_equal_on(old: Draft, new: Draft, is_lowered: bool) -> None:
+    """In the reference, on the first sample of both."""
+    graph = new.model.graph
+    values = evaluate(graph, old.expectation.inputs, keeps=())
+    outputs = [values[tensor] for tensor in graph.outputs]
+    if [x.shape for x in outputs] != [x.shape for x in old.outputs]:
+        raise NotEqual("the outputs of the new model have other shapes", old.job.samples[0])
+    _compare(old, outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
+
+
+def operators_on_infinities(draft: Draft) -> set[Origin]:
+    """Those that compute on a NaN or an infinity, or on booleans that stem from one."""
+    values, spoilt, origins = draft.expectation.values, set[Tensor](), set[Origin]()
+    for node in draft.model.graph:
+        computed = (x for x in node.inputs if x.data is None)
+        if any(x in spoilt or not np.isfinite(values[x]).all() for x in computed):
+            origins.add(node.origins[0])
+            spoilt.update(x for x in node.outputs if x.dtype == BOOL)
+    return origins
+
+
+def compare_on_cpu(old: Draft, new: Draft, is_lowered: bool) -> Comparison:
+    """On LiteRT's interpreter, if that runs the old model. A `RepairError` if they differ."""
     before = None
     with suppress(DelegateError, NotForEngine):
-        before = _interpreted(original)
+        before = _interpreted(old)
     if before is None:
-        outputs = draft.outputs, original.outputs
-        return _compare(original, *outputs, "the reference", _EQUIVALENT, is_lowered)
+        return _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
     try:
-        after = before if draft.file is original.file else _interpreted(draft)
+        after = before if new.file is old.file else _interpreted(new)
     except DelegateError as failure:
         raise RepairError(f"LiteRT refuses the new model ({failure})") from None
-    return _compare(original, after, before, CpuEngine.title, _CPU_TOLERANCE, is_lowered)
+    return _compare(old, after, before, CpuEngine.title, _CPU_TOLERANCE, is_lowered)
 
 
 def _interpreted(draft: Draft) -> list[Array]:
@@ -77,21 +106,33 @@ def _interpreted(draft: Draft) -> list[Array]:
 
 
 def _compare(
-    original: Draft,
+    old: Draft,
     after: Sequence[Array],
     before: Sequence[Array],
     where: str,
     tolerance: float,
     is_lowered: bool,
 ) -> Comparison:
-    verdicts = _verdicts(original, after, before, tolerance, is_lowered)
-    if is_lowered and any(verdict.is_wrong for verdict in verdicts.values()):
+    verdicts = _verdicts(old, after, before, tolerance, is_lowered)
+    if is_lowered and where != _REFERENCE and any(v.is_wrong for v in verdicts.values()):
         # LiteRT's kernels for the old operators may be the less exact of the two.
-        exact = _verdicts(original, after, original.outputs, tolerance, is_lowered)
+        exact = _verdicts(old, after, old.outputs, tolerance, is_lowered)
         verdicts |= {t: exact[t] for t, verdict in verdicts.items() if verdict.is_wrong}
     tensor, worst = max(verdicts.items(), key=lambda item: (item[1].is_wrong, item[1].error))
     if worst.is_wrong:
         gap = f"is off by {worst.error:.2g} in {tensor.name!r}"
-        raise RepairError(f"on {where}, the new model {gap}")
+        raise NotEqual(f"on {where}, the new model {gap}", old.job.samples[0])
     excuses = (f"{t.name!r} {REASONS[x]}" for t, said in verdicts.items() for x in said.excuses)
     return Comparison(where, worst.error, next(excuses, None))
+
+
+def _verdicts(
+    old: Draft, after: Sequence[Array], before: Sequence[Array], tolerance: float, is_lowered: bool
+) -> dict[Tensor, Verdict]:
+    """A NaN must stay a NaN, and only lowering may round to other steps."""
+    outputs = old.model.graph.outputs
+    refused = frozenset([UNDEFINED_NAN] if is_lowered else [UNDEFINED_NAN, QUANTIZATION_ROUNDING])
+    chosen = dict.fromkeys(outputs, tolerance)
+    expectation = replace(old.expectation, chosen=chosen, refused=refused)
+    triples = zip(outputs, after, before, strict=True)
+    return {tensor: expectation.verdict(new, tensor, right) for tensor, new, right in triples}

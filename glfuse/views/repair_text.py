@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
+from glfuse.base.choices import ALL_ENGINES
 from glfuse.base.progress import Item, Progress
-from glfuse.base.text import counted
+from glfuse.base.text import counted, elided
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
-from glfuse.repair.result import Change, Repair, Unrepaired
+from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
 from glfuse.views.blocker_text import of_signature
 from glfuse.views.console import progress_bar, say, say_wrapped, show_table
 from glfuse.views.report_text import describe
@@ -33,23 +34,25 @@ def progress_of_fix() -> Progress:
     return progress_bar if sys.stderr.isatty() else in_lines
 
 
-def show_repair(repair: Repair, written: Path | None, is_dynamic: bool) -> None:
+def show_repair(repair: Repair, written: Path | None) -> None:
     is_changed = bool(repair.changes) or repair.file_bytes[0] != repair.file_bytes[1]
     if repair.changes:
         _show_changes(repair)
     if is_changed:
         _show_costs(repair)
         say(f"On {repair.verified_on}, it is within {repair.cpu_error:.1e} of the original.")
+    _show_conditions(repair.changes)
     for note in repair.notes:
         say_wrapped(f"Note: {note}.", style="yellow")
-    if repair.changes and is_dynamic:
-        say("The model has dynamic axes; the repairs hold for the shapes used here.", "yellow")
     _show_unrepaired(repair.unrepaired)
-    for alike in _grouped(repair.warnings, lambda own: (own.code, own.engine, own.signature)):
+    stopped = {row.engine for row in repair.verdicts if row.after.verdict == NO_START}
+    warnings = [warning for warning in repair.warnings if warning.engine not in stopped]
+    for alike in _grouped(warnings, lambda found: (found.code, found.engine, found.signature)):
         say(f"warning left: {describe(alike[0])[0]}{_others(alike)}", "yellow")
     for name, reason in repair.not_run.items():
         say(f"Not run on {name}, so its repairs are unverified: {reason}", "yellow")
-    _show_verdict(repair, written, is_changed)
+    _show_standings(repair)
+    _show_verdict(repair, written, is_changed, stopped)
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -66,7 +69,7 @@ def _numbers(items: Iterable[Change | Finding]) -> str:
 
 
 def _others(alike: Sequence[Finding]) -> str:
-    others = [own for own in alike if own.operator != alike[0].operator]
+    others = [other for other in alike if other.operator != alike[0].operator]
     return f"; also at {_numbers(others)}" if others else ""
 
 
@@ -79,7 +82,8 @@ def _show_changes(repair: Repair) -> None:
             f"{sum(change.dispatches for change in alike):+}",
         )
         for alike in _grouped(
-            repair.changes, lambda own: (own.name, own.code, own.description, own.signature)
+            repair.changes,
+            lambda change: (change.name, change.code, change.description, change.signature),
         )
     )
     columns = 3 if any(repair.dispatches) else 2
@@ -87,21 +91,51 @@ def _show_changes(repair: Repair) -> None:
     say()
 
 
+def _show_conditions(changes: Sequence[Change]) -> None:
+    for alike in _grouped(changes, lambda change: change.condition):
+        if condition := alike[0].condition:
+            subject = f"the only form of operator {_numbers(alike)} that the GPU runs"
+            say_wrapped(f"Condition: {subject} is equal only if {condition}.", style="yellow")
+
+
 def _show_costs(repair: Repair) -> None:
     pairs = {
-        "multiply-adds": repair.multiply_adds,
-        "bytes moved": repair.bytes_moved,
-        "file size in bytes": repair.file_bytes,
-        **({"dispatches on gl": repair.dispatches} if any(repair.dispatches) else {}),
+        "Multiply-adds": repair.multiply_adds,
+        "Bytes moved": repair.bytes_moved,
+        "Bytes in the file": repair.file_bytes,
     }
-    rows = ((name, f"{before:,}", f"{after:,}") for name, (before, after) in pairs.items())
-    show_table(("", "before", "after"), rows)
+    for name, (before, after) in pairs.items():
+        say(f"{name}: {before:,} before, {after:,} after.")
+
+
+def _show_standings(repair: Repair) -> None:
+    def cells(standing: Standing) -> tuple[str, str]:
+        has_split = standing.on_gpu is not None
+        return standing.verdict, f"{standing.on_gpu} + {standing.on_cpu}" if has_split else "-"
+
+    has_signatures = len({row.signature for row in repair.verdicts}) > 1
+    rows = (
+        (
+            *[elided(row.signature or "-", 16)] * has_signatures,
+            row.engine,
+            row.precision,
+            *cells(row.before),
+            *cells(row.after),
+            f"{row.after.cost / row.before.cost:.2f}x"
+            if row.before.cost and row.after.cost
+            else "-",
+        )
+        for row in repair.verdicts
+    )
+    place = *["signature"] * has_signatures, "engine", "precision"
+    say()
+    show_table((*place, "before", "GPU + CPU", "after", "GPU + CPU", "cost"), rows)
     say()
 
 
 def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
     for alike in _grouped(
-        findings, lambda own: (own.code, own.engine, own.signature, own.why_left)
+        findings, lambda found: (found.code, found.engine, found.signature, found.why_left)
     ):
         heading, *lines = describe(alike[0])
         say(f"\nnot repaired: {heading}{_others(alike)}", "bold red")
@@ -109,25 +143,23 @@ def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
         say_wrapped(f"Why it is left: {alike[0].why_left}.", indent=2)
 
 
-def _show_verdict(repair: Repair, written: Path | None, is_changed: bool) -> None:
-    # An engine that need not take the model may not start, and then nothing ran there.
-    stopped = {w.engine for w in repair.warnings if w.blocks == "stops" and w.engine == "gl"}
+def _show_verdict(
+    repair: Repair, written: Path | None, is_changed: bool, stopped: set[str]
+) -> None:
     engines = " and ".join(name for name in repair.run_on if name not in stopped) or "no engine"
     what = written if is_changed else f"{written}, an unchanged copy"
     if written is None:
-        say("\nNothing could be repaired, so nothing was written.", "bold red")
+        say("Nothing could be repaired, so nothing was written.", "bold red")
     elif repair.unrepaired:
-        split = repair.partition
-        if split.starts and split.on_cpu:
-            on_gpu = counted(split.on_gpu or 0, "operator")
-            say(f"\nThe GPU runs {on_gpu}, and the CPU {split.on_cpu}.")
         left = counted(len(repair.unrepaired), "finding")
-        say(f"\nWrote {what}; run on {engines}, it has {left} left.", "bold red")
-    elif any(own.code == INCONCLUSIVE_OUTPUT.code for own in repair.warnings):
+        say(f"Wrote {what}; run on {engines}, it has {left} left.", "bold red")
+    elif any(found.code == INCONCLUSIVE_OUTPUT.code for found in repair.warnings):
         say(f"Wrote {what}; it was run on {engines}, with no findings.", "bold yellow")
         say("But these inputs prove nothing of an output: give typical ones with --inputs.")
     elif is_changed:
         say(f"Wrote {written}; it was run, and is right, on {engines}.", "bold green")
     else:
         say(f"No repair was needed on these inputs, on {engines}.", "bold green")
-        say(f"{written} is an unchanged copy.")
+        say(f"The model is left alone: {written} is an unchanged copy.")
+    for name in sorted(stopped & {warning.engine for warning in repair.warnings if warning.blocks}):
+        say(f"It does not start on {name}; `--engine {ALL_ENGINES}` rewrites it for that too.")

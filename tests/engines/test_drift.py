@@ -215,9 +215,8 @@ def test_fix_tells_of_a_split_that_differs_between_the_engines():
 
 
 def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift, monkeypatch):
-    monkeypatch.setattr(
-        "glfuse.repair.fix.lower", lambda *arguments: None
-    )  # it would end the border
+    # Lowering would end the border.
+    monkeypatch.setattr("glfuse.repair.fix.after_lowering", lambda start: start)
 
     def draw(s):
         y = drift_patterns.dense(s, s.input((1, 4)), 4)

@@ -16,7 +16,7 @@ ON_GL = {"engine": "gl", "precision": "fp32"}
 
 def signed(net, *outputs):
     edges = ("image", net.graph.inputs), ("result", [ref.index for ref in outputs])
-    maps = ([schema.TensorMapT(f"{key}{n}", i) for n, i in enumerate(own)] for key, own in edges)
+    maps = ([schema.TensorMapT(f"{key}{n}", i) for n, i in enumerate(side)] for key, side in edges)
     net.model.signatureDefs = [schema.SignatureDefT(*maps, "serve")]
     return net.build(*outputs)
 
@@ -97,7 +97,7 @@ def test_after_a_cut_the_metadata_has_a_blank_entry_for_each_output():
 
     data = bytes(root.buffers[root.metadata[0].buffer].data)
     (subgraph,) = entries(Table(data, int.from_bytes(data[:4], "little")), 3)
-    are_named = [[bool(own.Offset(4)) for own in entries(subgraph, field)] for field in (2, 3)]
+    are_named = [[bool(entry.Offset(4)) for entry in entries(subgraph, field)] for field in (2, 3)]
     assert are_named == [[True], [False, False]]
 
 

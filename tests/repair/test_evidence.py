@@ -23,10 +23,12 @@ def detector(gain, offset):
 
 def test_other_random_inputs_are_added_where_they_settle_an_output():
     content = detector(400.0, 0.0)
-    assert "inconclusive_output" in [own.code for own in glfuse.check(content, "none").warnings]
+    assert "inconclusive_output" in [
+        warning.code for warning in glfuse.check(content, "none").warnings
+    ]
     repair = glfuse.fix(content, engine="gl")
     assert repair.changes
-    assert "inconclusive_output" not in [own.code for own in repair.warnings]
+    assert "inconclusive_output" not in [warning.code for warning in repair.warnings]
 
 
 def test_a_repair_that_only_saturation_hides_is_refused(monkeypatch):

@@ -8,17 +8,18 @@ from ai_edge_litert import schema_py_generated as schema
 
 import glfuse
 from glfuse.engines.shaders import ShaderEngine
-from glfuse.faults.padding import PAD_MERGED_INTO_POOL
 from glfuse.importers import ModelFile, open_model
 from glfuse.importers.samples import load_samples, random_sample
 from glfuse.ir.options import PlanOptions
 from glfuse.repair.fix import fix_model
+from glfuse.rewriting.rules.copies import copy_before
 from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES
 from tests.support.drift_patterns import int8_convolution, on_steps
 from tests.support.files import pack, unpack
 from tests.support.outputs import assert_outputs_match
+from tests.support.planting import spoilt
 from tests.support.quirks import sketched
 from tests.support.reported import ROWS, arrays_of, data_of, model_of
 
@@ -127,16 +128,17 @@ def test_many_faults_take_no_more_imports_than_two(build, fix, imports):
     assert sum(change.dispatches for change in repair.changes) == after - before
 
 
-def test_one_wrong_repair_among_many_is_found_by_halving(fix, imports, monkeypatch):
-    def sometimes_wrong(editor, hazard, right=PAD_MERGED_INTO_POOL.repair):
-        if editor.output.name == spoilt:
-            editor.set_input(0, editor.emit("NEG", [editor.input()]))
-            return "negated it"
-        return right(editor, hazard)
+def negated(site, stored, right=None):
+    return site.emit_stored(stored.with_operands({0: site.elementwise("neg", site.x)}))
 
-    spoilt = open_model(content := padded_pools(16)).operators().graph.outputs[0].name
-    monkeypatch.setitem(vars(PAD_MERGED_INTO_POOL), "repair", sometimes_wrong)
-    repair = fix(content)
+
+def test_one_wrong_repair_among_many_is_found_by_halving(fix, imports, monkeypatch):
+    def sometimes_wrong(site, stored, right):
+        return (negated if site.output.name == last else right)(site, stored)
+
+    last = open_model(content := padded_pools(16)).operators().graph.outputs[0].name
+    with spoilt(monkeypatch, copy_before, sometimes_wrong):
+        repair = fix(content)
     assert [change.operator for change in repair.changes] == list(range(2, 47, 3))
     assert [finding.operator for finding in repair.unrepaired] == [47]
     assert len(imports) < 16
@@ -171,13 +173,9 @@ def test_an_overflow_is_scaled_away_at_no_cost(name, fix):
     assert glfuse.check(repair.content, engine="gl", inputs=data_of(name), precision="fp16").ok
 
 
-def test_a_recipe_that_changes_the_result_is_not_applied(fix, monkeypatch):
-    def wrong(editor, hazard):
-        editor.set_input(0, editor.emit("NEG", [editor.input()]))
-        return "negated it"
-
-    monkeypatch.setitem(vars(PAD_MERGED_INTO_POOL), "repair", wrong)
-    repair = fix(model_of("pad_then_max_pool"), data_of("pad_then_max_pool"))
+def test_a_rule_that_changes_the_result_is_not_applied(fix, monkeypatch):
+    with spoilt(monkeypatch, copy_before, negated):
+        repair = fix(model_of("pad_then_max_pool"), data_of("pad_then_max_pool"))
     assert repair.changes == ()
     assert [finding.code for finding in repair.unrepaired] == ["pad_merged_into_pool"]
 
@@ -200,9 +198,8 @@ def test_names_signatures_metadata_and_appended_files_are_kept(fix):
 
     fixed = unpack(content)
     assert len(fixed.subgraphs[0].operators) == len(graph.operators) + 1
-    assert [t.name for t in fixed.subgraphs[0].tensors[: len(graph.tensors)]] == [
-        t.name for t in graph.tensors
-    ]
+    names = [tensor.name for tensor in graph.tensors]
+    assert [tensor.name for tensor in fixed.subgraphs[0].tensors[: len(names)]] == names
     assert [entry.tensorIndex for entry in fixed.signatureDefs[0].outputs] == list(
         fixed.subgraphs[0].outputs
     )
@@ -361,8 +358,10 @@ def test_a_tensor_that_the_cpu_reads_is_not_fused_away(first, second):
         return [largest, second(s, x)]
 
     content = sketched(draw).content
-    assert "output_fused_away" in {own.code for own in glfuse.check(content, engine="gl").findings}
+    assert "output_fused_away" in {
+        finding.code for finding in glfuse.check(content, engine="gl").findings
+    }
     repair = glfuse.fix(content, engine="gl", precision="fp32")
-    assert [(own.code, own.operator_name) for own in repair.unrepaired] == [
+    assert [(finding.code, finding.operator_name) for finding in repair.unrepaired] == [
         ("unsupported", "ARG_MAX")
     ]

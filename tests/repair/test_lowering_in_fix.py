@@ -5,10 +5,13 @@ import pytest
 
 import glfuse
 from benchmarks.real_models import Network, bert, vit_ti
-from glfuse.importers import open_model
-from glfuse.lowering import Lowered, Rewrite, lower
+from glfuse.importers import open_module
+from glfuse.ir.graph import Origin
 from glfuse.module.dequantizing import dequantized
-from glfuse.repair import fix
+from glfuse.module.reader import read_module
+from glfuse.module.writer import write_module
+from glfuse.repair import lowering
+from glfuse.rewriting.lowering import Lowered, Rewrite, lower
 from glfuse.selftest.builder import options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import control
@@ -33,7 +36,9 @@ def test_attention_ends_up_wholly_on_the_gpu_and_its_costs_are_told():
     assert (repair.unrepaired, repair.partition.on_cpu) == ((), 0)
     with glfuse.compile(repair.content, "delegate") as program:
         assert_outputs_match(case, program(*case.inputs), case.litert_outputs(), 1e-3)
-    names = {own.origin.position: own.origin.name for own in case.model().file_operators}
+    names = {
+        operator.origin.position: operator.origin.name for operator in case.model().file_operators
+    }
     assert all(names[change.operator] == change.name for change in repair.changes)
     assert repair.file_bytes == (len(content), len(repair.content))
     assert 0 < repair.multiply_adds[0] < repair.multiply_adds[1]
@@ -66,27 +71,27 @@ def boxes_and_scores():
 def test_a_lowering_that_changes_the_result_is_not_used(build, monkeypatch):
     """A detector's scores are a hundredth of its boxes, and must count all the same."""
 
-    def slightly_off(file, model, progress):
-        lowered = lower(file, model, progress)
-        root = unpack(lowered.content)
+    def slightly_off(*arguments):
+        lowered = lower(*arguments)
+        root = unpack(write_module(lowered.module))
         vectors = (t for t in root.subgraphs[0].tensors if list(t.shape) == [8])
         bias = root.buffers[[t.buffer for t in vectors if t.buffer][-1]]
         bias.data = (bias.data.view(np.float32) + np.float32(3e-4)).view(np.uint8)
-        return replace(lowered, content=pack(root))
+        return replace(lowered, module=read_module(pack(root)))
 
-    monkeypatch.setattr(fix, "lower", slightly_off)
+    monkeypatch.setattr(lowering, "lower", slightly_off)
     repair = glfuse.fix(content := build(), **ON_GL)
     assert (repair.content, bool(repair.unrepaired)) == (content, True)
     assert "lowering failed its verification" in repair.notes[0]
 
 
 def test_weights_that_become_floats_are_judged_by_what_quantization_explains(monkeypatch):
-    def in_floats(file, model, progress):
-        lowered = lower(file, model, progress)
-        own = open_model(lowered.content)
-        return replace(lowered, content=dequantized(own, own.operators())[0])
+    def in_floats(*arguments):
+        lowered = lower(*arguments)
+        model = open_module(lowered.module).operators()
+        return replace(lowered, module=dequantized(lowered.module, model))
 
-    monkeypatch.setattr(fix, "lower", in_floats)
+    monkeypatch.setattr(lowering, "lower", in_floats)
     net = Network()
     weights = net.constant(net.rng.integers(-127, 128, (8, 32)), "int8", quantization=(0.01, 0))
     table = options("FullyConnected", asymmetricQuantizeInputs=True)
@@ -111,11 +116,12 @@ def test_a_lowering_that_only_a_later_run_shows_to_be_wrong_is_not_used(monkeypa
         control.assign(net, variable, total)
         return net.build(net.op("SIN", [total]))
 
-    def forgetful(file, model, progress):
+    def forgetful(module, model, *others):
         positions = tuple(range(len(model.file_operators)))
-        return Lowered(decaying_sum(0.5), positions, (Rewrite(0, "CALL_ONCE", "spoilt it"),), {})
+        rewrite = Rewrite(Origin(0, "CALL_ONCE"), "spoilt it")
+        return Lowered(read_module(decaying_sum(0.5)), positions, [rewrite], {})
 
-    monkeypatch.setattr(fix, "lower", forgetful)
+    monkeypatch.setattr(lowering, "lower", forgetful)
     repair = glfuse.fix(content := decaying_sum(0.9), **ON_GL)
     assert "once its variables hold values" in repair.notes[0]
     assert [change.code for change in repair.changes] == ["output_fused_away"]

@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 
 import glfuse
-from glfuse.editing.editor import Editor
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_UNDERFLOW
 from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.ir.fault import Hazard
 from glfuse.ir.options import PlanOptions
+from glfuse.module.writer import write_module
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of
 from glfuse.repair.fix import fix_model
+from glfuse.rewriting.repairing import Repairs
 from glfuse.selftest.case import Case
 from tests.support.half_ranges import HALF_RANGES, case_of
 from tests.support.quirks import sketched
@@ -25,9 +26,11 @@ from tests.support.random_models import any_model
 def rescaled(case, fault, position):
     """The case after the repair alone; None if that has nothing to do."""
     file, model = open_model(case.content), case.model()
-    editor = Editor(file, model, evaluate(model.graph, case.inputs), position)
-    hazard = Hazard(fault, editor.operator.origin, editor.output, "")
-    return fault.repair(editor, hazard) and Case(editor.finish()[0], case.inputs)
+    repairs = Repairs(file.module, model, [case.inputs])
+    operator = next(operator for operator in model.file_operators[position:] if operator.parts)
+    hazard = Hazard(fault, operator.origin, operator.outputs[0], "")
+    offer = next(repairs.offers(hazard, operator.origin), None)
+    return offer and Case(write_module(repairs.with_offers([offer]).module), case.inputs)
 
 
 def error_in_halves(case, right):

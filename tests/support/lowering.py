@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from glfuse.importers import open_model
 from glfuse.ir.fault import Effect
 from glfuse.ir.options import PlanOptions
-from glfuse.lowering import Lowered, lower
 from glfuse.module.writer import write_module
+from glfuse.rewriting.lowering import Goal, Lowered, lower
 from glfuse.selftest.case import Case
+from glfuse.targets import TARGETS
 from glfuse.targets.gl.passes import plan_delegate
 from tests.support.outputs import assert_outputs_match
 
@@ -17,7 +18,7 @@ from tests.support.outputs import assert_outputs_match
 class Outcome:
     original: Case
     case: Case
-    lowered: Lowered | None
+    lowered: Lowered
 
     @property
     def names(self):
@@ -43,9 +44,10 @@ class Outcome:
         assert [hazard.message for hazard in self.blockers()] == []
 
 
-def lowered(case):
-    result = lower(open_model(case.content), case.model())
-    return Outcome(case, Case(write_module(result.module), case.inputs) if result else case, result)
+def lowered(case, engines=("gl", "drift")):
+    goal = Goal([TARGETS[name] for name in engines])
+    result = lower(open_model(case.content).module, case.model(), goal)
+    return Outcome(case, Case(write_module(result.module), case.inputs), result)
 
 
 def has_quantized_weights(case):

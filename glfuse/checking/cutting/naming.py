@@ -8,14 +8,15 @@ import numpy as np
 from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
 from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window
-from glfuse.editing.editor import Editor
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import open_module
 from glfuse.ir.fault import Effect, Fault, Hazard
+from glfuse.ir.graph import BrokenGraph
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.module.extraction import Extract
 from glfuse.reference.compare import largest_magnitude
+from glfuse.rewriting.repairing import Repairs
 
 _MOST_REPAIRS = 16  # of one cut
 _MOST_LISTED = 4
@@ -23,25 +24,23 @@ _MOST_LISTED = 4
 
 def repaired(probe: Probe, cut: Extract, suspects: Collection[Hazard]) -> Extract | None:
     """The cut without the faults of these suspects, nor any that their repairs bring about."""
-    content, engines = cut.module, {suspect.engine for suspect in suspects}
+    module, engines = cut.module, {suspect.engine for suspect in suspects}
     others: set[Fault] | None = None
     for _ in range(_MOST_REPAIRS):
         try:
-            model = (file := open_module(content)).operators()
-        except InputError:
+            model = open_module(module).operators()
+            predicted = probe.runner.engine.predict(model)
+            hazards = [hazard for hazard in predicted if hazard.engine in engines]
+            if others is None:
+                others = {hazard.fault for hazard in hazards} - {s.fault for s in suspects}
+            if not (hazards := [hazard for hazard in hazards if hazard.fault not in others]):
+                return None if module is cut.module else cut._replace(module=module)
+            repairs, first = Repairs(module, model), hazards[0]
+            if not (offer := next(repairs.offers(first, (first.sites or [first.origin])[0]), None)):
+                return None
+            module = repairs.with_offers([offer]).module
+        except (InputError, BrokenGraph):
             return None
-        hazards = [own for own in probe.runner.engine.predict(model) if own.engine in engines]
-        if others is None:
-            others = {own.fault for own in hazards} - {suspect.fault for suspect in suspects}
-        hazard = next((own for own in hazards if own.fault not in others), None)
-        if hazard is None:
-            return None if content is cut.module else cut._replace(module=content)
-        site = (hazard.sites or [hazard.origin])[0]
-        editor = Editor(file, model, {}, site.position)
-        repair = hazard.fault.repair_for(site.name)
-        if not (repair and editor.operator.parts and repair(editor, hazard)):
-            return None
-        content = editor.finish()[0]
     return None
 
 
@@ -73,10 +72,12 @@ def _in_whole_model(
     if hazard.origin.position >= len(cut.origins):
         return None
     origin = cut.origins[hazard.origin.position]
-    for own in known:
-        if (own.fault, own.engine, own.origin) == (hazard.fault, hazard.engine, origin):
-            return own
-    result = next(own for own in whole.file_operators if own.origin == origin).outputs[0]
+    for same in known:
+        if (same.fault, same.engine, same.origin) == (hazard.fault, hazard.engine, origin):
+            return same
+    result = next(
+        operator for operator in whole.file_operators if operator.origin == origin
+    ).outputs[0]
     return replace(hazard, origin=origin, tensor=result, message=hazard.fault.summary, sites=())
 
 
@@ -88,7 +89,7 @@ def witnessed(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
 def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
     last, message = window[-1], _evidence(window, trial)
     values = probe.expectation.values
-    results = (values[t] for own in window for t in own.outputs if t in values)
+    results = (values[t] for operator in window for t in operator.outputs if t in values)
     largest = max(map(largest_magnitude, results), default=0)
     if probe.runner.engine.options.fp16 and largest > LARGEST_HALF:
         message += f"; the right values reach {largest:.3g}, beyond a half float"

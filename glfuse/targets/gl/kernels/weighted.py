@@ -6,10 +6,11 @@ finite value in it, but not a NaN or an infinity.
 
 from dataclasses import replace
 
-from glfuse.faults.weighted import GROUPS_IGNORED, ungrouped
+from glfuse.faults.weighted import GROUPS_IGNORED
 from glfuse.glsl.kernels.weights import grouped_by_output, padded_to
 from glfuse.glsl.library import render
 from glfuse.ir import ops
+from glfuse.ir.groups import ungrouped
 from glfuse.ir.kernel import Kernel, Structure
 from glfuse.ir.layout import LANES, Size3, divide_up
 from glfuse.ir.ops import Operator

@@ -1,1 +1,0 @@
-"""Edits and cuts .tflite files."""

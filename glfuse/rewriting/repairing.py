@@ -1,0 +1,67 @@
+"""Applies the rules that cure faults, each at the site of a hazard. All else stays as it is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from glfuse.ir.fault import Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
+from glfuse.module.assembling import Assembled, assemble
+from glfuse.module.module import Module
+from glfuse.module.operators import Stored
+from glfuse.module.source import Source
+from glfuse.rewriting.export.selection import selected
+from glfuse.rewriting.forms import Form, form_by
+from glfuse.rewriting.nodes import alive, readers_of
+from glfuse.rewriting.rule import Surroundings
+from glfuse.rewriting.rules import rules_for
+
+
+class Offer(NamedTuple):
+    site: Origin
+    form: Form
+
+    @property
+    def touched(self) -> set[int]:
+        return {origin.position for origin in (self.site, *self.form.elsewhere)}
+
+
+class Repairs:
+    """Offers that touch no operator in common can be taken together."""
+
+    def __init__(
+        self, module: Module, model: Model, samples: Sequence[Sequence[Array]] = ()
+    ) -> None:
+        self._source, graph = Source(module, model), model.graph
+        self._stored = {
+            operator.origin: Stored(operator, has_effect=self._source.has_effect(operator))
+            for operator in model.file_operators
+        }
+        producers = {tensor: node for node in graph for tensor in node.outputs}
+        self._around = Surroundings(
+            producers, readers_of(graph), set(graph.outputs), model=model, samples=samples
+        )
+
+    def offers(self, hazard: Hazard, site: Origin) -> Iterator[Offer]:
+        """From the cheapest form on."""
+        stored, around = self._stored.get(site), replace(self._around, hazard=hazard)
+        for rule in rules_for(hazard.fault) if stored and stored.operator.parts else ():
+            assert stored
+            if form := form_by(rule, stored.node(), around):
+                yield Offer(site, form)
+
+    def with_offers(self, offers: Sequence[Offer]) -> Assembled:
+        forms = {origin: [stored.node()] for origin, stored in self._stored.items()}
+        old = [node for (node,) in forms.values()]
+        for offer in offers:
+            forms |= {offer.site: offer.form.nodes, **offer.form.elsewhere}
+        read = {tensor for node in old for tensor in node.inputs}
+        # An operator goes only if the repairs have taken its readers away.
+        ends = {tensor for node in old for tensor in node.outputs if tensor not in read}
+        ends.update(self._around.outputs)
+        effects = (node for node in old if isinstance(node.op, Stored) and node.op.has_effect)
+        ends.update(tensor for node in effects for tensor in node.outputs)
+        nodes = alive([node for form in forms.values() for node in form], ends)
+        return assemble(self._source, selected(nodes, ends, {}))

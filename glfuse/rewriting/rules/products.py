@@ -1,0 +1,107 @@
+"""Matrix products. The GL delegate can multiply only by constant weights."""
+
+import math
+from collections.abc import Sequence
+
+from glfuse.faults.weighted import MATMUL_TRANSPOSE_IGNORED
+from glfuse.ir import ops
+from glfuse.ir.layout import divide_up
+from glfuse.ir.tensor import Tensor
+from glfuse.rewriting.rule import Site, Unlowerable, rule
+
+_LARGEST_PIECE = 1 << 23  # values in one tensor of products: 32 MB
+_MOST_PIECES = 256
+_LONGEST_SIDE = 8192  # of a map; phones' textures go no further, or to twice that
+
+
+def _transposed(site: Site, x: Tensor) -> Tensor:
+    return site.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+
+
+def _is_one_matrix(x: Tensor) -> bool:
+    return math.prod(x.shape[:-2]) == 1
+
+
+@rule(ops.MatMul, "made its constant the weights of a layer", cures=[MATMUL_TRANSPOSE_IGNORED])
+def product_as_layer(site: Site, op: ops.MatMul) -> Tensor | None:
+    left, right = site.node.inputs
+    if right.data is not None and _is_one_matrix(right):
+        matrix = right.data.reshape(right.shape[-2:])
+        weights = matrix if op.transpose_right else matrix.T
+        rows = _transposed(site, left) if op.transpose_left else left
+        layer = ops.FullyConnected(weights[:, None, None], None)
+        return site.emit(layer, [rows], (*rows.shape[:-1], len(weights)))
+    if left.data is not None and _is_one_matrix(left):
+        *batch, height, width = site.output.shape
+        swapped = ops.MatMul(not op.transpose_right, not op.transpose_left)
+        return _transposed(site, site.emit(swapped, [right, left], (*batch, width, height)))
+    return None
+
+
+@rule(ops.MatMul, "gave its operands rank 4 and the same batch")
+def product_on_maps(site: Site, op: ops.MatMul) -> Tensor:
+    left, right = site.node.inputs
+    *batch, height, width = site.output.shape
+    if left.data is not None:
+        swapped = ops.MatMul(not op.transpose_right, not op.transpose_left)
+        shape = (1, math.prod(batch), width, height)
+        operands = [_in_one_batch(site, x, batch) for x in (right, left)]
+        return _transposed(site, site.emit(swapped, operands, shape))
+    if _is_one_matrix(right) and not op.transpose_left:
+        rows = site.reshape(left, (1, 1, left.size // left.shape[-1], left.shape[-1]))
+        matrix = site.reshape(right, (1, 1, *right.shape[-2:]))
+        return site.again([rows, matrix], (*rows.shape[:3], width))
+    operands = [_in_one_batch(site, x, batch) for x in (left, right)]
+    return site.again(operands, (1, math.prod(batch), height, width))
+
+
+def _in_one_batch(site: Site, x: Tensor, batch: Sequence[int]) -> Tensor:
+    whole = site.expand(x, (*batch, *x.shape[-2:]))
+    return site.reshape(whole, (1, math.prod(batch), *x.shape[-2:]))
+
+
+@rule(ops.MatMul, "wrote it as TILE, MUL and a sum")
+def product_as_sum(site: Site, op: ops.MatMul) -> Tensor | None:
+    left, right = site.node.inputs
+    *batch, height, width = site.output.shape
+    # Both get the summed axis last.
+    left = _transposed(site, left) if op.transpose_left else left
+    right = right if op.transpose_right else _transposed(site, right)
+    count, depth = math.prod(batch), left.shape[-1]
+    if _is_one_matrix(right):
+        batch, count, height = [], 1, count * height
+        left, right = site.reshape(left, (height, depth)), site.reshape(right, (width, depth))
+    rows = site.reshape(site.expand(left, (*batch, height, depth)), (count, height, depth))
+    columns = site.reshape(site.expand(right, (*batch, width, depth)), (count, width, depth))
+    per_row = count * width * depth
+    step = divide_up(height, divide_up(height * per_row, _LARGEST_PIECE))
+    if divide_up(height, step) > _MOST_PIECES or per_row > 2 * _LARGEST_PIECE:
+        raise Unlowerable(f"as MUL and a sum it would store {height * per_row:,} products")
+    multiply = _side_by_side if count * width <= _LONGEST_SIDE else _one_by_one
+    pieces = [
+        multiply(site, site.take(rows, 1, start, min(step, height - start)), columns)
+        for start in range(0, height, step)
+    ]
+    return site.concat(pieces, 1)
+
+
+def _side_by_side(site: Site, rows: Tensor, columns: Tensor) -> Tensor:
+    """Attention heads lie side by side, as before they were split, so transposes cancel."""
+    (count, height, depth), width = rows.shape, columns.shape[1]
+    rows = site.reshape(site.transpose(rows, (1, 0, 2)), (1, height, count, depth))
+    columns = site.reshape(site.transpose(columns, (1, 0, 2)), (1, 1, width * count, depth))
+    products = site.elementwise(
+        "mul", site.expand(rows, (1, height, width * count, depth)), columns
+    )
+    sums = site.emit(ops.Reduce("sum", (3,)), [products], (1, height, width * count, 1))
+    return site.transpose(site.reshape(sums, (height, width, count)), (2, 0, 1))
+
+
+def _one_by_one(site: Site, rows: Tensor, columns: Tensor) -> Tensor:
+    (count, height, depth), width = rows.shape, columns.shape[1]
+    rows = site.reshape(rows, (count, height, 1, depth))
+    products = site.elementwise("mul", rows, site.reshape(columns, (count, 1, width, depth)))
+    return site.emit(ops.Reduce("sum", (3,)), [products], (count, height, width))
+
+
+RULES = (product_as_layer, product_as_sum)

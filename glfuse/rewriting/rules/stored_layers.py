@@ -1,0 +1,108 @@
+"""Variants of a layer that keep its weights as the file stores them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glfuse.faults import weighted
+from glfuse.ir import ops
+from glfuse.ir.groups import ungrouped
+from glfuse.ir.layout import with_size
+from glfuse.ir.model import FileOperator
+from glfuse.ir.tensor import Tensor
+from glfuse.module.operators import Stored
+from glfuse.rewriting.rule import Site, floats, rule
+
+
+def _has_activation(operator: FileOperator) -> bool:
+    return bool(getattr(operator.options, "fusedActivationFunction", 0))
+
+
+def _activated(site: Site, x: Tensor) -> Tensor:
+    """By the operator's activation, as an operator of its own."""
+    return site.emit_like(site.output, site.operator.parts[-1].op, [x], x.shape)
+
+
+@rule(Stored, "made its activation an operator of its own", cures=[weighted.ACTIVATION_IGNORED])
+def separate_activation(site: Site, stored: Stored) -> Tensor:
+    return _activated(site, site.emit_stored(stored.with_options(fusedActivationFunction=0)))
+
+
+@rule(ops.Convolution, "wrote its groups out as one convolution", cures=[weighted.GROUPS_IGNORED])
+def ungroup(site: Site, op: ops.Convolution) -> Tensor | None:
+    x, stored = site.x, site.stored
+    if not stored or x.shape[3] == op.weights.shape[3]:
+        return None
+    if x.dtype == np.uint8:
+        is_pointwise = op.window.size == op.window.stride == (1, 1)
+        return _groups_as_pixels(site, stored, op) if is_pointwise else None
+    site.needs_finite(x)  # 0 times an infinity of another group is NaN
+    values, old = ungrouped(op.weights, x.shape[3]), stored.operator.inputs[1]
+    weights = floats(values)
+    if old and old.scales is not None:  # with float weights, the CPU would no longer round an input
+        steps = np.rint(values.T / np.where(old.scales, old.scales, 1)).T
+        weights = replace(Tensor.constant(steps.astype(np.int8), old.name), scales=old.scales)
+    elif x.quantization:
+        return None
+    return site.emit_stored(stored.with_operands({1: weights}))
+
+
+def _groups_as_pixels(site: Site, stored: Stored, op: ops.Convolution) -> Tensor:
+    """Keeps uint8 weights as they are stored: all of them are applied to every group."""
+    (batch, height, width, inputs), (channels, _, _, depth) = site.x.shape, op.weights.shape
+    groups = inputs // depth
+    pixels = site.reshape(site.x, (batch, height, width * groups, depth))
+    shape = with_size(pixels.shape, 3, channels)
+    products = site.emit_stored(stored.with_operands({0: pixels}), shape)
+    products = site.reshape(products, (batch, height, width, groups * channels))
+    size = channels // groups
+    site.description = "ran it on each group as a pixel, and picked the group's own channels"
+    return site.concat(
+        [site.take(products, 3, n * (channels + size), size) for n in range(groups)], 3
+    )
+
+
+@rule(ops.Convolution, cures=[weighted.STRIDE_IGNORED])
+def stride_as_slice(site: Site, op: ops.Convolution) -> Tensor:
+    assert site.stored
+    x, shape = site.x, site.output.shape
+    stored = site.stored.with_options(strideH=1, strideW=1)
+    subsampling = ops.Slice((0,) * 4, (1, *op.window.stride, 1))
+    if x.quantization:
+        site.description = "moved its stride into a STRIDED_SLICE before it"
+        pixels = site.emit(subsampling, [x], with_size(shape, 3, x.shape[3]))
+        return site.emit_stored(stored.with_operands({0: pixels}))
+    # The CPU quantizes a float input by its range, which leaving out pixels would change.
+    site.description = "moved its stride into a STRIDED_SLICE after it"
+    return site.emit(subsampling, [site.emit_stored(stored, (*x.shape[:3], shape[3]))], shape)
+
+
+@rule(Stored, "moved its bias into an ADD", cures=[weighted.RUNTIME_OPERAND_BIAS])
+def add_bias_afterwards(site: Site, stored: Stored) -> Tensor | None:
+    operator, bias = stored.operator, stored.operator.inputs[2]
+    if site.output.quantization or bias is None:
+        return None
+    if operator.origin.name == "FULLY_CONNECTED":
+        stored = replace(stored, operator=replace(operator, inputs=operator.inputs[:2]))
+    else:  # the CPU's convolutions insist on one
+        stored = stored.with_operands({2: floats(np.zeros(bias.shape))})
+    if _has_activation(operator):
+        stored = stored.with_options(fusedActivationFunction=0)
+    total = site.elementwise("add", site.emit_stored(stored), bias)
+    return _activated(site, total) if _has_activation(operator) else total
+
+
+@rule(Stored, "stored its sparse weights dense", cures=[weighted.SPARSE_WEIGHTS_LOST])
+def store_dense(site: Site, stored: Stored) -> Tensor:
+    """The operators that unpacked them go with their last reader."""
+    model = site.around.model
+    assert model
+    unpacked = {
+        x for operator in model.file_operators if not operator.parts for x in operator.outputs
+    }
+    slots = enumerate(stored.operator.inputs)
+    dense = {slot: replace(x, index=None) for slot, x in slots if x and x in unpacked}
+    return site.emit_stored(stored.with_operands(dense))
+
+
+RULES = (separate_activation, ungroup, stride_as_slice, add_bias_afterwards, store_dense)
