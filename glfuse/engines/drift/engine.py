@@ -177,7 +177,7 @@ class _DriftSession(Session):
         """Like the GL delegate, it takes only the largest run of the operators that it claims."""
         operators = [operator for operator in self._model.file_operators if operator.parts]
         taken = largest_run(operators, self._declined) if self.partition.on_gpu else []
-        return {operator.origin for operator in operators} - {own.origin for own in taken}
+        return {operator.origin for operator in operators} - {operator.origin for operator in taken}
 
     def close(self) -> None:
         if self._handle:

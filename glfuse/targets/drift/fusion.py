@@ -32,8 +32,8 @@ def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
             verdict = next(filter(None, refusals), f"{nodes[-1]} ends an elementwise {shape}")
             if not trace.decide("join", verdict, *nodes):
                 break
-            for own in (*sorted(arms)[1:], key):
-                graph.remove(own)
+            for merged in (*sorted(arms)[1:], key):
+                graph.remove(merged)
             graph.replace(key := min(arms), _merged(nodes, nodes[0].inputs))
             if len(arms) == 1:  # it looks again only at a diamond with two arms
                 break
@@ -46,13 +46,13 @@ def _arms(graph: Graph[Shader], key: int) -> list[int]:
     if not kernel_of(root).is_linkable or None in sources:
         return []
     keys = [source for source in sources if source is not None]
-    arms = [own for own in keys if kernel_of(graph[own]).is_linkable]
+    arms = [source for source in keys if kernel_of(graph[source]).is_linkable]
     if any(len(graph[arm].inputs) != 1 for arm in arms):
         return []
     if len(keys) == 1:
         return arms
-    others = [own for own in keys if own not in arms]
-    if not kernel_of(root).is_binary or any(len(graph[own].outputs) > 1 for own in others):
+    others = [source for source in keys if source not in arms]
+    if not kernel_of(root).is_binary or any(len(graph[source].outputs) > 1 for source in others):
         return []
     forks = {*others, *(_source(graph, graph[arm].inputs[0]) for arm in arms)}
     return arms if len(forks) == 1 and None not in forks else []

@@ -52,4 +52,4 @@ def order_operands(graph: Graph[Operator], trace: Trace) -> None:
 
 def _broadcasts(node: Operator) -> bool:
     sizes = (pair for x in node.inputs for pair in zip(x.shape, node.output.shape, strict=True))
-    return any(own == 1 != whole for own, whole in sizes)
+    return any(size == 1 != whole for size, whole in sizes)

@@ -11,7 +11,7 @@ from glfuse.targets.gl.partition import DYNAMIC, Partition, split
 
 def partition(model: Model, trace: Trace) -> Partition:
     written = {tensor for operator in model.file_operators for tensor in operator.outputs}
-    operators = [own for own in model.file_operators if not is_folded(own, written)]
+    operators = [operator for operator in model.file_operators if not is_folded(operator, written)]
     computed = {tensor for operator in operators for tensor in operator.outputs}
     early = known_early(operators, computed)
     declined = {}

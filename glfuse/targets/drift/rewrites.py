@@ -75,7 +75,7 @@ def drop_reshapes(graph: Graph[Operator], trace: Trace) -> None:
             continue
         verdict: Refusal | str = f"{node} changes nothing"
         readers = map(graph.__getitem__, graph.consumers(node.output))
-        if twice := next((own for own in readers if node.inputs[0] in own.inputs), None):
+        if twice := next((reader for reader in readers if node.inputs[0] in reader.inputs), None):
             verdict = Refusal("duplicate_input", f"{twice} would read one tensor twice")
         elif graph.is_output(node.output):
             verdict = Refusal("model_output", f"{node} writes a model output")

@@ -70,12 +70,12 @@ def _thin_block(first: Operator, around: Surroundings) -> Group | None:
     while node and node not in around.done and _fits_thin_block(node, members, around):
         members.append(node)
         node = around.follower(node)
-    layers = [own for own in members if isinstance(own.op, ops.Weighted)]
+    layers = [member for member in members if isinstance(member.op, ops.Weighted)]
     if len(layers) < 2:
         return None
     del members[members.index(layers[-1]) + 1 :]
-    written = {own.output for own in members}
-    inputs = [x for own in members for x in own.inputs if x not in written]
+    written = {member.output for member in members}
+    inputs = [x for member in members for x in member.inputs if x not in written]
     return Group(members, "thin_block", inputs)
 
 
@@ -103,7 +103,7 @@ def _convolution_fits(
     channels, _, _, depth = op.weights.shape
     if depth != node.inputs[0].shape[3] or (members and not op.window.is_pointwise):
         return False
-    layers = [*(own.op for own in members if isinstance(own.op, ops.Weighted)), op]
+    layers = [*(member.op for member in members if isinstance(member.op, ops.Weighted)), op]
     return (
         sum(isinstance(layer, ops.Convolution) for layer in layers) <= limits.thin_convolutions
         and sum(map(_stored_weights, layers)) * limits.weight_bytes <= limits.thin_bytes

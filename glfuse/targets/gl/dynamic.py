@@ -55,11 +55,11 @@ def _calls_dynamic_subgraph(operator: FileOperator) -> bool:
     pairs = zip(operator.inputs, operator.outputs, strict=False)
     if operator.origin.name == "WHILE" and any(x and x.shape != y.shape for x, y in pairs):
         return True
-    inner = [own for own in operator.inlined if not is_folded(own)]
+    inner = [callee for callee in operator.inlined if not is_folded(callee)]
     # To a subgraph, even a constant is an input like any other.
-    computed = {*filter(None, operator.inputs), *(t for own in inner for t in own.outputs)}
+    computed = {*filter(None, operator.inputs), *(t for callee in inner for t in callee.outputs)}
     early = known_early(inner, computed)
-    return any(_is_sized_late(own, computed, early) for own in inner)
+    return any(_is_sized_late(callee, computed, early) for callee in inner)
 
 
 def _is_sized_late(operator: FileOperator, computed: Set[Tensor], early: Set[Tensor]) -> bool:

@@ -16,5 +16,7 @@ def note_removal(
             f"the GPU's output {producer.output.name!r} has one consumer there, so "
             f"{trace.decisions[-1].pass_name} removes it and {outcome}"
         )
-        readers = (own for key in graph.consumers(producer.output) for own in graph[key].origins)
+        readers = (
+            origin for key in graph.consumers(producer.output) for origin in graph[key].origins
+        )
         trace.hazard_of_decision(OUTPUT_FUSED_AWAY, producer, message, effect, tuple(readers))

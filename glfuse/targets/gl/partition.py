@@ -70,7 +70,11 @@ def of_dynamic_size(model: Model) -> list[FileOperator]:
 
 def cut_off(model: Model, taken: Partition) -> Partition:
     """The claimed operators that were not taken, as if they were."""
-    operators = [own for own in model.file_operators if taken.on_cpu.get(own.origin) is OUTSIDE]
+    operators = [
+        operator
+        for operator in model.file_operators
+        if taken.on_cpu.get(operator.origin) is OUTSIDE
+    ]
     return Partition(operators, *_edges(model, operators, taken.computed), {}, taken.computed)
 
 
@@ -90,7 +94,9 @@ def _edges(
 def _declined(
     operators: list[FileOperator], computed: Set[Tensor], early: Set[Tensor]
 ) -> dict[Origin, Refusal]:
-    writers: dict[Tensor | None, FileOperator] = {t: own for own in operators for t in own.outputs}
+    writers: dict[Tensor | None, FileOperator] = {
+        t: operator for operator in operators for t in operator.outputs
+    }
     readers: dict[Tensor | None, list[FileOperator]] = defaultdict(list)
     for operator in operators:
         for tensor in operator.inputs:

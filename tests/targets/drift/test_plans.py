@@ -85,7 +85,10 @@ def test_a_diamond_is_joined_behind_a_kernel_but_not_behind_an_input():
 
     plan = plan_of(lambda s: swish(s, pooled(s)))
     assert labels(plan) == ["pooling_2d -> sigmoid -> mul"]
-    assert [own.pass_name for own in plan.trace.decisions if own.applied][-2:] == ["join", "link"]
+    assert [decision.pass_name for decision in plan.trace.decisions if decision.applied][-2:] == [
+        "join",
+        "link",
+    ]
     plan = plan_of(lambda s: swish(s, s.input()))
     assert "join" not in {decision.pass_name for decision in plan.trace.decisions}
 

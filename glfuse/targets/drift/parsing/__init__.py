@@ -4,7 +4,7 @@ from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.drift.parsing import composites, elementwise, layers, movement  # noqa: F401
-from glfuse.targets.drift.parsing.site import PARSERS, Maps, Site
+from glfuse.targets.drift.parsing.context import PARSERS, Maps, ParseContext
 from glfuse.targets.gl.partition import Partition
 
 __all__ = ["PARSERS", "parse"]
@@ -15,9 +15,9 @@ def parse(part: Partition) -> tuple[Graph[Operator], dict[Tensor, Tensor]]:
     maps = Maps()
     nodes: list[Operator] = []
     for operator in part.operators:
-        site = Site(operator, maps, part.computed)
-        PARSERS[operator.origin.name](site)
-        nodes += site.nodes
+        context = ParseContext(operator, maps, part.computed)
+        PARSERS[operator.origin.name](context)
+        nodes += context.nodes
     outputs = (t for t in part.outputs if t.data is None or t in part.computed)
     graph = Graph((maps[t] for t in part.inputs), (maps[t] for t in outputs), nodes)
-    return graph, {own: tensor for tensor, own in maps.items()}
+    return graph, {mapped: tensor for tensor, mapped in maps.items()}

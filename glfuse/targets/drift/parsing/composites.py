@@ -6,7 +6,7 @@ from flatbuffers import flexbuffers
 
 from glfuse.ir.model import FileOperator
 from glfuse.targets.drift.operations import Attention
-from glfuse.targets.drift.parsing.site import Site, parses
+from glfuse.targets.drift.parsing.context import ParseContext, parses
 
 _ATTENTION = "odml.scaled_dot_product_attention"
 _NORMALIZATIONS = {"odml.group_norm": "group_normalization", "odml.rms_norm": "rms_normalization"}
@@ -19,16 +19,16 @@ def composite_name(operator: FileOperator) -> str:
 
 
 @parses("STABLEHLO_COMPOSITE")
-def _composite(site: Site) -> None:
-    name = composite_name(site.operator)
+def _composite(context: ParseContext) -> None:
+    name = composite_name(context.operator)
     if name == _ATTENTION:
-        site.emit("attention", Attention("scale" in _attributes(site)), site.operands())
+        context.emit("attention", Attention("scale" in _attributes(context)), context.operands())
     else:
-        site.emit(_NORMALIZATIONS[name], None, [site.operand(0)])
+        context.emit(_NORMALIZATIONS[name], None, [context.operand(0)])
 
 
-def _attributes(site: Site) -> Any:
+def _attributes(context: ParseContext) -> Any:
     try:
-        return dict(flexbuffers.Loads(bytes(site.option("compositeAttributes"))))
+        return dict(flexbuffers.Loads(bytes(context.option("compositeAttributes"))))
     except (IndexError, TypeError, ValueError):  # the importer needs none, so it has not looked
         return {}

@@ -7,7 +7,7 @@ import numpy as np
 from glfuse.ir import ops
 from glfuse.ir.layout import Shape
 from glfuse.ir.tensor import FLOAT32, Tensor
-from glfuse.targets.drift.parsing.site import Site, parses
+from glfuse.targets.drift.parsing.context import ParseContext, parses
 from glfuse.targets.gl.support import COMPARISONS
 
 ROUNDING = "quantize_and_dequantize"
@@ -34,42 +34,42 @@ _LABELS = {
 }
 
 
-def _label(site: Site) -> str:
-    name = site.operator.origin.name
-    return "gelu_tanh_approx" if site.option("approximate") else _LABELS.get(name, name.lower())
+def _label(context: ParseContext) -> str:
+    name = context.operator.origin.name
+    return "gelu_tanh_approx" if context.option("approximate") else _LABELS.get(name, name.lower())
 
 
 @parses(*_UNARY.split(), *_RELUS)
-def _unary(site: Site) -> None:
-    label = _label(site)
-    site.emit(label, ops.Elementwise(label), [site.operand(0)])
+def _unary(context: ParseContext) -> None:
+    label = _label(context)
+    context.emit(label, ops.Elementwise(label), [context.operand(0)])
 
 
 @parses("DEQUANTIZE")
-def _dequantize(site: Site) -> None:
+def _dequantize(context: ParseContext) -> None:
     """Unpacked weights are a constant that needs no kernel, but readers take it for computed."""
-    if site.runtime_operands:
-        _unary(site)
+    if context.runtime_operands:
+        _unary(context)
         return
-    result = site.operator.outputs[0]
+    result = context.operator.outputs[0]
     assert result.data is not None
     shape = _aligned(result.shape)
-    site.maps[result] = replace(result, shape=shape, data=result.data.reshape(shape))
+    context.maps[result] = replace(result, shape=shape, data=result.data.reshape(shape))
 
 
 @parses(*BINARY)
-def _binary(site: Site) -> None:
-    label, a, b = _label(site), site.in_file(0), site.in_file(1)
-    if site.is_stored(a) or site.is_stored(b):
-        _with_constant(site, label, is_first=site.is_stored(a))
+def _binary(context: ParseContext) -> None:
+    label, a, b = _label(context), context.in_file(0), context.in_file(1)
+    if context.is_stored(a) or context.is_stored(b):
+        _with_constant(context, label, is_first=context.is_stored(a))
     elif a is b and label == "mul":
-        site.emit("square", ops.Elementwise("square"), [site.operand(0)])
+        context.emit("square", ops.Elementwise("square"), [context.operand(0)])
     elif a is b:
         twice = ops.WithConstant("mul", np.full((1, 1, 1), 2, FLOAT32), "scalar")
-        site.emit("mul", twice, [site.operand(0)])
+        context.emit("mul", twice, [context.operand(0)])
     else:
-        _of_two_tensors(site, label, *((b, a) if _goes_second(label, a, b) else (a, b)))
-    site.activate()
+        _of_two_tensors(context, label, *((b, a) if _goes_second(label, a, b) else (a, b)))
+    context.activate()
 
 
 def _goes_second(label: str, a: Tensor, b: Tensor) -> bool:
@@ -79,21 +79,21 @@ def _goes_second(label: str, a: Tensor, b: Tensor) -> bool:
     return label in ("add", "mul") and fits_within and channels == other_channels
 
 
-def _of_two_tensors(site: Site, label: str, a: Tensor, b: Tensor) -> None:
+def _of_two_tensors(context: ParseContext, label: str, a: Tensor, b: Tensor) -> None:
     op = ops.Elementwise(label)
     if a.rank == b.rank:
-        site.emit(label, op, [site.maps[a], site.maps[b]])
+        context.emit(label, op, [context.maps[a], context.maps[b]])
         return
-    operands = [site.reshape(site.maps[x], _aligned(x.shape)) for x in (a, b)]
-    site.reshape(site.emit(label, op, operands, _aligned(site.operator.outputs[0].shape)))
+    operands = [context.reshape(context.maps[x], _aligned(x.shape)) for x in (a, b)]
+    context.reshape(context.emit(label, op, operands, _aligned(context.operator.outputs[0].shape)))
 
 
-def _with_constant(site: Site, label: str, is_first: bool) -> None:
-    x, constant = site.operand(int(is_first)), site.in_file(int(not is_first))
+def _with_constant(context: ParseContext, label: str, is_first: bool) -> None:
+    x, constant = context.operand(int(is_first)), context.in_file(int(not is_first))
     assert constant.data is not None
     is_real = constant.data.dtype.kind == "f"
     if not is_real and constant.size > 1:
-        site.emit(label, ops.Elementwise(label), [x, site.operand(int(not is_first))])
+        context.emit(label, ops.Elementwise(label), [x, context.operand(int(not is_first))])
         return
     values = constant.data.astype(FLOAT32).reshape(1, -1, _aligned(constant.shape)[3])
     if constant.size == 1:
@@ -102,7 +102,7 @@ def _with_constant(site: Site, label: str, is_first: bool) -> None:
         op = ops.WithConstant(label, values, "per-channel", is_first)
     else:
         op = ops.WithConstant(label, values, "full", is_first)
-    site.emit(label, op, [x])
+    context.emit(label, op, [x])
 
 
 def _aligned(shape: Shape) -> Shape:
@@ -111,5 +111,5 @@ def _aligned(shape: Shape) -> Shape:
 
 
 @parses("SELECT", "SELECT_V2")
-def _select(site: Site) -> None:
-    site.emit("select_v2", None, site.operands())
+def _select(context: ParseContext) -> None:
+    context.emit("select_v2", None, context.operands())

@@ -54,7 +54,7 @@ def parse(part: Partition, trace: Trace) -> tuple[Graph[Operator], dict[Tensor, 
         if not parsed:  # the importer has folded it, so its result is taken as right
             inputs += operator.outputs
     graph = Graph((maps[t] for t in inputs), (maps[t] for t in part.outputs), nodes)
-    return graph, {own: tensor for tensor, own in maps.items()}
+    return graph, {mapped: tensor for tensor, mapped in maps.items()}
 
 
 def _runtime_tensors(operator: FileOperator, computed: Set[Tensor]) -> list[Tensor]:
@@ -64,7 +64,11 @@ def _runtime_tensors(operator: FileOperator, computed: Set[Tensor]) -> list[Tens
 
 def _shared_batch(part: Partition, trace: Trace) -> int:
     """The batch size that every tensor must have. Where they differ, all but 1 are blamed."""
-    used = {t: own for own in part.operators[::-1] for t in _runtime_tensors(own, part.computed)}
+    used = {
+        t: operator
+        for operator in part.operators[::-1]
+        for t in _runtime_tensors(operator, part.computed)
+    }
     edges = [tensor for tensor in (*part.inputs, *part.outputs) if tensor in used and tensor.rank]
     if not edges or edges[0].shape[0] <= 1 or len({tensor.shape[:1] for tensor in used}) > 1:
         return 1

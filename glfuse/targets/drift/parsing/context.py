@@ -25,7 +25,7 @@ class Maps(dict[Tensor, Tensor]):
 
 
 @dataclass
-class Site:
+class ParseContext:
     operator: FileOperator
     maps: Maps
     computed: Set[Tensor]
@@ -98,7 +98,7 @@ class Site:
         self.nodes.insert(place % len(self.nodes) + 1, activation)
 
 
-Parser = Callable[[Site], None]
+Parser = Callable[[ParseContext], None]
 PARSERS: dict[str, Parser] = {}
 
 
