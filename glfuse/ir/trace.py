@@ -1,12 +1,14 @@
 """The record of a compilation, from which every view of it is drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from glfuse.base.choices import GL_ENGINE
 from glfuse.ir.fault import Effect, Fault, Hazard, fault_switch
-from glfuse.ir.graph import Graph, N, Node, Origin
+from glfuse.ir.graph import Graph, N, Node, Origin, joined_origins
+from glfuse.ir.tensor import Tensor
 
 
 class Refusal(NamedTuple):
@@ -46,8 +48,14 @@ class Stage(NamedTuple):
 @dataclass
 class Trace:
     switched_off: frozenset[str] = frozenset()  # passes, or single decisions: `inline:12`
+    engine: str = GL_ENGINE  # whose passes it records
+    # Where a fault of a pass that engines share shows otherwise on this one.
+    effects: Mapping[Fault, Effect] = field(default_factory=dict)
+    has_patterns: bool = False  # its hazards are tested by running their operators alone
     decisions: list[Decision] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
+    rare_hazards: list[Hazard] = field(default_factory=list)  # count only where they struck
+    lost_outputs: set[Tensor] = field(default_factory=set)
     stages: list[Stage] = field(default_factory=list)
 
     def allows(self, pass_name: str, node: Node) -> bool:
@@ -73,12 +81,20 @@ class Trace:
         """False where a check has undone a fault, to see whether an error goes with it."""
         return self.switched_off.isdisjoint((fault.code, fault_switch(fault, node.origins[0])))
 
+    def record(self, hazard: Hazard, *nodes: Node) -> None:
+        """Keep a hazard, if this engine has its fault. `nodes` show it on their own."""
+        if self.engine not in hazard.fault.engines:
+            return
+        pattern = sorted(joined_origins(*nodes)) if self.has_patterns else []
+        hazards = self.rare_hazards if hazard.fault.is_rare else self.hazards
+        hazards.append(replace(hazard, engine=self.engine, pattern=tuple(pattern)))
+
     def hazard(
         self, fault: Fault, node: Node, message: str, effect: Effect = Effect.WRONG_NUMBERS
     ) -> bool:
         """Record a hazard, and say whether to emulate it. If not, the caller does it right."""
         if is_emulated := self.emulates(fault, node):
-            self.hazards.append(Hazard(fault, node.origins[0], node.output, message, effect))
+            self.record(Hazard(fault, node.origins[0], node.output, message, effect), node)
         return is_emulated
 
     def hazard_of_decision(
@@ -86,14 +102,23 @@ class Trace:
         fault: Fault,
         node: Node,
         message: str,
-        effect: Effect,
+        effect: Effect = Effect.WRONG_NUMBERS,
+        *,
+        origin: Origin | None = None,
         readers: tuple[Origin, ...] = (),
+        needs: Iterable[Node] = (),
     ) -> None:
-        """A hazard at `node` that the latest decision brings about."""
-        switch = self.decisions[-1].switch
-        self.hazards.append(
-            Hazard(fault, node.last_origin, node.output, message, effect, switch, readers=readers)
+        """A hazard at `node` that the latest decision brings about.
+
+        It lies at the node's main operator, or at `origin`. To show, it takes the nodes of the
+        decision, and those that it `needs` besides.
+        """
+        decision, origin = self.decisions[-1], origin or node.origins[0]
+        effect = self.effects.get(fault, effect)
+        hazard = Hazard(
+            fault, origin, node.output, message, effect, decision.switch, readers=readers
         )
+        self.record(hazard, *decision.nodes, *needs)
 
     def finish_stage(self, name: str, graph: Graph[N]) -> None:
         self.stages.append(Stage(name, tuple(graph), len(self.decisions)))
@@ -103,7 +128,8 @@ class Trace:
 
     def verify(self, name: str, graph: Graph[N]) -> None:
         lost = (Effect.UNWRITTEN_OUTPUT, Effect.NO_START)
-        graph.verify(name, {hazard.tensor for hazard in self.hazards if hazard.effect in lost})
+        unwritten = {hazard.tensor for hazard in self.hazards if hazard.effect in lost}
+        graph.verify(name, unwritten | self.lost_outputs)
 
 
 def format_size(size: tuple[int, ...] | None) -> str:

@@ -26,7 +26,7 @@ from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
 from glfuse.selftest.case import Case
-from glfuse.targets.drift.hazards import drift_hazards
+from glfuse.targets.drift.passes import predict_drift
 from tests.support import drift_patterns
 from tests.support.blockers import (
     BLOCKERS,
@@ -114,7 +114,7 @@ def test_an_ordinary_normalization_stays_fused(drift):
 
 def test_a_fault_that_has_no_name_is_placed(drift):
     case = sketched(lambda s: [s.unary("SIN", s.input()), s.concat([s.input()])])
-    assert drift_hazards(case.model()) == []
+    assert predict_drift(case.model()) == []
     (finding,) = checked(drift, case).findings
     assert (finding.code, finding.operator) == ("mismatch", 1)
     assert "Validation error" in finding.message

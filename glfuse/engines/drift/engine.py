@@ -25,8 +25,7 @@ from glfuse.ir.plan import Plan
 from glfuse.module.extraction import Extractor
 from glfuse.module.standalone import standalone
 from glfuse.module.writer import write_module
-from glfuse.targets.drift.hazards import drift_hazards
-from glfuse.targets.drift.passes import plan_drift
+from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
@@ -55,7 +54,7 @@ class DriftEngine(Engine):
         return plan_drift(model, self.options)
 
     def predict(self, model: Model) -> list[Hazard]:
-        return drift_hazards(model)
+        return predict_drift(model)
 
     def close(self) -> None:
         self.worker.close()

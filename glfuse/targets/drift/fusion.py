@@ -1,12 +1,17 @@
 """ML Drift's three ways of making one kernel of several."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from glfuse.faults.operators import SLOPE_NAMES_CLASH
+from glfuse.faults.splitting import FUSED_INTO_SPLIT
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.kernel import Shader
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.drift.kernels import kernel_of
+from glfuse.targets.drift.slopes import Slopes
 
 
 def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
@@ -20,7 +25,7 @@ def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
         verdict = _why_stored(graph, first, second) or f"{second} reads through {first}"
         if trace.decide("reorder", verdict, first, second):
             graph.remove(key)
-            graph.replace(readers[0], _merged([first, second], first.inputs))
+            graph.replace(readers[0], _merged(trace, [first, second], first.inputs))
 
 
 def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
@@ -32,11 +37,30 @@ def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
             verdict = next(filter(None, refusals), f"{nodes[-1]} ends an elementwise {shape}")
             if not trace.decide("join", verdict, *nodes):
                 break
+            joined = _merged(trace, nodes, nodes[0].inputs)
+            kernel = replace(kernel_of(joined), slopes=_joined_slopes(graph, trace, nodes))
             for merged in (*sorted(arms)[1:], key):
                 graph.remove(merged)
-            graph.replace(key := min(arms), _merged(nodes, nodes[0].inputs))
+            graph.replace(key := min(arms), replace(joined, kernel=kernel))
             if len(arms) == 1:  # it looks again only at a diamond with two arms
                 break
+
+
+def _joined_slopes(graph: Graph[Shader], trace: Trace, nodes: list[Shader]) -> Slopes:
+    *arms, slopes = (kernel_of(node).slopes for node in nodes)
+    joins = max(arm.joins for arm in arms)
+    # A diamond is joined only behind a kernel.
+    fork = graph.producer(nodes[0].inputs[0])
+    for arm in arms:
+        _note_renaming(trace, slopes, [] if fork is None else [graph[fork]])
+        slopes = slopes.behind(arm, joins)
+    return slopes
+
+
+def _note_renaming(trace: Trace, slopes: Slopes, needs: Sequence[Shader] = ()) -> None:
+    for leaky in slopes.lost_if_renamed:
+        message = f"{leaky.origins[0]} shares a kernel with a PRELU, and its slope loses its name"
+        trace.hazard_of_decision(SLOPE_NAMES_CLASH, leaky, message, Effect.FAILED, needs=needs)
 
 
 def _arms(graph: Graph[Shader], key: int) -> list[int]:
@@ -70,12 +94,21 @@ def link(graph: Graph[Shader], trace: Trace) -> None:
         ready.update(graph[key].outputs)
         while (reader := _linked_reader(graph, trace, key, ready)) is not None:
             first, second = graph[key], graph[reader]
+            _note_renaming(trace, kernel_of(second).slopes)
             # Quirk: it does not notice an operand that this very kernel writes.
-            others = (x for x in second.inputs[1:] if x not in first.outputs)
-            merged = _merged([first, second], (*first.inputs, *others))
+            others = [x for x in second.inputs[1:] if x not in first.outputs]
+            if others != [*second.inputs[1:]]:
+                _note_reading_itself(trace, first, second)
+            merged = _merged(trace, [first, second], (*first.inputs, *others))
             graph.remove(reader)
             graph.replace(key, replace(merged, outputs=(second.output, *first.outputs[1:])))
             ready.add(second.output)
+
+
+def _note_reading_itself(trace: Trace, first: Shader, second: Shader) -> None:
+    if kernel_of(first).parts[0].node.label == "split":
+        message = f"{second.origins[0]} runs within {first.origins[0]}, and reads what it writes"
+        trace.hazard_of_decision(FUSED_INTO_SPLIT, first, message, Effect.FAILED)
 
 
 def _linked_reader(graph: Graph[Shader], trace: Trace, key: int, ready: set[Tensor]) -> int | None:
@@ -115,8 +148,14 @@ def _why_stored(graph: Graph[Shader], first: Shader, second: Shader) -> Refusal 
     return None
 
 
-def _merged(nodes: list[Shader], inputs: tuple[Tensor, ...]) -> Shader:
+def _merged(trace: Trace, nodes: list[Shader], inputs: tuple[Tensor, ...]) -> Shader:
+    parts = list(kernel_of(nodes[0]).parts)
+    for node in nodes[1:]:
+        head, *rest = kernel_of(node).parts
+        parts += [head._replace(switch=trace.decisions[-1].switch), *rest]
     source = tuple(line for node in nodes for line in node.kernel.source)
     names = [line.text for line in source]
-    kernel = replace(kernel_of(nodes[0]), source=source, linked=tuple(names[1:]))
+    kernel = replace(
+        kernel_of(nodes[0]), source=source, parts=tuple(parts), linked=tuple(names[1:])
+    )
     return Shader(" -> ".join(names), inputs, nodes[-1].outputs, joined_origins(*nodes), kernel)

@@ -8,7 +8,7 @@ from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
 from glfuse.targets.drift.limits import limits_for
-from glfuse.targets.drift.subgraphs import Surroundings, group_from
+from glfuse.targets.drift.subgraphs import THIN_BLOCK, Group, Surroundings, group_from
 from glfuse.targets.gl.outputs import note_removal
 
 
@@ -21,17 +21,29 @@ def group(state: Compilation) -> None:
         if node in done:
             continue
         found = group_from(node, around)
-        if found and state.trace.decide(
-            "subgraph", f"{node} to {found.members[-1]} run as one {found.label}", *found.members
-        ):
-            for inner in found.members[:-1]:
-                note_removal(graph, state.trace, inner)
+        if found and _decide(found, graph, state.trace):
             done.update(found.members)
             nodes.append(found.as_one())
         else:
             done.add(node)
             nodes.append(node)
     state.graph = graph.with_nodes(nodes)
+
+
+def _decide(found: Group, graph: Graph[Operator], trace: Trace) -> bool:
+    *inner, last = found.members
+    verdict = f"{inner[0]} to {last} run as one {found.label}"
+    if not trace.decide("subgraph", verdict, *found.members):
+        return False
+    if flaw := found.flaw:
+        message = f"{verdict}, which {flaw.words}"
+        trace.hazard_of_decision(flaw.fault, flaw.node, message, needs=flaw.needs)
+    for node in inner:
+        if found.label == THIN_BLOCK:  # WebGPU, where the faults were mapped, makes none
+            trace.lost_outputs.add(node.output)
+        else:
+            note_removal(graph, trace, node)
+    return True
 
 
 def order_operands(graph: Graph[Operator], trace: Trace) -> None:

@@ -1,17 +1,43 @@
 """The kernels of each operation. They have no code: each only names what it does."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from glfuse.faults.padding import INFINITE_PAD_VALUE
 from glfuse.ir import ops
 from glfuse.ir.code import Line
+from glfuse.ir.fault import Effect
 from glfuse.ir.kernel import Kernel, Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.targets.drift.limits import limits_for
+from glfuse.targets.drift.operations import UnmergedPad
+from glfuse.targets.drift.slopes import Slopes
 from glfuse.targets.drift.steps import steps_of
+from glfuse.targets.drift.subgraphs import THIN_BLOCK
 
 _PLAIN_KERNELS = {ops.FullyConnected: "fully_connected", ops.Pad: "pad"}
+# Of weights and biases. Other operands travel as textures or as uniforms.
+_BUFFERS = {
+    **dict.fromkeys(("convolution", "conv_transposed", THIN_BLOCK, "winograd_backward"), 2),
+    **dict.fromkeys(("fully_connected", "fully_connected_int8"), 2),
+    "depthwise_conv": 1,
+}
+
+
+class Part(NamedTuple):
+    """One of the operations that a kernel runs."""
+
+    node: Operator
+    switch: str | None = None  # of the decision that put it behind the part before
+
+    @property
+    def buffers(self) -> int:
+        if isinstance(op := self.node.op, ops.WithConstant):
+            return int(op.kind == "per-channel")
+        return _BUFFERS.get(self.node.label, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +45,8 @@ class DriftKernel(Kernel):
     is_linkable: bool = False  # it works on one element of its first operand
     is_binary: bool = False  # and on the same element of its second, so it can close a diamond
     only_reorders: bool = False
+    parts: tuple[Part, ...] = ()
+    slopes: Slopes = field(default_factory=Slopes)
 
 
 def kernel_of(shader: Shader) -> DriftKernel:
@@ -28,6 +56,10 @@ def kernel_of(shader: Shader) -> DriftKernel:
 
 def choose_kernels(state: Compilation) -> None:
     limits = limits_for(state.options)
+    for node in state.graph:
+        if isinstance(node.op, ops.Pad | UnmergedPad) and math.isinf(node.op.value):
+            message = f"the shader of {node} has no way to spell {node.op.value}"
+            state.trace.hazard(INFINITE_PAD_VALUE, node, message, Effect.FAILED)
     steps = (step for node in state.graph for step in steps_of(node, limits))
     state.graph = state.graph.with_nodes(map(_shader, steps))
 
@@ -41,6 +73,8 @@ def _shader(node: Operator) -> Shader:
         is_linkable=is_linkable,
         is_binary=is_linkable and len(node.inputs) == 2,
         only_reorders=_only_reorders(node),
+        parts=(Part(node),),
+        slopes=Slopes.of(node),
     )
     return Shader(label, node.inputs, node.outputs, node.origins, kernel)
 

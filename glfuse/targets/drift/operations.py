@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from glfuse.ir import ops
 
+ROUNDING = "quantize_and_dequantize"
+
 
 class Opaque(ops.Op):
     """No pass looks further than its label."""
@@ -14,6 +16,13 @@ class Opaque(ops.Op):
 
 class Split(ops.Op):
     pass
+
+
+@dataclass(frozen=True)
+class UnmergedPad(ops.Op):
+    """A pad below rank 4. ML Drift takes its batch for padded, so no rewrite merges it."""
+
+    value: float
 
 
 @dataclass(frozen=True)

@@ -21,5 +21,5 @@ def partition(model: Model, trace: Trace) -> Partition:
         if reason := fatal or reason_to_decline(operator, computed, early):
             declined[operator.origin] = Refusal("declined", reason)
             effect = Effect.NO_START if fatal else Effect.LEFT_TO_CPU
-            trace.hazards.append(blocker(operator, reason, effect, "drift"))
+            trace.hazards.append(blocker(operator, reason, effect, trace.engine))
     return split(model, operators, declined)

@@ -2,16 +2,20 @@
 
 from dataclasses import replace
 
+from glfuse.faults.padding import PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
+from glfuse.faults.splitting import SPLIT_HALVES_MERGED
 from glfuse.ir import ops
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
-from glfuse.targets.drift.parsing.elementwise import ROUNDING
+from glfuse.targets.drift.operations import ROUNDING
 from glfuse.targets.gl.outputs import note_removal
-from glfuse.targets.gl.rewrites.edits import absorb_follower, bypass
+from glfuse.targets.gl.rewrites.edits import absorb_follower, absorb_leader, bypass
 from glfuse.targets.gl.walk import walk_pairs
+
+_LOWEST = -3.4e38
 
 
 def insert_rounding(graph: Graph[Operator], trace: Trace) -> Graph[Operator]:
@@ -47,6 +51,9 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
             return False
         verdict = f"{b} reads only {a}, and is taken for a copy"
         if applied := trace.decide("drop_no_op", verdict, a, b):
+            if a.label == "split" and len(b.inputs) > 1:
+                message = f"{b} reads only {a}, and is dropped as a mere copy"
+                trace.hazard_of_decision(SPLIT_HALVES_MERGED, a, message)
             absorb_follower(graph, trace, first, second, a.op)
         return applied
 
@@ -98,6 +105,41 @@ def merge_reshapes(graph: Graph[Operator], trace: Trace) -> None:
     walk_pairs(graph, rewrite)
 
 
+def merge_pads(kind: type[ops.Op], graph: Graph[Operator], trace: Trace) -> None:
+    def rewrite(first: int, second: int) -> bool:
+        pad, node = graph[first], graph[second]
+        op = node.op
+        if not isinstance(op, kind) or not isinstance(op, ops.Weighted | ops.Pool):
+            return False
+        amounts = ops.zero_border(_as_zeros(pad))
+        if not amounts or not trace.decide("merge_pad", f"{node} pads by itself", pad, node):
+            return False
+        _note_border(trace, pad, node)
+        absorb_leader(
+            graph, trace, first, second, replace(op, window=op.window.padded_by(*amounts))
+        )
+        return True
+
+    walk_pairs(graph, rewrite)
+
+
+def _as_zeros(node: Operator) -> Operator:
+    """Quirk: no rewrite looks at the value of a border."""
+    return replace(node, op=replace(node.op, value=0)) if isinstance(node.op, ops.Pad) else node
+
+
+def _note_border(trace: Trace, pad: Operator, reader: Operator) -> None:
+    assert isinstance(pad.op, ops.Pad)
+    if pad.inputs[0].shape == pad.output.shape:
+        return
+    words = f"{reader} takes over the border of {pad}"
+    if not isinstance(reader.op, ops.Pool):
+        if pad.op.value:
+            trace.hazard_of_decision(PAD_VALUE_IGNORED, pad, f"{words}, and makes it 0")
+    elif reader.op.function != "max" or pad.op.value > _LOWEST:
+        trace.hazard_of_decision(PAD_MERGED_INTO_POOL, reader, f"{words}, and skips it")
+
+
 def pool_to_mean(graph: Graph[Operator], trace: Trace) -> None:
     for key in graph.walk():
         node = graph[key]
@@ -120,10 +162,11 @@ def merge_pad_into_sum(graph: Graph[Operator], trace: Trace) -> None:
         if pad.inputs[0].shape[3] % LANES:
             verdict = Refusal("partial_slice", f"the input of {pad} ends within a slice")
         if trace.decide("merge_pad", verdict, pad, total):
+            _note_border(trace, pad, total)
             note_removal(graph, trace, pad)
             bypass(graph, key)
 
 
 def _appends_channels(node: Operator) -> bool:
-    is_plain = node.op == ops.Pad((0, 0, 0, 0))
+    is_plain = _as_zeros(node).op == ops.Pad((0, 0, 0, 0))
     return is_plain and node.inputs[0].shape[:3] == node.output.shape[:3]

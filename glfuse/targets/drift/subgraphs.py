@@ -4,7 +4,10 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from glfuse.faults.fusion import ADD_MERGED_INTO_EXTREMUM
+from glfuse.faults.normalizing import NORM_OPERANDS_CONFUSED, VARIANCE_IN_ONE_PASS
 from glfuse.ir import ops
+from glfuse.ir.fault import Fault
 from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.layout import LANES, divide_up
 from glfuse.ir.ops import Operator
@@ -12,11 +15,23 @@ from glfuse.ir.tensor import Tensor
 from glfuse.targets.drift.limits import Limits
 from glfuse.targets.drift.operations import Opaque
 
-_REDUCTIONS = "reduce_maximum", "reduce_mean", "reduce_minimum", "reduce_product", "reduce_sum"
+THIN_BLOCK = "thin_block"
+_NORMALIZATION = "mean_stddev_normalization"
+_EXTREMA = "reduce_maximum", "reduce_minimum"
+_REDUCTIONS = *_EXTREMA, "reduce_mean", "reduce_product", "reduce_sum"
 _WITHIN_THIN_BLOCKS = {
     *("abs", "copy", "cos", "elu", "exp", "gelu", "hard_swish", "log", "neg", "prelu", "relu"),
     *("rsqrt", "sigmoid", "sin", "sqrt", "square", "tanh"),
 }
+
+
+class Flaw(NamedTuple):
+    """How the kernel of a group differs from its members."""
+
+    fault: Fault
+    node: Operator
+    words: str
+    needs: Sequence[Operator] = ()  # outside the group
 
 
 class Group(NamedTuple):
@@ -24,6 +39,7 @@ class Group(NamedTuple):
     label: str
     inputs: Sequence[Tensor]
     op: ops.Op = Opaque()
+    flaw: Flaw | None = None
 
     def as_one(self) -> Operator:
         origins, outputs = joined_origins(*self.members), self.members[-1].outputs
@@ -76,7 +92,7 @@ def _thin_block(first: Operator, around: Surroundings) -> Group | None:
     del members[members.index(layers[-1]) + 1 :]
     written = {member.output for member in members}
     inputs = [x for member in members for x in member.inputs if x not in written]
-    return Group(members, "thin_block", inputs)
+    return Group(members, THIN_BLOCK, inputs)
 
 
 def _fits_thin_block(node: Operator, members: list[Operator], around: Surroundings) -> bool:
@@ -124,14 +140,23 @@ def _centred_normalization(mean: Operator, around: Surroundings) -> Group | None
     if not head or head[1].inputs[1:] != mean.outputs:
         return None
     readers = sorted(around.readers(head[1].output), key=lambda node: node.label != "square")
-    if len(readers) != 2 or around.writer(head[1].inputs[0]) is not around.writer(mean.inputs[0]):
+    # Quirk: it compares the nodes that write the two tensors, and no node writes an input.
+    writer = around.writer(mean.inputs[0])
+    if len(readers) != 2 or around.writer(head[1].inputs[0]) is not writer:
         return None
     rest = around.chain(readers[0], "square reduce_mean add rsqrt mul")
     if not rest or rest[-1] is not readers[1]:
         return None
     if not _is_mean_of_channels(rest[1]) or not _has_constant(rest[2], "scalar"):
         return None
-    return Group(head + rest, "mean_stddev_normalization", mean.inputs)
+    flaw = Flaw(VARIANCE_IN_ONE_PASS, mean, "loses the variance of values that lie far from 0")
+    if head[1].inputs[0] is not mean.inputs[0]:
+        flaw = _misread(mean, head[1])._replace(needs=[writer] if writer else [])
+    return Group(head + rest, _NORMALIZATION, mean.inputs, flaw=flaw)
+
+
+def _misread(mean: Operator, difference: Operator) -> Flaw:
+    return Flaw(NORM_OPERANDS_CONFUSED, mean, f"assumes other operands than {difference} has")
 
 
 def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | None:
@@ -156,7 +181,10 @@ def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | 
         _has_constant(scale[2], "scalar") and _has_constant(scale[4], "per-channel") and is_ones
     ):
         return None
-    return Group([mean, centre, *power[:2], *scale], "mean_stddev_normalization", mean.inputs)
+    minuends = {centre: mean.inputs[0], power[2]: power[1].output}
+    flaws = (_misread(mean, node) for node, x in minuends.items() if node.inputs[0] is not x)
+    members = [mean, centre, *power[:2], *scale]
+    return Group(members, _NORMALIZATION, mean.inputs, flaw=next(flaws, None))
 
 
 def _mish(first: Operator, around: Surroundings) -> Group | None:
@@ -175,7 +203,10 @@ def _reduced_sum(add: Operator, around: Surroundings) -> Group | None:
     reduction = around.follower(add)
     if reduction is None or reduction.label not in _REDUCTIONS:
         return None
-    return Group([add, reduction], "reduce_of_sum", add.inputs)
+    flaw = None
+    if reduction.label in _EXTREMA:
+        flaw = Flaw(ADD_MERGED_INTO_EXTREMUM, reduction, "starts from one operand alone")
+    return Group([add, reduction], "reduce_of_sum", add.inputs, flaw=flaw)
 
 
 def _is_mean_of_channels(node: Operator) -> bool:

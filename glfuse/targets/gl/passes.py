@@ -1,6 +1,6 @@
 """The real delegate's passes, in its order. Each runs once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +11,7 @@ from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
+from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.passes import Compilation, Pass, rewriting, run_passes
 from glfuse.ir.plan import Plan
@@ -24,6 +25,12 @@ from glfuse.targets.gl.parsing import parse
 from glfuse.targets.gl.partition import OUTSIDE, Partition, cut_off, partition
 from glfuse.targets.gl.rewrites import folding, landmarks, simplification
 from glfuse.targets.gl.rewrites.quantization import insert_quantization
+
+_TAKE_BORDERS = {
+    ops.Convolution: "convolution",
+    ops.Pool: "pool",
+    ops.Depthwise: "depthwise convolution",
+}
 
 
 @dataclass
@@ -72,9 +79,14 @@ def drop_no_op(kind: type[ops.Op]) -> Pass[Compilation]:
     return rewriting("drop_no_op", summary, partial(simplification.drop_no_ops, kind))
 
 
-def _merge_pad(kind: type[ops.Op], name: str) -> Pass[Compilation]:
-    summary = f"merges a zero pad of height and width into the {name} after it"
-    return rewriting("merge_pad", summary, partial(simplification.merge_pads, kind))
+def pad_merges(
+    merge: Callable[[type[ops.Op], Graph[Operator], Trace], None],
+) -> list[Pass[Compilation]]:
+    summary = "merges a zero pad of height and width into the {} after it"
+    return [
+        rewriting("merge_pad", summary.format(name), partial(merge, kind))
+        for kind, name in _TAKE_BORDERS.items()
+    ]
 
 
 def _fold(function: str, side: str) -> Pass[Compilation]:
@@ -90,11 +102,6 @@ TO_FULLY_CONNECTED = rewriting(
     "to_fully_connected",
     "turns a pointwise convolution on a 1x1 map into a fully connected layer",
     simplification.convolution_to_fully_connected,
-)
-MERGE_PADS = (
-    _merge_pad(ops.Convolution, "convolution"),
-    _merge_pad(ops.Pool, "pool"),
-    _merge_pad(ops.Depthwise, "depthwise convolution"),
 )
 FOLD_CONSTANTS = (
     _fold("mul", "before"),
@@ -120,7 +127,7 @@ _TO_KERNELS: tuple[Pass[Compilation], ...] = (
     *map(drop_no_op, (ops.Resize, ops.Concat, ops.Reshape, ops.Slice)),
     CONCAT_TO_PAD,
     TO_FULLY_CONNECTED,
-    *MERGE_PADS,
+    *pad_merges(simplification.merge_pads),
     *FOLD_CONSTANTS,
     Pass("kernels", "gives each node its kernel", choose_kernels),
 )

@@ -7,8 +7,7 @@ import pytest
 from glfuse.faults import FAULTS
 from glfuse.ir.options import PlanOptions
 from glfuse.selftest.cases import CASES
-from glfuse.targets.drift.hazards import drift_hazards
-from glfuse.targets.drift.passes import plan_drift
+from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.words import reason_rule
 from tests.support import drift_plans
@@ -101,7 +100,7 @@ def test_the_plan_has_the_hazards_that_the_real_engine_is_tested_against(code):
     for draw in PATTERNS[code][1]:
         model = sketched(draw).model()
         planned = {hazard.code for hazard in plan_drift(model, OPTIONS).trace.hazards}
-        assert planned - {"unsupported"} <= {hazard.code for hazard in drift_hazards(model)}
+        assert planned - {"unsupported"} <= {hazard.code for hazard in predict_drift(model)}
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,13 @@ from typing import Any
 from ai_edge_litert.schema_py_generated import ActivationFunctionType
 
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect, Fault, Hazard
+from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
+from glfuse.ir.trace import Trace
 from glfuse.targets.drift.operations import Opaque
 from glfuse.targets.gl.parsing import spread
 from glfuse.targets.gl.support import is_stored
@@ -29,7 +32,12 @@ class ParseContext:
     operator: FileOperator
     maps: Maps
     computed: Set[Tensor]
+    trace: Trace
     nodes: list[Operator] = field(default_factory=list)
+
+    @property
+    def origin(self) -> Origin:
+        return self.operator.origin
 
     @property
     def op(self) -> Any:
@@ -55,6 +63,11 @@ class ParseContext:
         assert tensor
         return tensor
 
+    def integers(self, position: int) -> list[int]:
+        values = self.in_file(position).data
+        assert values is not None
+        return [int(value) for value in values.ravel()]
+
     def operand(self, position: int) -> Tensor:
         """Each use of a constant is a tensor of its own."""
         tensor = self.in_file(position)
@@ -66,14 +79,19 @@ class ParseContext:
     def operands(self) -> list[Tensor]:
         return [self.operand(n) for n, tensor in enumerate(self.operator.inputs) if tensor]
 
+    def hazard(self, fault: Fault, words: str, effect: Effect = Effect.WRONG_NUMBERS) -> None:
+        """`words` follow the operator's name. Call it once the operator has a node."""
+        if self.operator.parts:  # the result of one that the importer has folded is taken as right
+            hazard = Hazard(fault, self.origin, self.result, f"{self.origin} {words}", effect)
+            self.trace.record(hazard, *self.nodes)
+
     def scratch(self, label: str, shape: Shape) -> Tensor:
         return Tensor(f"{self.result.name}/{label}", shape, self.result.value_dtype)
 
     def add(
         self, label: str, op: ops.Op, inputs: Iterable[Tensor], outputs: Iterable[Tensor]
     ) -> None:
-        origins = (self.operator.origin,)
-        self.nodes.append(Operator(label, tuple(inputs), tuple(outputs), origins, op))
+        self.nodes.append(Operator(label, tuple(inputs), tuple(outputs), (self.origin,), op))
 
     def emit(
         self, label: str, op: ops.Op | None, inputs: Iterable[Tensor], shape: Shape | None = None
@@ -86,6 +104,13 @@ class ParseContext:
     def reshape(self, x: Tensor, shape: Shape | None = None) -> Tensor:
         return self.emit("reshape", ops.Reshape(), [x], shape)
 
+    def function(self, label: str) -> ops.Elementwise:
+        """The last function of this label that the importer found in it, with its parameters."""
+        functions = (part.op for part in reversed(self.operator.parts) if part.label == label)
+        return next(
+            (op for op in functions if isinstance(op, ops.Elementwise)), ops.Elementwise(label)
+        )
+
     def activate(self, place: int = -1) -> None:
         """Puts the fused activation, if there is one, behind one of the nodes."""
         if not (kind := self.option("fusedActivationFunction")):
@@ -94,7 +119,7 @@ class ParseContext:
         node = self.nodes[place]
         raw = self.scratch(node.label, node.output.shape)
         self.nodes[place] = replace(node, outputs=(raw, *node.outputs[1:]))
-        activation = Operator(label, (raw,), (node.output,), node.origins, ops.Elementwise(label))
+        activation = Operator(label, (raw,), (node.output,), node.origins, self.function(label))
         self.nodes.insert(place % len(self.nodes) + 1, activation)
 
 

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from glfuse.faults.axes import FIRST_AXIS_AS_BATCH
+from glfuse.faults.operators import LEAKY_RELU_SLOPE, POW_NEGATIVE_BASE
 from glfuse.ir import ops
 from glfuse.ir.layout import Shape
 from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.targets.drift.operations import ROUNDING
 from glfuse.targets.drift.parsing.context import ParseContext, parses
 from glfuse.targets.gl.support import COMPARISONS
 
-ROUNDING = "quantize_and_dequantize"
 _RELUS = "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1"
 _UNARY = (
-    "ABS CAST CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOG LOGICAL_NOT LOGISTIC NEG PRELU ROUND "
+    "ABS CAST CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOG LOGICAL_NOT LOGISTIC NEG ROUND "
     "RSQRT SIGN SIN SQRT SQUARE TANH QUANTIZE"
 )
 _ARITHMETIC = (
@@ -42,7 +44,16 @@ def _label(context: ParseContext) -> str:
 @parses(*_UNARY.split(), *_RELUS)
 def _unary(context: ParseContext) -> None:
     label = _label(context)
-    context.emit(label, ops.Elementwise(label), [context.operand(0)])
+    context.emit(label, context.function(label), [context.operand(0)])
+    if not 0 <= (slope := context.option("alpha")) <= 1:
+        context.hazard(
+            LEAKY_RELU_SLOPE, f"is right only for a slope from 0 to 1, and has {slope:g}"
+        )
+
+
+@parses("PRELU")
+def _prelu(context: ParseContext) -> None:
+    context.emit("prelu", _holding("prelu", context.in_file(1)), [context.operand(0)])
 
 
 @parses("DEQUANTIZE")
@@ -89,20 +100,46 @@ def _of_two_tensors(context: ParseContext, label: str, a: Tensor, b: Tensor) -> 
 
 
 def _with_constant(context: ParseContext, label: str, is_first: bool) -> None:
-    x, constant = context.operand(int(is_first)), context.in_file(int(not is_first))
+    position, constant_position = int(is_first), int(not is_first)
+    x, constant = context.operand(position), context.in_file(constant_position)
     assert constant.data is not None
-    is_real = constant.data.dtype.kind == "f"
-    if not is_real and constant.size > 1:
-        context.emit(label, ops.Elementwise(label), [x, context.operand(int(not is_first))])
-        return
+    if constant.data.dtype.kind != "f" and constant.size > 1:
+        context.emit(label, ops.Elementwise(label), [x, context.operand(constant_position)])
+    else:
+        context.emit(label, _holding(label, constant, is_first), [x])
+    _note_alignment(context, context.in_file(position), constant)
+    if label == "pow" and not is_first:
+        _note_exponent(context, constant)
+
+
+def _holding(function: str, constant: Tensor, is_first: bool = False) -> ops.WithConstant:
+    assert constant.data is not None
     values = constant.data.astype(FLOAT32).reshape(1, -1, _aligned(constant.shape)[3])
     if constant.size == 1:
-        op = ops.WithConstant(label, values, "scalar", is_first)
-    elif constant.size == values.shape[2]:
-        op = ops.WithConstant(label, values, "per-channel", is_first)
-    else:
-        op = ops.WithConstant(label, values, "full", is_first)
-    context.emit(label, op, [x])
+        return ops.WithConstant(function, values, "scalar", is_first)
+    if constant.size == values.shape[2]:
+        return ops.WithConstant(function, values, "per-channel", is_first)
+    return ops.WithConstant(function, values, "full", is_first)
+
+
+def _note_alignment(context: ParseContext, x: Tensor, constant: Tensor) -> None:
+    """The first axis of a computed tensor is always the batch; that of a constant, at rank 4."""
+    shape = context.operator.outputs[0].shape
+    if constant.size == 1:
+        return
+    is_taken_for_batch = x.rank < len(shape) and x.shape[:1] > (1,)
+    spans_first_axis = constant.rank == len(shape) and constant.shape[0] > 1
+    if is_taken_for_batch or (spans_first_axis and (len(shape) < 4 or x.shape[:1] != shape[:1])):
+        words = f"does not line up its constant {list(constant.shape)} with {list(x.shape)}"
+        context.hazard(FIRST_AXIS_AS_BATCH, words)
+
+
+def _note_exponent(context: ParseContext, exponent: Tensor) -> None:
+    """It multiplies out the second and third power; a fraction has no real result anywhere."""
+    assert exponent.data is not None
+    is_multiplied = exponent.size == 1 and exponent.data.item() in (2, 3)
+    if not is_multiplied and (exponent.data % 1 == 0).any():
+        context.hazard(POW_NEGATIVE_BASE, "has no result for a base below 0")
 
 
 def _aligned(shape: Shape) -> Shape:

@@ -1,22 +1,22 @@
 """Operators that move elements, and the others that become one plain operation."""
 
+from glfuse.faults import axes
+from glfuse.faults.padding import PAD_AXES_SHIFTED
 from glfuse.ir import ops
-from glfuse.ir.layout import with_size
+from glfuse.ir.fault import Effect
+from glfuse.ir.layout import LANES, with_size
 from glfuse.ir.tensor import Tensor
-from glfuse.targets.drift.operations import Opaque, Split
+from glfuse.targets.drift.operations import Opaque, Split, UnmergedPad
 from glfuse.targets.drift.parsing.context import ParseContext, parses
 from glfuse.targets.gl.parsing import spread
 
 _PLAIN = {
     "BITCAST": "bit_cast",
-    "CUMSUM": "cumsum",
     "DEPTH_TO_SPACE": "depth_to_space",
     "EMBEDDING_LOOKUP": "embedding_lookup",
     "MaxUnpooling2D": "max_unpooling",
     "ONE_HOT": "one_hot",
     "Resampler": "resampler",
-    "REVERSE_V2": "reverse",
-    "SOFTMAX": "softmax",
     "SPACE_TO_DEPTH": "space_to_depth",
     "TILE": "tile",
 }
@@ -28,6 +28,41 @@ def _plain(context: ParseContext) -> None:
     context.add(_PLAIN[context.operator.origin.name], Opaque(), context.runtime_operands, results)
 
 
+@parses("SOFTMAX")
+def _softmax(context: ParseContext) -> None:
+    context.emit("softmax", None, [context.operand(0)])
+    if (x := context.in_file(0)).rank == 1 and x.size > 1:
+        context.hazard(axes.FIRST_AXIS_AS_BATCH, "takes each element of a vector on its own")
+
+
+@parses("CUMSUM")
+def _cumulative_sum(context: ParseContext) -> None:
+    context.emit("cumsum", None, [context.operand(0)])
+    _note_negative_axes(context)
+    x, op = context.in_file(0), context.op
+    if not isinstance(op, ops.CumulativeSum):
+        return
+    if op.axis == 0 and (x.shape[0] > 1) == (x.rank < 4):
+        words = f"does not sum along the first axis of {list(x.shape)}"
+        context.hazard(axes.FIRST_AXIS_AS_BATCH, words)
+    if op.exclusive or op.reverse:
+        context.hazard(axes.CUMSUM_FLAGS_IGNORED, "sums from the front, and includes each element")
+
+
+def _note_negative_axes(context: ParseContext) -> None:
+    if any(axis < 0 for axis in context.integers(1)):
+        context.hazard(axes.NEGATIVE_AXIS, "counts an axis from the end", Effect.FAILED)
+
+
+@parses("REVERSE_V2")
+def _reverse(context: ParseContext) -> None:
+    x, rank = context.operand(0), context.in_file(0).rank
+    context.emit("reverse", None, [x])
+    channels = x.shape[3]
+    if channels > 1 and channels % LANES and {-1, rank - 1} & set(context.integers(1)):
+        context.hazard(axes.REVERSED_CHANNELS, f"reverses {channels} channels")
+
+
 @parses("RESHAPE")
 def _reshape(context: ParseContext) -> None:
     context.reshape(context.operand(0))
@@ -35,11 +70,11 @@ def _reshape(context: ParseContext) -> None:
 
 @parses("TRANSPOSE")
 def _transpose(context: ParseContext) -> None:
-    order, rank = context.in_file(1).data, context.in_file(0).rank
-    assert order is not None
-    moved = {_axis_in_bhwc(n, rank): _axis_in_bhwc(int(axis), rank) for n, axis in enumerate(order)}
+    order, rank = context.integers(1), context.in_file(0).rank
+    moved = {_axis_in_bhwc(n, rank): _axis_in_bhwc(axis, rank) for n, axis in enumerate(order)}
     op = ops.Transpose(tuple(moved.get(axis, axis) for axis in range(4)))
     context.emit("transpose", op, [context.operand(0)])
+    _note_negative_axes(context)
 
 
 @parses("TOPK_V2")
@@ -69,10 +104,14 @@ def _slice(context: ParseContext) -> None:
 
 @parses("MIRROR_PAD", "PAD", "PADV2")
 def _pad(context: ParseContext) -> None:
-    """No rewrite looks at the value of the border. At rank 3, it takes the batch for padded."""
-    is_map = context.in_file(0).rank == 4 and isinstance(context.op, ops.Pad)
-    op = ops.Pad(context.op.before, context.op.mode) if is_map else None
+    old, new, op = context.in_file(0).shape, context.operator.outputs[0].shape, context.op
+    if not isinstance(op, ops.Pad):
+        op = None
+    elif len(new) < 4:
+        op = UnmergedPad(op.value)
     context.emit("pad", op, [context.operand(0)])
+    if (len(new) == 3 and new[0] > 1) or (len(new) == 4 and old[0] == 1 < new[0]):
+        context.hazard(PAD_AXES_SHIFTED, f"pads {list(old)} along the wrong axes")
 
 
 @parses("CONCATENATION")

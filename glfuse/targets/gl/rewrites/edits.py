@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from glfuse.faults.splitting import SPLIT_PIECES_REORDERED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, joined_origins
@@ -17,6 +18,9 @@ def absorb_follower(
     a, b = graph[first], graph[second]
     for tensor in b.inputs:
         note_removal(graph, trace, replace(a, outputs=(tensor,)), Effect.NO_START)
+    if a.label == "split" and len(b.inputs) == 1 and b.inputs[0] is not a.outputs[-1]:
+        message = f"dropping {b} makes its piece the last of {a}"
+        trace.hazard_of_decision(SPLIT_PIECES_REORDERED, a, message)
     outputs = (*(tensor for tensor in a.outputs if tensor not in b.inputs), *b.outputs)
     graph.remove(second)
     graph.replace(first, replace(a, op=op, outputs=outputs, origins=joined_origins(a, b)))

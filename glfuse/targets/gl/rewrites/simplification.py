@@ -64,7 +64,9 @@ def _bypass_unless_duplicating(graph: Graph[Operator], trace: Trace, key: int) -
     for reader in map(graph.__getitem__, graph.consumers(node.output)):
         if node.inputs[0] in reader.inputs:
             message = f"dropping {node} gives {reader} the tensor {node.inputs[0].name!r} twice"
-            trace.hazard_of_decision(DUPLICATE_INPUT, node, message, Effect.NO_START)
+            trace.hazard_of_decision(
+                DUPLICATE_INPUT, node, message, Effect.NO_START, needs=[reader]
+            )
             return
     bypass(graph, key)
 
