@@ -30,6 +30,16 @@ def halves(s, join):
     return join(*pieces)
 
 
+def unpacked(s):
+    pieces = [s.builder.tensor((1, 3, 4)) for _ in range(2)]
+    s.builder.operator("UNPACK", [s.input((1, 2, 3, 4))], pieces, options("Unpack", num=2, axis=1))
+    return pieces
+
+
+def only_piece(s, x):
+    return s.op("SPLIT", [s.integers(1), x], x.shape, "Split", numSplits=1)
+
+
 def transposed(s, side, activation=0):
     shape = 1, 2 * side, 2 * side, 4
     operands = [s.integers(shape), s.constant((4, 3, 3, 4)), s.input((1, side, side, 4))]
@@ -42,11 +52,32 @@ def logarithm(s, channels):
     return s.unary("LOG", x)
 
 
-def constants(s, count):
-    x = s.input(MAP)
+def constants(s, count, x=None):
+    x = x or s.input(MAP)
     for number in range(count):
         x = s.binary(("MUL", "SUB")[number % 2], x, (4,))
     return x
+
+
+def subtractions(s, x, count):
+    """Unlike a MUL, a SUB is never folded into a layer."""
+    for _ in range(count):
+        x = s.binary("SUB", x, (4,))
+    return x
+
+
+def computed_product(s):
+    return s.op("BATCH_MATMUL", [s.input(MAP), s.input(MAP)], kind="BatchMatMul")
+
+
+def padded_sum(s, channels):
+    amounts = [(0, 0), (0, 0), (0, 0), (0, 8 - channels)]
+    padded = pad(s, s.input((1, 4, 4, channels)), amounts, "PADV2", s.builder.constant([2.0]))
+    return s.binary("ADD", padded, s.input((1, 4, 4, 8)))
+
+
+def shifted_layer(s):
+    return s.binary("ADD", s.convolution(s.input(MAP), channels=3), 20.0)
 
 
 def also_output(s, then):
@@ -61,9 +92,10 @@ def reverse(s, channels):
     return s.op("REVERSE_V2", [s.input((1, 2, 2, channels)), s.integers([3])])
 
 
-def gram(s, shape):
+def gram(s, shape, is_reshaped=False):
     x, result = s.input(shape), (*shape[:-1], shape[-2])
-    return s.op("BATCH_MATMUL", [x, x], result, "BatchMatMul", adjY=True)
+    operands = [x, s.reshape(x, shape) if is_reshaped else x]
+    return s.op("BATCH_MATMUL", operands, result, "BatchMatMul", adjY=True)
 
 
 def permuted(s, order):
@@ -95,6 +127,11 @@ def bottomless(s):
 
 def average(s, x):
     return s.pool(x, "AVERAGE_POOL_2D")
+
+
+def after_sine(s, x):
+    """The ADD is linked to the SIN, whose result is written last."""
+    return s.binary("ADD", s.unary("SIN", s.input(x.shape)), x)
 
 
 def reduced(s, name, x):
@@ -193,7 +230,10 @@ PATTERNS = {
     ),
     "duplicate_input": (
         [lambda s: s.binary("MAXIMUM", x := s.input(), whole_slice(s, x))],
-        [lambda s: s.binary("MAXIMUM", x := s.input(), s.reshape(x, x.shape))],
+        [
+            lambda s: s.binary("MAXIMUM", x := s.input(), s.reshape(x, x.shape)),
+            lambda s: s.binary("MAXIMUM", x := s.input(), only_piece(s, x)),
+        ],
     ),
     "first_axis_as_batch": (
         [
@@ -215,6 +255,7 @@ PATTERNS = {
         [
             lambda s: halves(s, lambda a, b: s.binary("SUB", b, a)),
             lambda s: halves(s, lambda a, b: s.binary("MUL", a, b)),
+            lambda s: halves(s, lambda a, b: s.binary("ADD", after_sine(s, a), b)),
         ],
     ),
     "groups_ignored": (
@@ -233,7 +274,10 @@ PATTERNS = {
         [lambda s: s.op("MAX_POOL_2D", [bottomless(s)], MAP, "Pool2D", **WINDOW)],
     ),
     "leaky_relu_slope": ([lambda s: leaky(s, 1.5)], [lambda s: leaky(s, 0.5)]),
-    "matmul_same_operand": ([lambda s: gram(s, (1, 3, 4))], [lambda s: gram(s, (2, 3, 4))]),
+    "matmul_same_operand": (
+        [lambda s: gram(s, (1, 3, 4))],
+        [lambda s: gram(s, (2, 3, 4)), lambda s: gram(s, (1, 3, 4), is_reshaped=True)],
+    ),
     "negative_axis": (
         [lambda s: permuted(s, [0, -1, 1, 2]), lambda s: cumulative(s, (2, 5), -1)],
         [lambda s: permuted(s, [0, 3, 1, 2])],
@@ -276,11 +320,22 @@ PATTERNS = {
     ),
     "pad_merged_into_pool": (
         [lambda s: average(s, pad(s, s.input(MAP), BORDER))],
-        [lambda s: [average(s, x := pad(s, s.input(MAP), BORDER)), s.unary("TANH", x)]],
+        [
+            lambda s: [average(s, x := pad(s, s.input(MAP), BORDER)), s.unary("TANH", x)],
+            lambda s: average(s, pad(s, s.input(MAP), [(0, 0)] * 4)),
+        ],
     ),
     "pad_value_ignored": (
-        [lambda s: s.convolution(pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0])))],
-        [lambda s: pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0]))],
+        [
+            lambda s: s.convolution(
+                pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0]))
+            ),
+            lambda s: padded_sum(s, 4),
+        ],
+        [
+            lambda s: pad(s, s.input(MAP), BORDER, "PADV2", s.builder.constant([2.0])),
+            lambda s: padded_sum(s, 3),
+        ],
     ),
     "pow_negative_base": (
         [lambda s: s.binary("POW", s.input(), 4.0)],
@@ -298,6 +353,7 @@ PATTERNS = {
         [
             lambda s: leaking(s, prelu(s, s.binary("MUL", s.convolution(s.input(MAP)), 2.0))),
             lambda s: s.binary("SUB", leaking(s, x := s.unary("SIN", s.input(MAP))), prelu(s, x)),
+            lambda s: s.convolution(leaking(s, prelu(s, s.depthwise(s.input(MAP))))),
         ],
         [
             lambda s: prelu(s, leaking(s, s.convolution(s.input(MAP)))),
@@ -310,10 +366,12 @@ PATTERNS = {
         [
             lambda s: s.convolution(logarithm(s, 3), 3),
             lambda s: dense(s, s.reshape(s.unary("NEG", logarithm(s, 3)), (1, 4, 4, 3)), 3),
+            lambda s: s.convolution(s.unary("LOG", s.unary("ABS", shifted_layer(s)))),
         ],
         [
             lambda s: s.convolution(logarithm(s, 4), 3),
             lambda s: s.convolution(s.unary("RELU", logarithm(s, 3)), 3),
+            lambda s: s.convolution(logarithm(s, 2), 3, groups=2),
         ],
     ),
     "sparse_weights_lost": ([sparse, sparse_apart], []),
@@ -321,6 +379,7 @@ PATTERNS = {
         [
             lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
             lambda s: halves(s, lambda a, b: s.concat([b, a])),
+            lambda s: halves(s, lambda a, b: [s.binary("ADD", b, a), a]),
         ],
         [lambda s: halves(s, lambda a, b: s.concat([s.unary("TANH", b), a]))],
     ),
@@ -336,8 +395,19 @@ PATTERNS = {
         [lambda s: int8_convolution(s, s.input(MAP), size=3, stride=2), in_int8],
     ),
     "too_many_buffers": (
-        [lambda s: constants(s, 17), lambda s: constants(s, 36)],
-        [lambda s: constants(s, 16)],
+        [
+            lambda s: constants(s, 17),
+            lambda s: constants(s, 36),
+            lambda s: subtractions(s, computed_product(s), 16),
+            lambda s: subtractions(s, product(s, s.input(MAP)), 16),
+        ],
+        [
+            lambda s: constants(s, 16),
+            lambda s: constants(s, 15, s.convolution(s.input(MAP))),
+            lambda s: subtractions(s, product(s, s.input(MAP)), 15),
+            lambda s: subtractions(s, transposed(s, 4), 16),
+            lambda s: prelu(s, constants(s, 16)),
+        ],
     ),
     "transpose_conv_padding": ([lambda s: transposed(s, 3)], [lambda s: transposed(s, 4)]),
     "variance_in_one_pass": (

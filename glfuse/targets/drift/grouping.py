@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
+from glfuse.targets.drift import fusion
+from glfuse.targets.drift.kernels import choose_kernels
 from glfuse.targets.drift.limits import limits_for
 from glfuse.targets.drift.subgraphs import THIN_BLOCK, Group, Surroundings, group_from
 from glfuse.targets.gl.outputs import note_removal
@@ -21,7 +24,7 @@ def group(state: Compilation) -> None:
         if node in done:
             continue
         found = group_from(node, around)
-        if found and _decide(found, graph, state.trace):
+        if found and _decide(found, state):
             done.update(found.members)
             nodes.append(found.as_one())
         else:
@@ -30,20 +33,31 @@ def group(state: Compilation) -> None:
     state.graph = graph.with_nodes(nodes)
 
 
-def _decide(found: Group, graph: Graph[Operator], trace: Trace) -> bool:
-    *inner, last = found.members
+def _decide(found: Group, state: Compilation) -> bool:
+    trace, (*inner, last) = state.trace, found.members
     verdict = f"{inner[0]} to {last} run as one {found.label}"
     if not trace.decide("subgraph", verdict, *found.members):
         return False
     if flaw := found.flaw:
         message = f"{verdict}, which {flaw.words}"
         trace.hazard_of_decision(flaw.fault, flaw.node, message, needs=flaw.needs)
-    for node in inner:
-        if found.label == THIN_BLOCK:  # WebGPU, where the faults were mapped, makes none
-            trace.lost_outputs.add(node.output)
-        else:
-            note_removal(graph, trace, node)
+    if found.label == THIN_BLOCK:
+        trace.lost_outputs.update(node.output for node in inner)
+        trace.hazards += _hazards_if_apart(found, state)
+    else:
+        for node in inner:
+            note_removal(state.graph, trace, node)
     return True
+
+
+def _hazards_if_apart(block: Group, state: Compilation) -> list[Hazard]:
+    """A GPU that gets no thin blocks joins and links their members. The faults were seen on one."""
+    graph = Graph(block.inputs, block.members[-1].outputs, block.members)
+    apart = Compilation(graph, state.options, replace(state.trace, decisions=[], hazards=[]))
+    choose_kernels(apart)
+    fusion.join_elementwise(apart.graph, apart.trace)
+    fusion.link(apart.graph, apart.trace)
+    return [replace(hazard, switch=None) for hazard in apart.trace.hazards]
 
 
 def order_operands(graph: Graph[Operator], trace: Trace) -> None:

@@ -13,18 +13,13 @@ from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.targets.drift.limits import limits_for
-from glfuse.targets.drift.operations import UnmergedPad
+from glfuse.targets.drift.operations import UnmergedPad, WithRepackedWeights
 from glfuse.targets.drift.slopes import Slopes
 from glfuse.targets.drift.steps import steps_of
 from glfuse.targets.drift.subgraphs import THIN_BLOCK
 
 _PLAIN_KERNELS = {ops.FullyConnected: "fully_connected", ops.Pad: "pad"}
-# Of weights and biases. Other operands travel as textures or as uniforms.
-_BUFFERS = {
-    **dict.fromkeys(("convolution", "conv_transposed", THIN_BLOCK, "winograd_backward"), 2),
-    **dict.fromkeys(("fully_connected", "fully_connected_int8"), 2),
-    "depthwise_conv": 1,
-}
+_WITH_WEIGHTS_AND_BIAS = {"fully_connected_int8", THIN_BLOCK, "winograd_backward"}
 
 
 class Part(NamedTuple):
@@ -35,9 +30,16 @@ class Part(NamedTuple):
 
     @property
     def buffers(self) -> int:
-        if isinstance(op := self.node.op, ops.WithConstant):
-            return int(op.kind == "per-channel")
-        return _BUFFERS.get(self.node.label, 0)
+        """Its other operands travel as textures or as uniforms."""
+        match op := self.node.op:
+            case ops.WithConstant():
+                return int(op.kind == "per-channel" and op.function != "prelu")
+            case ops.Weighted():
+                has_buffer_of_weights = isinstance(op, ops.Convolution | ops.FullyConnected)
+                return has_buffer_of_weights + (op.bias is not None)
+            case WithRepackedWeights():
+                return 1
+        return 2 if self.node.label in _WITH_WEIGHTS_AND_BIAS else 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,10 @@ class Opaque(ops.Op):
     """No pass looks further than its label."""
 
 
+class WithRepackedWeights(ops.Op):
+    """A product whose second operand an earlier kernel has laid out as weights."""
+
+
 class Split(ops.Op):
     pass
 

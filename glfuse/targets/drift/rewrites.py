@@ -12,7 +12,12 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.drift.operations import ROUNDING
 from glfuse.targets.gl.outputs import note_removal
-from glfuse.targets.gl.rewrites.edits import absorb_follower, absorb_leader, bypass
+from glfuse.targets.gl.rewrites.edits import (
+    absorb_follower,
+    absorb_leader,
+    bypass,
+    take_over_outputs,
+)
 from glfuse.targets.gl.walk import walk_pairs
 
 _LOWEST = -3.4e38
@@ -50,14 +55,23 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
         if b.label != label or not is_taken_for_copy(b):
             return False
         verdict = f"{b} reads only {a}, and is taken for a copy"
-        if applied := trace.decide("drop_no_op", verdict, a, b):
-            if a.label == "split" and len(b.inputs) > 1:
-                message = f"{b} reads only {a}, and is dropped as a mere copy"
-                trace.hazard_of_decision(SPLIT_HALVES_MERGED, a, message)
+        if not trace.decide("drop_no_op", verdict, a, b):
+            return False
+        if len(b.inputs) == 1:
             absorb_follower(graph, trace, first, second, a.op)
-        return applied
+        else:
+            _note_merged_pieces(trace, a, b)
+            take_over_outputs(graph, first, second, a.op)
+        return True
 
     walk_pairs(graph, rewrite)
+
+
+def _note_merged_pieces(trace: Trace, split: Operator, join: Operator) -> None:
+    trace.lost_outputs.update(join.inputs)  # no hazard of their own: the same repair saves them
+    if split.label == "split":
+        message = f"{join} reads only {split}, and is dropped as a mere copy"
+        trace.hazard_of_decision(SPLIT_HALVES_MERGED, split, message)
 
 
 def drop_whole_splits(graph: Graph[Operator], trace: Trace) -> None:

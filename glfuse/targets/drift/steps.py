@@ -8,7 +8,13 @@ from glfuse.ir.layout import LANES, Shape, divide_up, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.drift.limits import Limits
-from glfuse.targets.drift.operations import Attention, ComputedWeights, Opaque, Split
+from glfuse.targets.drift.operations import (
+    Attention,
+    ComputedWeights,
+    Opaque,
+    Split,
+    WithRepackedWeights,
+)
 
 _WINOGRAD_TILE = 4
 _LONGEST_TOP_K_ROW = 4096 * LANES  # for one kernel in each step
@@ -58,7 +64,8 @@ class _Steps:
 
     def product(self, left: Tensor, right: Tensor, *others: Tensor) -> Tensor:
         shape = with_size(left.shape, 3, right.shape[3])
-        return self.add("batched_matmul", [left, self.repacked(right), *others], shape)
+        operands = [left, self.repacked(right), *others]
+        return self.add("batched_matmul", operands, shape, WithRepackedWeights())
 
 
 def steps_of(node: Operator, limits: Limits) -> list[Operator]:
@@ -68,7 +75,8 @@ def steps_of(node: Operator, limits: Limits) -> list[Operator]:
             _winograd(steps)
         case ComputedWeights() as op if not _reads_weights_in_place(node, op, limits):
             x, weights = node.inputs
-            steps.add(node.label, [x, steps.repacked(weights)], node.output.shape)
+            operands = [x, steps.repacked(weights)]
+            steps.add(node.label, operands, node.output.shape, WithRepackedWeights())
         case ops.MatMul() as op:
             _matrix_product(steps, op)
         case Attention() as op:

@@ -11,7 +11,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.targets.drift.parsing import PARSERS
 from glfuse.targets.drift.parsing.composites import COMPOSITES, composite_name
 from glfuse.targets.drift.parsing.elementwise import BINARY
-from glfuse.targets.gl.parsing import miscounts
+from glfuse.targets.gl.parsing import miscounts, spread
 from glfuse.targets.gl.support import COMPARISONS, is_stored
 
 
@@ -171,7 +171,7 @@ def _batch(matrices: Tensor) -> Shape:
 
 def _slopes_fit(x: Tensor, slopes: Tensor) -> bool:
     if slopes.shape[-1:] == (slopes.size,):
-        return slopes.size == x.layout.channels
+        return slopes.size == spread(x.shape, 1)[3]
     return slopes.rank >= 3 and slopes.shape[-3:] == x.shape[-3:]
 
 

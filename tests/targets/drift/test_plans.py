@@ -5,13 +5,15 @@ import json
 import pytest
 
 from glfuse.faults import FAULTS
+from glfuse.ir.fault import Effect
 from glfuse.ir.options import PlanOptions
 from glfuse.selftest.cases import CASES
+from glfuse.targets import DRIFT, GL
 from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.words import reason_rule
 from tests.support import drift_plans
-from tests.support.drift_patterns import PATTERNS, halves
+from tests.support.drift_patterns import MAP, PATTERNS, constants, halves, leaky, pad, unpacked
 from tests.support.quirks import sketched
 
 OPTIONS = PlanOptions("delegate")
@@ -92,15 +94,60 @@ def test_a_diamond_is_joined_behind_a_kernel_but_not_behind_an_input():
     assert "join" not in {decision.pass_name for decision in plan.trace.decisions}
 
 
+def codes(hazards):
+    return {hazard.code for hazard in hazards} - {"unsupported"}
+
+
 @pytest.mark.parametrize("code", [code for code in PATTERNS if not FAULTS[code].is_rare])
 def test_the_plan_has_the_hazards_that_the_real_engine_is_tested_against(code):
     for draw in PATTERNS[code][0]:
-        model = sketched(draw).model()
-        assert code in {hazard.code for hazard in plan_drift(model, OPTIONS).trace.hazards}
+        assert codes(plan_of(draw).trace.hazards) == {code}
     for draw in PATTERNS[code][1]:
-        model = sketched(draw).model()
-        planned = {hazard.code for hazard in plan_drift(model, OPTIONS).trace.hazards}
-        assert planned - {"unsupported"} <= {hazard.code for hazard in predict_drift(model)}
+        assert not codes(plan_of(draw).trace.hazards)
+
+
+def test_a_prelu_of_a_vector_is_declined_since_that_has_one_channel():
+    plan = plan_of(lambda s: s.op("PRELU", [s.input((5,)), s.constant((5,))]))
+    assert [hazard.effect for hazard in plan.trace.hazards] == [Effect.LEFT_TO_CPU]
+
+
+def test_a_rare_hazard_is_predicted_but_not_planned():
+    model = sketched(PATTERNS["variance_in_one_pass"][0][0]).model()
+    assert plan_drift(model, OPTIONS).trace.hazards == []
+    assert codes(predict_drift(model)) == {"variance_in_one_pass"}
+
+
+def test_a_prediction_has_no_blockers_and_covers_what_is_cut_off():
+    def draw(s):
+        flat = s.reshape(leaky(s, 1.5), (4, 3))
+        x = pad(s, flat, [(0, 0), (1, 1)])
+        return s.unary("TANH", s.unary("SIN", s.unary("COS", x)))
+
+    model = sketched(draw).model()
+    assert [hazard.code for hazard in plan_drift(model, OPTIONS).trace.hazards] == ["unsupported"]
+    assert [hazard.code for hazard in predict_drift(model)] == ["leaky_relu_slope"]
+
+
+def test_a_shared_pass_records_for_the_target_that_runs_it():
+    model = sketched(PATTERNS["output_fused_away"][0][0]).model()
+    (on_gl,), (on_drift,) = (target.plan(model, OPTIONS).trace.hazards for target in (GL, DRIFT))
+    assert (on_gl.engine, on_gl.effect, on_gl.pattern) == ("gl", Effect.NO_START, ())
+    assert (on_drift.engine, on_drift.effect) == ("drift", Effect.WRONG_NUMBERS)
+    assert on_drift.pattern == tuple(operator.origin for operator in model.file_operators)
+    assert on_drift.tensor is model.file_operators[0].outputs[0]
+
+
+def test_a_crowded_kernel_says_where_to_split_it_and_how_far_over_it_is():
+    (hazard,) = plan_of(lambda s: constants(s, 19, s.convolution(s.input(MAP)))).trace.hazards
+    # The convolution takes two buffers, and the first MUL is folded into it.
+    assert (hazard.origin.position, hazard.sites[0].position, hazard.excess) == (16, 15, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("ADD", "split_halves_merged"), ("SUB", "fused_into_split")]
+)
+def test_an_unpack_has_the_faults_of_a_split(name, code):
+    assert codes(plan_of(lambda s: s.binary(name, *unpacked(s))).trace.hazards) == {code}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +157,11 @@ def test_the_plan_has_the_hazards_that_the_real_engine_is_tested_against(code):
         ("split_halves_merged", "drop_no_op"),
         ("too_many_buffers", "join"),
         ("pad_merged_into_pool", "merge_pad"),
+        ("duplicate_input", "drop_no_op"),
+        ("split_pieces_reordered", "drop_no_op"),
+        ("output_fused_away", "fold_constant"),
+        ("add_merged_into_extremum", "subgraph"),
+        ("slope_names_clash", "link"),
     ],
 )
 def test_a_hazard_names_the_decision_behind_it(code, pass_name):

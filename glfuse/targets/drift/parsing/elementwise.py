@@ -7,7 +7,7 @@ import numpy as np
 from glfuse.faults.axes import FIRST_AXIS_AS_BATCH
 from glfuse.faults.operators import LEAKY_RELU_SLOPE, POW_NEGATIVE_BASE
 from glfuse.ir import ops
-from glfuse.ir.layout import Shape
+from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import FLOAT32, Tensor
 from glfuse.targets.drift.operations import ROUNDING
 from glfuse.targets.drift.parsing.context import ParseContext, parses
@@ -81,6 +81,8 @@ def _binary(context: ParseContext) -> None:
     else:
         _of_two_tensors(context, label, *((b, a) if _goes_second(label, a, b) else (a, b)))
     context.activate()
+    if label == "pow" and b.data is not None:
+        _note_exponent(context, b.data)
 
 
 def _goes_second(label: str, a: Tensor, b: Tensor) -> bool:
@@ -108,8 +110,6 @@ def _with_constant(context: ParseContext, label: str, is_first: bool) -> None:
     else:
         context.emit(label, _holding(label, constant, is_first), [x])
     _note_alignment(context, context.in_file(position), constant)
-    if label == "pow" and not is_first:
-        _note_exponent(context, constant)
 
 
 def _holding(function: str, constant: Tensor, is_first: bool = False) -> ops.WithConstant:
@@ -134,11 +134,10 @@ def _note_alignment(context: ParseContext, x: Tensor, constant: Tensor) -> None:
         context.hazard(FIRST_AXIS_AS_BATCH, words)
 
 
-def _note_exponent(context: ParseContext, exponent: Tensor) -> None:
+def _note_exponent(context: ParseContext, exponent: Array) -> None:
     """It multiplies out the second and third power; a fraction has no real result anywhere."""
-    assert exponent.data is not None
-    is_multiplied = exponent.size == 1 and exponent.data.item() in (2, 3)
-    if not is_multiplied and (exponent.data % 1 == 0).any():
+    is_multiplied = exponent.size == 1 and exponent.item() in (2, 3)
+    if not is_multiplied and (exponent % 1 == 0).any():
         context.hazard(POW_NEGATIVE_BASE, "has no result for a base below 0")
 
 

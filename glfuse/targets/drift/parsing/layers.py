@@ -156,9 +156,9 @@ def _dense_of_floats(context: ParseContext, x: Tensor, layer: ops.Weighted | Non
     if layer is None:
         operands.append(context.operand(1))
     elif x.shape[1:3] == (1, 1):
-        op = ops.FullyConnected(_blank_weights(x, shape), None)
+        op = ops.FullyConnected(_blank_weights(x, shape), layer.bias)
     else:
-        label, op = "convolution", ops.Convolution(_blank_weights(x, shape), None)
+        label, op = "convolution", ops.Convolution(_blank_weights(x, shape), layer.bias)
     if shape == context.result.shape:
         context.emit(label, op, operands)
     else:

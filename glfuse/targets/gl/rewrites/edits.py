@@ -1,4 +1,4 @@
-"""The three ways in which a rewrite removes a node."""
+"""The ways in which a rewrite removes a node."""
 
 from dataclasses import replace
 
@@ -14,13 +14,18 @@ from glfuse.targets.gl.outputs import note_removal
 def absorb_follower(
     graph: Graph[Operator], trace: Trace, first: int, second: int, op: ops.Op
 ) -> None:
-    """If the first has other outputs, the new one comes after them."""
     a, b = graph[first], graph[second]
-    for tensor in b.inputs:
-        note_removal(graph, trace, replace(a, outputs=(tensor,)), Effect.NO_START)
-    if a.label == "split" and len(b.inputs) == 1 and b.inputs[0] is not a.outputs[-1]:
+    tensor = b.inputs[0]
+    note_removal(graph, trace, replace(a, outputs=(tensor,)), Effect.NO_START)
+    if a.label == "split" and tensor is not a.outputs[-1]:
         message = f"dropping {b} makes its piece the last of {a}"
         trace.hazard_of_decision(SPLIT_PIECES_REORDERED, a, message)
+    take_over_outputs(graph, first, second, op)
+
+
+def take_over_outputs(graph: Graph[Operator], first: int, second: int, op: ops.Op) -> None:
+    """If the first has other outputs, the new ones come after them."""
+    a, b = graph[first], graph[second]
     outputs = (*(tensor for tensor in a.outputs if tensor not in b.inputs), *b.outputs)
     graph.remove(second)
     graph.replace(first, replace(a, op=op, outputs=outputs, origins=joined_origins(a, b)))
