@@ -30,12 +30,6 @@ def halves(s, join):
     return join(*pieces)
 
 
-def unpacked(s):
-    pieces = [s.builder.tensor((1, 3, 4)) for _ in range(2)]
-    s.builder.operator("UNPACK", [s.input((1, 2, 3, 4))], pieces, options("Unpack", num=2, axis=1))
-    return pieces
-
-
 def only_piece(s, x):
     return s.op("SPLIT", [s.integers(1), x], x.shape, "Split", numSplits=1)
 

@@ -12,6 +12,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.drift.kernels import kernel_of
 from glfuse.targets.drift.slopes import Slopes
+from glfuse.targets.gl.rewrites.edits import is_split
 
 
 def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
@@ -97,18 +98,13 @@ def link(graph: Graph[Shader], trace: Trace) -> None:
             _note_renaming(trace, kernel_of(second).slopes)
             # Quirk: it does not notice an operand that this very kernel writes.
             others = [x for x in second.inputs[1:] if x not in first.outputs]
-            if others != [*second.inputs[1:]]:
-                _note_reading_itself(trace, first, second)
+            if is_split(first) and len(others) < len(second.inputs[1:]):
+                message = f"{second} runs within {first.origins[0]}, and reads what it writes"
+                trace.hazard_of_decision(FUSED_INTO_SPLIT, first, message, Effect.FAILED)
             merged = _merged(trace, [first, second], (*first.inputs, *others))
             graph.remove(reader)
             graph.replace(key, replace(merged, outputs=(second.output, *first.outputs[1:])))
             ready.add(second.output)
-
-
-def _note_reading_itself(trace: Trace, first: Shader, second: Shader) -> None:
-    if kernel_of(first).parts[0].node.label == "split":
-        message = f"{second.origins[0]} runs within {first.origins[0]}, and reads what it writes"
-        trace.hazard_of_decision(FUSED_INTO_SPLIT, first, message, Effect.FAILED)
 
 
 def _linked_reader(graph: Graph[Shader], trace: Trace, key: int, ready: set[Tensor]) -> int | None:

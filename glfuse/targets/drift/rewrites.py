@@ -16,6 +16,7 @@ from glfuse.targets.gl.rewrites.edits import (
     absorb_follower,
     absorb_leader,
     bypass,
+    is_split,
     take_over_outputs,
 )
 from glfuse.targets.gl.walk import walk_pairs
@@ -69,7 +70,7 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
 
 def _note_merged_pieces(trace: Trace, split: Operator, join: Operator) -> None:
     trace.lost_outputs.update(join.inputs)  # no hazard of their own: the same repair saves them
-    if split.label == "split":
+    if is_split(split):
         message = f"{join} reads only {split}, and is dropped as a mere copy"
         trace.hazard_of_decision(SPLIT_HALVES_MERGED, split, message)
 

@@ -13,7 +13,7 @@ from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.words import reason_rule
 from tests.support import drift_plans
-from tests.support.drift_patterns import MAP, PATTERNS, constants, halves, leaky, pad, unpacked
+from tests.support.drift_patterns import MAP, PATTERNS, constants, halves, leaky, pad
 from tests.support.quirks import sketched
 
 OPTIONS = PlanOptions("delegate")
@@ -143,11 +143,20 @@ def test_a_crowded_kernel_says_where_to_split_it_and_how_far_over_it_is():
     assert (hazard.origin.position, hazard.sites[0].position, hazard.excess) == (16, 15, 4)
 
 
+def beside_an_unread_input(s):
+    s.input((1, 2, 2, 2, 3))
+    return s.unary("SIN", s.input())
+
+
 @pytest.mark.parametrize(
-    ("name", "code"), [("ADD", "split_halves_merged"), ("SUB", "fused_into_split")]
+    ("draw", "label"),
+    [
+        (beside_an_unread_input, "sin"),
+        (lambda s: s.op("SUM", [s.input(()), s.integers([0])], (), "Reducer"), "reduce_sum"),
+    ],
 )
-def test_an_unpack_has_the_faults_of_a_split(name, code):
-    assert codes(plan_of(lambda s: s.binary(name, *unpacked(s))).trace.hazards) == {code}
+def test_a_tensor_of_an_odd_rank_is_planned(draw, label):
+    assert labels(plan_of(draw))[0] == label
 
 
 @pytest.mark.parametrize(

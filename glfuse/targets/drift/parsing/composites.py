@@ -30,5 +30,5 @@ def _composite(context: ParseContext) -> None:
 def _attributes(context: ParseContext) -> Any:
     try:
         return dict(flexbuffers.Loads(bytes(context.option("compositeAttributes"))))
-    except (IndexError, TypeError, ValueError):  # the importer needs none, so it has not looked
+    except (LookupError, TypeError, ValueError):  # the importer needs none, so it has not looked
         return {}

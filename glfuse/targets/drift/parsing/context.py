@@ -23,7 +23,9 @@ class Maps(dict[Tensor, Tensor]):
     """ML Drift's tensor for each of the model's. Its first axis is always the batch."""
 
     def __missing__(self, tensor: Tensor) -> Tensor:
-        self[tensor] = replace(tensor, shape=spread(tensor.shape, 1), data=None)
+        # Only an input that no operator reads can have more than four axes.
+        shape = spread(tensor.shape, 1) if tensor.rank <= 4 else (1, 1, 1, tensor.size)
+        self[tensor] = replace(tensor, shape=shape, data=None)
         return self[tensor]
 
 

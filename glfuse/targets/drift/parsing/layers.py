@@ -208,7 +208,7 @@ def _pool(context: ParseContext) -> None:
 @parses(*_REDUCTIONS)
 def _reduction(context: ParseContext) -> None:
     x, rank = context.operand(0), context.in_file(0).rank
-    reduced = {axis % rank for axis in context.integers(1)}
+    reduced = {axis % max(rank, 1) for axis in context.integers(1)}
     marks = spread(tuple(axis in reduced for axis in range(rank)), False)
     axes = tuple(axis for axis in range(4) if marks[axis])
     label = _REDUCTIONS[context.operator.origin.name]

@@ -5,10 +5,15 @@ from dataclasses import replace
 from glfuse.faults.splitting import SPLIT_PIECES_REORDERED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect
-from glfuse.ir.graph import Graph, joined_origins
+from glfuse.ir.graph import Graph, Node, joined_origins
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
 from glfuse.targets.gl.outputs import note_removal
+
+
+def is_split(node: Node) -> bool:
+    """An UNPACK goes wrong in the same ways, but the repair of a SPLIT does not fit it."""
+    return node.origins[0].name in ("SPLIT", "SPLIT_V")
 
 
 def absorb_follower(
@@ -17,7 +22,7 @@ def absorb_follower(
     a, b = graph[first], graph[second]
     tensor = b.inputs[0]
     note_removal(graph, trace, replace(a, outputs=(tensor,)), Effect.NO_START)
-    if a.label == "split" and tensor is not a.outputs[-1]:
+    if is_split(a) and tensor is not a.outputs[-1]:
         message = f"dropping {b} makes its piece the last of {a}"
         trace.hazard_of_decision(SPLIT_PIECES_REORDERED, a, message)
     take_over_outputs(graph, first, second, op)
