@@ -360,6 +360,7 @@ PATTERNS = {
         [
             lambda s: s.convolution(logarithm(s, 3), 3),
             lambda s: dense(s, s.reshape(s.unary("NEG", logarithm(s, 3)), (1, 4, 4, 3)), 3),
+            lambda s: s.convolution(s.op("GELU", [logarithm(s, 3)], kind="Gelu", approximate=True)),
             lambda s: s.convolution(s.unary("LOG", s.unary("ABS", shifted_layer(s)))),
         ],
         [

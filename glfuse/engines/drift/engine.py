@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
+from glfuse.base.choices import DRIFT_ENGINE
 from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
 from glfuse.base.files import Content
 from glfuse.base.progress import Progress, silent
@@ -37,7 +38,7 @@ class DriftEngine(Engine):
     seconds: float
     worker: Worker = field(default_factory=Worker, compare=False)
 
-    name = "drift"
+    name = DRIFT_ENGINE
     title = "ML Drift"
     is_on_phones = True
     runs_its_plan = False

@@ -21,6 +21,7 @@ from glfuse.targets.drift.operations import ROUNDING, Split, UnmergedPad
 _ON_GPU: dict[str, Callable[..., Array]] = {
     **FUNCTIONS,
     "clamp": lambda x, low, high: np.fmin(np.fmax(x, low), high),
+    "gelu_tanh_approx": FUNCTIONS["gelu_tanh"],
     "maximum": np.fmax,
     "minimum": np.fmin,
     "tanh": lambda x: np.tanh(np.nan_to_num(x)),

@@ -25,7 +25,7 @@ from glfuse.targets.drift.partition import partition
 from glfuse.targets.gl import passes as gl
 from glfuse.targets.gl.partition import cut_off
 
-# It does not check its graph after the rewrites, as the GL delegate does.
+# Rewrites that it shares with the GL delegate cause these, and there they stop the start.
 _EFFECTS = {OUTPUT_FUSED_AWAY: Effect.WRONG_NUMBERS, DUPLICATE_INPUT: Effect.FAILED}
 
 

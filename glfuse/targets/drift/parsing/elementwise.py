@@ -148,4 +148,4 @@ def _aligned(shape: Shape) -> Shape:
 
 @parses("SELECT", "SELECT_V2")
 def _select(context: ParseContext) -> None:
-    context.emit("select_v2", None, context.operands())
+    context.emit("select_v2", None, context.operands()[:3])
