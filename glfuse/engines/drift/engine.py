@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
+from glfuse.base.choices import DRIFT_ENGINE
 from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
 from glfuse.base.files import Content
 from glfuse.base.progress import Progress, silent
@@ -25,8 +26,7 @@ from glfuse.ir.plan import Plan
 from glfuse.module.extraction import Extractor
 from glfuse.module.standalone import standalone
 from glfuse.module.writer import write_module
-from glfuse.targets.drift.hazards import drift_hazards
-from glfuse.targets.drift.passes import plan_drift
+from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
 
 _BUFFER_TYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32")
@@ -38,7 +38,7 @@ class DriftEngine(Engine):
     seconds: float
     worker: Worker = field(default_factory=Worker, compare=False)
 
-    name = "drift"
+    name = DRIFT_ENGINE
     title = "ML Drift"
     is_on_phones = True
     runs_its_plan = False
@@ -55,7 +55,7 @@ class DriftEngine(Engine):
         return plan_drift(model, self.options)
 
     def predict(self, model: Model) -> list[Hazard]:
-        return drift_hazards(model)
+        return predict_drift(model)
 
     def close(self) -> None:
         self.worker.close()
@@ -177,7 +177,7 @@ class _DriftSession(Session):
         """Like the GL delegate, it takes only the largest run of the operators that it claims."""
         operators = [operator for operator in self._model.file_operators if operator.parts]
         taken = largest_run(operators, self._declined) if self.partition.on_gpu else []
-        return {operator.origin for operator in operators} - {own.origin for own in taken}
+        return {operator.origin for operator in operators} - {operator.origin for operator in taken}
 
     def close(self) -> None:
         if self._handle:

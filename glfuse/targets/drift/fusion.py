@@ -1,12 +1,18 @@
 """ML Drift's three ways of making one kernel of several."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from glfuse.faults.operators import SLOPE_NAMES_CLASH
+from glfuse.faults.splitting import FUSED_INTO_SPLIT
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.kernel import Shader
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.drift.kernels import kernel_of
+from glfuse.targets.drift.slopes import Slopes
+from glfuse.targets.gl.rewrites.edits import is_split
 
 
 def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
@@ -20,7 +26,7 @@ def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
         verdict = _why_stored(graph, first, second) or f"{second} reads through {first}"
         if trace.decide("reorder", verdict, first, second):
             graph.remove(key)
-            graph.replace(readers[0], _merged([first, second], first.inputs))
+            graph.replace(readers[0], _merged(trace, [first, second], first.inputs))
 
 
 def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
@@ -32,11 +38,30 @@ def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
             verdict = next(filter(None, refusals), f"{nodes[-1]} ends an elementwise {shape}")
             if not trace.decide("join", verdict, *nodes):
                 break
-            for own in (*sorted(arms)[1:], key):
-                graph.remove(own)
-            graph.replace(key := min(arms), _merged(nodes, nodes[0].inputs))
+            joined = _merged(trace, nodes, nodes[0].inputs)
+            kernel = replace(kernel_of(joined), slopes=_joined_slopes(graph, trace, nodes))
+            for merged in (*sorted(arms)[1:], key):
+                graph.remove(merged)
+            graph.replace(key := min(arms), replace(joined, kernel=kernel))
             if len(arms) == 1:  # it looks again only at a diamond with two arms
                 break
+
+
+def _joined_slopes(graph: Graph[Shader], trace: Trace, nodes: list[Shader]) -> Slopes:
+    *arms, slopes = (kernel_of(node).slopes for node in nodes)
+    joins = max(arm.joins for arm in arms)
+    # A diamond is joined only behind a kernel.
+    fork = graph.producer(nodes[0].inputs[0])
+    for arm in arms:
+        _note_renaming(trace, slopes, [] if fork is None else [graph[fork]])
+        slopes = slopes.behind(arm, joins)
+    return slopes
+
+
+def _note_renaming(trace: Trace, slopes: Slopes, needs: Sequence[Shader] = ()) -> None:
+    for leaky in slopes.lost_if_renamed:
+        message = f"{leaky.origins[0]} shares a kernel with a PRELU, and its slope loses its name"
+        trace.hazard_of_decision(SLOPE_NAMES_CLASH, leaky, message, Effect.FAILED, needs=needs)
 
 
 def _arms(graph: Graph[Shader], key: int) -> list[int]:
@@ -46,13 +71,13 @@ def _arms(graph: Graph[Shader], key: int) -> list[int]:
     if not kernel_of(root).is_linkable or None in sources:
         return []
     keys = [source for source in sources if source is not None]
-    arms = [own for own in keys if kernel_of(graph[own]).is_linkable]
+    arms = [source for source in keys if kernel_of(graph[source]).is_linkable]
     if any(len(graph[arm].inputs) != 1 for arm in arms):
         return []
     if len(keys) == 1:
         return arms
-    others = [own for own in keys if own not in arms]
-    if not kernel_of(root).is_binary or any(len(graph[own].outputs) > 1 for own in others):
+    others = [source for source in keys if source not in arms]
+    if not kernel_of(root).is_binary or any(len(graph[source].outputs) > 1 for source in others):
         return []
     forks = {*others, *(_source(graph, graph[arm].inputs[0]) for arm in arms)}
     return arms if len(forks) == 1 and None not in forks else []
@@ -70,9 +95,13 @@ def link(graph: Graph[Shader], trace: Trace) -> None:
         ready.update(graph[key].outputs)
         while (reader := _linked_reader(graph, trace, key, ready)) is not None:
             first, second = graph[key], graph[reader]
+            _note_renaming(trace, kernel_of(second).slopes)
             # Quirk: it does not notice an operand that this very kernel writes.
-            others = (x for x in second.inputs[1:] if x not in first.outputs)
-            merged = _merged([first, second], (*first.inputs, *others))
+            others = [x for x in second.inputs[1:] if x not in first.outputs]
+            if is_split(first) and len(others) < len(second.inputs[1:]):
+                message = f"{second} runs within {first.origins[0]}, and reads what it writes"
+                trace.hazard_of_decision(FUSED_INTO_SPLIT, first, message, Effect.FAILED)
+            merged = _merged(trace, [first, second], (*first.inputs, *others))
             graph.remove(reader)
             graph.replace(key, replace(merged, outputs=(second.output, *first.outputs[1:])))
             ready.add(second.output)
@@ -115,8 +144,14 @@ def _why_stored(graph: Graph[Shader], first: Shader, second: Shader) -> Refusal 
     return None
 
 
-def _merged(nodes: list[Shader], inputs: tuple[Tensor, ...]) -> Shader:
+def _merged(trace: Trace, nodes: list[Shader], inputs: tuple[Tensor, ...]) -> Shader:
+    parts = list(kernel_of(nodes[0]).parts)
+    for node in nodes[1:]:
+        head, *rest = kernel_of(node).parts
+        parts += [head._replace(switch=trace.decisions[-1].switch), *rest]
     source = tuple(line for node in nodes for line in node.kernel.source)
     names = [line.text for line in source]
-    kernel = replace(kernel_of(nodes[0]), source=source, linked=tuple(names[1:]))
+    kernel = replace(
+        kernel_of(nodes[0]), source=source, parts=tuple(parts), linked=tuple(names[1:])
+    )
     return Shader(" -> ".join(names), inputs, nodes[-1].outputs, joined_origins(*nodes), kernel)

@@ -7,13 +7,26 @@ from dataclasses import dataclass
 
 from glfuse.ir import ops
 
+ROUNDING = "quantize_and_dequantize"
+
 
 class Opaque(ops.Op):
     """No pass looks further than its label."""
 
 
+class WithRepackedWeights(ops.Op):
+    """A product whose second operand an earlier kernel has laid out as weights."""
+
+
 class Split(ops.Op):
     pass
+
+
+@dataclass(frozen=True)
+class UnmergedPad(ops.Op):
+    """A pad below rank 4. ML Drift takes its batch for padded, so no rewrite merges it."""
+
+    value: float
 
 
 @dataclass(frozen=True)

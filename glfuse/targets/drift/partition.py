@@ -11,7 +11,7 @@ from glfuse.targets.gl.partition import DYNAMIC, Partition, split
 
 def partition(model: Model, trace: Trace) -> Partition:
     written = {tensor for operator in model.file_operators for tensor in operator.outputs}
-    operators = [own for own in model.file_operators if not is_folded(own, written)]
+    operators = [operator for operator in model.file_operators if not is_folded(operator, written)]
     computed = {tensor for operator in operators for tensor in operator.outputs}
     early = known_early(operators, computed)
     declined = {}
@@ -21,5 +21,5 @@ def partition(model: Model, trace: Trace) -> Partition:
         if reason := fatal or reason_to_decline(operator, computed, early):
             declined[operator.origin] = Refusal("declined", reason)
             effect = Effect.NO_START if fatal else Effect.LEFT_TO_CPU
-            trace.hazards.append(blocker(operator, reason, effect, "drift"))
+            trace.hazards.append(blocker(operator, reason, effect, trace.engine))
     return split(model, operators, declined)

@@ -1,90 +1,131 @@
 """Operators that move elements, and the others that become one plain operation."""
 
+from glfuse.faults import axes
+from glfuse.faults.padding import PAD_AXES_SHIFTED
 from glfuse.ir import ops
-from glfuse.ir.layout import with_size
+from glfuse.ir.fault import Effect
+from glfuse.ir.layout import LANES, with_size
 from glfuse.ir.tensor import Tensor
-from glfuse.targets.drift.operations import Opaque, Split
-from glfuse.targets.drift.parsing.site import Site, parses
+from glfuse.targets.drift.operations import Opaque, Split, UnmergedPad
+from glfuse.targets.drift.parsing.context import ParseContext, parses
 from glfuse.targets.gl.parsing import spread
 
 _PLAIN = {
     "BITCAST": "bit_cast",
-    "CUMSUM": "cumsum",
     "DEPTH_TO_SPACE": "depth_to_space",
     "EMBEDDING_LOOKUP": "embedding_lookup",
     "MaxUnpooling2D": "max_unpooling",
     "ONE_HOT": "one_hot",
     "Resampler": "resampler",
-    "REVERSE_V2": "reverse",
-    "SOFTMAX": "softmax",
     "SPACE_TO_DEPTH": "space_to_depth",
     "TILE": "tile",
 }
 
 
 @parses(*_PLAIN)
-def _plain(site: Site) -> None:
-    results = [site.maps[tensor] for tensor in site.operator.outputs]
-    site.add(_PLAIN[site.operator.origin.name], Opaque(), site.runtime_operands, results)
+def _plain(context: ParseContext) -> None:
+    results = [context.maps[tensor] for tensor in context.operator.outputs]
+    context.add(_PLAIN[context.operator.origin.name], Opaque(), context.runtime_operands, results)
+
+
+@parses("SOFTMAX")
+def _softmax(context: ParseContext) -> None:
+    context.emit("softmax", None, [context.operand(0)])
+    if (x := context.in_file(0)).rank == 1 and x.size > 1:
+        context.hazard(axes.FIRST_AXIS_AS_BATCH, "takes each element of a vector on its own")
+
+
+@parses("CUMSUM")
+def _cumulative_sum(context: ParseContext) -> None:
+    context.emit("cumsum", None, [context.operand(0)])
+    _note_negative_axes(context)
+    x, op = context.in_file(0), context.op
+    if not isinstance(op, ops.CumulativeSum):
+        return
+    if op.axis == 0 and (x.shape[0] > 1) == (x.rank < 4):
+        words = f"does not sum along the first axis of {list(x.shape)}"
+        context.hazard(axes.FIRST_AXIS_AS_BATCH, words)
+    if op.exclusive or op.reverse:
+        context.hazard(axes.CUMSUM_FLAGS_IGNORED, "sums from the front, and includes each element")
+
+
+def _note_negative_axes(context: ParseContext) -> None:
+    if any(axis < 0 for axis in context.integers(1)):
+        context.hazard(axes.NEGATIVE_AXIS, "counts an axis from the end", Effect.FAILED)
+
+
+@parses("REVERSE_V2")
+def _reverse(context: ParseContext) -> None:
+    x, rank = context.operand(0), context.in_file(0).rank
+    context.emit("reverse", None, [x])
+    channels = x.shape[3]
+    if channels > 1 and channels % LANES and {-1, rank - 1} & set(context.integers(1)):
+        context.hazard(axes.REVERSED_CHANNELS, f"reverses {channels} channels")
 
 
 @parses("RESHAPE")
-def _reshape(site: Site) -> None:
-    site.reshape(site.operand(0))
+def _reshape(context: ParseContext) -> None:
+    context.reshape(context.operand(0))
 
 
 @parses("TRANSPOSE")
-def _transpose(site: Site) -> None:
-    order, rank = site.in_file(1).data, site.in_file(0).rank
-    assert order is not None
-    moved = {_axis_in_bhwc(n, rank): _axis_in_bhwc(int(axis), rank) for n, axis in enumerate(order)}
+def _transpose(context: ParseContext) -> None:
+    order, rank = context.integers(1), context.in_file(0).rank
+    moved = {_axis_in_bhwc(n, rank): _axis_in_bhwc(axis, rank) for n, axis in enumerate(order)}
     op = ops.Transpose(tuple(moved.get(axis, axis) for axis in range(4)))
-    site.emit("transpose", op, [site.operand(0)])
+    context.emit("transpose", op, [context.operand(0)])
+    _note_negative_axes(context)
 
 
 @parses("TOPK_V2")
-def _top_k(site: Site) -> None:
-    x, results = site.operand(0), [site.maps[tensor] for tensor in site.operator.outputs]
-    if site.in_file(0).rank > 1:
-        site.add("top_k", Opaque(), [x], results)
+def _top_k(context: ParseContext) -> None:
+    x, results = context.operand(0), [context.maps[tensor] for tensor in context.operator.outputs]
+    if context.in_file(0).rank > 1:
+        context.add("top_k", Opaque(), [x], results)
         return
-    rows = [site.scratch("top_k", (1, 1, 1, result.size)) for result in results]
-    site.add("top_k", Opaque(), [_as_channels(site, 0)], rows)
+    rows = [context.scratch("top_k", (1, 1, 1, result.size)) for result in results]
+    context.add("top_k", Opaque(), [_as_channels(context, 0)], rows)
     for row, result in zip(rows, results, strict=True):
-        site.add("reshape", ops.Reshape(), [row], [result])
+        context.add("reshape", ops.Reshape(), [row], [result])
 
 
 @parses("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def _resize(site: Site) -> None:
-    site.emit("resize", site.op, [site.operand(0)])
+def _resize(context: ParseContext) -> None:
+    context.emit("resize", context.op, [context.operand(0)])
 
 
 @parses("SLICE", "STRIDED_SLICE")
-def _slice(site: Site) -> None:
-    op = site.op
+def _slice(context: ParseContext) -> None:
+    op = context.op
     if isinstance(op, ops.Slice):
         op = ops.Slice(spread(op.start, 0), spread(op.step, 1))
-    site.emit("strided_slice", op, [site.operand(0)])
+    context.emit("strided_slice", op, [context.operand(0)])
 
 
 @parses("MIRROR_PAD", "PAD", "PADV2")
-def _pad(site: Site) -> None:
-    """No rewrite looks at the value of the border. At rank 3, it takes the batch for padded."""
-    is_map = site.in_file(0).rank == 4 and isinstance(site.op, ops.Pad)
-    op = ops.Pad(site.op.before, site.op.mode) if is_map else None
-    site.emit("pad", op, [site.operand(0)])
+def _pad(context: ParseContext) -> None:
+    old, new, op = context.in_file(0).shape, context.operator.outputs[0].shape, context.op
+    if not isinstance(op, ops.Pad):
+        op = None
+    elif len(new) < 4:
+        op = UnmergedPad(op.value)
+    context.emit("pad", op, [context.operand(0)])
+    if (len(new) == 3 and new[0] > 1) or (len(new) == 4 and old[0] == 1 < new[0]):
+        context.hazard(PAD_AXES_SHIFTED, f"pads {list(old)} along the wrong axes")
 
 
 @parses("CONCATENATION")
-def _concatenation(site: Site) -> None:
+def _concatenation(context: ParseContext) -> None:
     pieces: list[Tensor] = []
-    for x in site.operands():
+    for x in context.operands():
         is_repeat = x in pieces
-        pieces.append(site.emit("copy", ops.Elementwise("copy"), [x], x.shape) if is_repeat else x)
-    shape = site.result.shape
+        pieces.append(
+            context.emit("copy", ops.Elementwise("copy"), [x], x.shape) if is_repeat else x
+        )
+    shape = context.result.shape
     axis = next((axis for axis in range(4) if pieces[0].shape[axis] != shape[axis]), 0)
-    site.emit("concat", ops.Concat(axis), pieces)
-    site.activate()
+    context.emit("concat", ops.Concat(axis), pieces)
+    context.activate()
 
 
 def _axis_in_bhwc(axis: int, rank: int) -> int:
@@ -92,50 +133,54 @@ def _axis_in_bhwc(axis: int, rank: int) -> int:
 
 
 @parses("PACK")
-def _pack(site: Site) -> None:
-    if len(site.operator.inputs) == 1:
-        _reshape(site)
+def _pack(context: ParseContext) -> None:
+    if len(context.operator.inputs) == 1:
+        _reshape(context)
         return
-    axis = _axis_in_bhwc(site.option("axis"), site.operator.outputs[0].rank)
-    shape = with_size(site.result.shape, axis, 1)
-    pieces = [x if x.shape == shape else site.reshape(x, shape) for x in site.operands()]
-    site.emit("concat", ops.Concat(axis), pieces)
+    axis = _axis_in_bhwc(context.option("axis"), context.operator.outputs[0].rank)
+    shape = with_size(context.result.shape, axis, 1)
+    pieces = [x if x.shape == shape else context.reshape(x, shape) for x in context.operands()]
+    context.emit("concat", ops.Concat(axis), pieces)
 
 
 @parses("SPLIT", "SPLIT_V")
-def _split(site: Site) -> None:
-    x = site.operand(int(site.operator.origin.name == "SPLIT"))  # its axis comes first
-    if len(site.operator.outputs) == 1:
-        site.reshape(x)
+def _split(context: ParseContext) -> None:
+    x = context.operand(int(context.operator.origin.name == "SPLIT"))  # its axis comes first
+    if len(context.operator.outputs) == 1:
+        context.reshape(x)
     else:
-        site.add("split", Split(), [x], (site.maps[t] for t in site.operator.outputs))
+        context.add("split", Split(), [x], (context.maps[t] for t in context.operator.outputs))
 
 
 @parses("UNPACK")
-def _unpack(site: Site) -> None:
-    x, results = site.operand(0), [site.maps[tensor] for tensor in site.operator.outputs]
+def _unpack(context: ParseContext) -> None:
+    x, results = context.operand(0), [context.maps[tensor] for tensor in context.operator.outputs]
     if len(results) == 1:
-        _reshape(site)
+        _reshape(context)
         return
-    shape = with_size(x.shape, _axis_in_bhwc(site.option("axis"), site.in_file(0).rank), 1)
-    pieces = [own if own.shape == shape else site.scratch("piece", shape) for own in results]
-    site.add("split", Split(), [x], pieces)
+    shape = with_size(x.shape, _axis_in_bhwc(context.option("axis"), context.in_file(0).rank), 1)
+    pieces = [
+        result if result.shape == shape else context.scratch("piece", shape) for result in results
+    ]
+    context.add("split", Split(), [x], pieces)
     for piece, result in zip(pieces, results, strict=True):
         if piece is not result:
-            site.add("reshape", ops.Reshape(), [piece], [result])
+            context.add("reshape", ops.Reshape(), [piece], [result])
 
 
 @parses("GATHER")
-def _gather(site: Site) -> None:
-    site.emit("gather", None, [site.operand(0), _as_channels(site, 1)])
+def _gather(context: ParseContext) -> None:
+    context.emit("gather", None, [context.operand(0), _as_channels(context, 1)])
 
 
 @parses("DYNAMIC_UPDATE_SLICE")
-def _update(site: Site) -> None:
-    site.emit("dynamic_update_slice", None, [*site.operands()[:2], _as_channels(site, 2)])
+def _update(context: ParseContext) -> None:
+    context.emit("dynamic_update_slice", None, [*context.operands()[:2], _as_channels(context, 2)])
 
 
-def _as_channels(site: Site, position: int) -> Tensor:
+def _as_channels(context: ParseContext, position: int) -> Tensor:
     """A vector lies along the batch, and these kernels read it along the channels."""
-    x = site.operand(position)
-    return x if site.is_stored(site.in_file(position)) else site.reshape(x, (1, 1, 1, x.size))
+    x = context.operand(position)
+    return (
+        x if context.is_stored(context.in_file(position)) else context.reshape(x, (1, 1, 1, x.size))
+    )
