@@ -7,6 +7,7 @@ FUSIONS = ("none", "delegate", "tuned")
 GL_ENGINE = "gl"  # the only one that runs glfuse's shaders, and so takes a mode and a device
 DRIFT_ENGINE = "drift"
 ENGINE_SUMMARIES = {GL_ENGINE: "the emulated GL delegate", DRIFT_ENGINE: "the real ML Drift"}
+ENGINE_TITLES = {GL_ENGINE: "the delegate", DRIFT_ENGINE: "ML Drift"}  # in a sentence
 ENGINES = tuple(ENGINE_SUMMARIES)
 SHADER_ENGINES = (GL_ENGINE, *FUSIONS)  # a report names it by its mode, unless that is `delegate`
 CPU_ENGINE = "cpu"

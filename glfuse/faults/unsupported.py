@@ -1,7 +1,8 @@
-"""Operators that the delegate does not run, and ones that it runs in their place."""
+"""Operators that an engine does not run."""
 
 from collections.abc import Sequence
 
+from glfuse.base.choices import ENGINE_TITLES, GL_ENGINE
 from glfuse.ir.fault import ON_BOTH, Effect, Fault, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator
@@ -25,10 +26,9 @@ def with_operands(origin: Origin, operands: Sequence[Tensor | None]) -> str:
     return f"{origin} of {listing}" if types else str(origin)
 
 
-def blocker(operator: FileOperator, reason: str, effect: Effect, engine: str = "gl") -> Hazard:
+def blocker(operator: FileOperator, reason: str, effect: Effect, engine: str = GL_ENGINE) -> Hazard:
     """An operator that an engine declines, or that stops it."""
     origin, verb = operator.origin, "declines" if effect is Effect.LEFT_TO_CPU else "fails on"
-    title = "the delegate" if engine == "gl" else "ML Drift"
-    message = f"{title} {verb} {with_operands(origin, operator.inputs)}: {reason}"
+    message = f"{ENGINE_TITLES[engine]} {verb} {with_operands(origin, operator.inputs)}: {reason}"
     result = next(iter(operator.outputs), Tensor(str(origin), ()))
     return Hazard(UNSUPPORTED, origin, result, message, effect, engine=engine, reason=reason)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from glfuse.base.choices import ENGINE_TITLES
 from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.passes import Pass
@@ -21,6 +22,9 @@ class Target:
     # What each kind of application sees. docs/engines.md names the sources.
     if_split: str
     if_stopped: str
-    title: str  # in a sentence
     has_glsl: bool = False  # if not, its plan is only a forecast of the real engine's
     is_last_resort: bool = False  # phones take it only where they have no other
+
+    @property
+    def title(self) -> str:
+        return ENGINE_TITLES[self.name]

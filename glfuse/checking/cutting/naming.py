@@ -78,7 +78,9 @@ def _in_whole_model(
     result = next(
         operator for operator in whole.file_operators if operator.origin == origin
     ).outputs[0]
-    return replace(hazard, origin=origin, tensor=result, message=hazard.fault.summary, sites=())
+    return replace(
+        hazard, origin=origin, tensor=result, message=hazard.fault.summary, sites=(), readers=()
+    )
 
 
 def witnessed(hazard: Hazard, window: Window, trial: Trial) -> Hazard:

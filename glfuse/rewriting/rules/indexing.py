@@ -169,9 +169,13 @@ def reversal_on_maps(site: Site, op: ops.Slice) -> Tensor | None:
         splitting.SPLIT_PIECES_REORDERED,
     ],
 )
-def split_as_slices(site: Site, stored: Stored) -> tuple[Tensor, ...]:
-    site.nodes += stored.operator.parts
-    return site.node.outputs
+def split_as_slices(site: Site, stored: Stored) -> list[Tensor]:
+    """An UNPACK also drops the axis."""
+    slices = (part for part in stored.operator.parts if isinstance(part.op, ops.Slice))
+    return [
+        site.reshape(site.emit(part.op, part.inputs, part.output.shape), piece.shape)
+        for part, piece in zip(slices, site.node.outputs, strict=True)
+    ]
 
 
 REPAIRS = (reversal_on_maps, split_as_slices)

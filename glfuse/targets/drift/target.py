@@ -14,5 +14,4 @@ DRIFT = Target(
         "one that also asks for the CPU runs it, and copies tensors between the two."
     ),
     if_stopped="A CompiledModel that asks for the GPU fails on this model.",
-    title="ML Drift",
 )

@@ -9,11 +9,11 @@ from glfuse.ir.graph import Graph, Node, joined_origins
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Trace
 from glfuse.targets.gl.outputs import note_removal
+from glfuse.targets.gl.support import SPLITS
 
 
 def is_split(node: Node) -> bool:
-    """An UNPACK goes wrong in the same ways, but the repair of a SPLIT does not fit it."""
-    return node.origins[0].name in ("SPLIT", "SPLIT_V")
+    return node.origins[0].name in SPLITS
 
 
 def absorb_follower(
