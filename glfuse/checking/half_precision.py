@@ -174,7 +174,8 @@ def _bug(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[S
         return None, []
     result = lossy[0]
     shader, within = result.shader, _within(runs, result.shader)
-    if any(error_of(_halved(values), values) > _HALF_ERROR for values in within.values()):
+    arrays = map(np.asarray, within.values())
+    if any(error_of(_halved(values), values) > _HALF_ERROR for values in arrays):
         return None, []  # something leaves the range of a half float, above or below
 
     def rounded(tensor: Tensor, values: Array) -> Array:

@@ -61,7 +61,7 @@ class Layout:
 
     def pack(self, values: Array, packed: Array) -> Array:
         """Fill a buffer's contents, leaving the spare lanes as they are."""
-        rows = values.reshape(self.pixels, self.channels)
+        rows = np.asarray(values).reshape(self.pixels, self.channels)
         whole, rest = divmod(self.channels, LANES)
         packed[:whole] = rows[:, : whole * LANES].reshape(self.pixels, whole, LANES).swapaxes(0, 1)
         for lane in range(rest):

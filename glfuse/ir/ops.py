@@ -87,7 +87,7 @@ class IntegerSum:
 class Weighted(Op):
     """Weights are (output channel, height, width, input channel)."""
 
-    weights: Array
+    weights: Array  # if large, perhaps a `Deferred`
     bias: Array | None
     window: Window = Window()
     integer_sum: IntegerSum | None = field(default=None, kw_only=True)

@@ -91,7 +91,7 @@ class Tensor:
     name: str
     shape: Shape
     dtype: DType = FLOAT32
-    data: Array | None = field(default=None, repr=False)
+    data: Array | None = field(default=None, repr=False)  # if large, perhaps a `Deferred`
     quantization: Quantization | None = None
     index: int | None = None  # in the file; None for a tensor made inside one operator
     scales: Array | None = field(default=None, repr=False)  # of a constant that was quantized

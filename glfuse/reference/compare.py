@@ -19,6 +19,7 @@ _BLOCK = 1 << 15  # elements, so that the steps of a comparison stay in the cach
 
 
 def largest_magnitude(values: Array) -> float:
+    values = np.asarray(values)
     if values.dtype in (np.float32, np.float64):  # two quick passes, and no copy
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
         if math.isfinite(low) and math.isfinite(high):

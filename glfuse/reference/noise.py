@@ -198,7 +198,7 @@ class _Run:
         dropped = np.uint64(1 << (_DOUBLE_BITS - (bits or self.arithmetic.bits)))
         beyond_half = np.uint64((1 << (_DOUBLE_BITS - _HALF_BITS)) - 1)
         stretch = 1 + self.rng.random()  # it shifts the grid
-        flat, result = values.reshape(-1), np.empty(values.size)
+        flat, result = np.asarray(values).reshape(-1), np.empty(values.size)
         for start in range(0, values.size, _BLOCK):
             given = flat[start : start + _BLOCK].astype(np.float64, copy=False)
             block = np.multiply(given, stretch, out=result[start : start + _BLOCK])
@@ -215,6 +215,7 @@ class _Run:
 
 def _is_whole(values: Array) -> bool:
     """A sum of whole numbers is exact, so it keeps a mask a mask."""
+    values = np.asarray(values)
     return all(np.array_equal(x, np.rint(x)) for x in (values.flat[:_BLOCK], values))
 
 

@@ -8,6 +8,7 @@ from glfuse.ir.tensor import DType, Tensor, is_float
 
 
 def widened(values: Array) -> Array:
+    values = np.asarray(values)  # a deferred constant is computed here, once for its reader
     if not is_float(values.dtype):
         return values
     with np.errstate(invalid="ignore"):  # a signalling NaN

@@ -73,7 +73,7 @@ class Scales:
         return self._largest[tensor]
 
     def _values_of(self, tensor: Tensor) -> Array:
-        return self._values[tensor] if tensor.data is None else tensor.data
+        return self._values[tensor] if tensor.data is None else np.asarray(tensor.data)
 
     def _left_by_difference(self, node: Operator, largest: float) -> float:
         if function_of(node.op) not in ("add", "subtract") or largest >= _MOST_KEPT:
@@ -145,7 +145,7 @@ class Scales:
         x, result = self._values_of(node.inputs[0]), self._values_of(node.output)
         if not result.size or result.shape[-1] != len(op.weights):
             return np.array(np.inf)
-        rows = op.weights.reshape(len(op.weights), -1)
+        rows = np.asarray(op.weights).reshape(len(op.weights), -1)
         reach = _DEVIATIONS * np.sqrt(np.vecdot(rows, rows) * np.vdot(x, x) / max(x.size, 1))
         if reach.min() * _APART > self._largest_of(node.output):
             return np.array(np.inf)  # which spares a look at every channel

@@ -60,8 +60,9 @@ def _canvas(window: ops.Window, source: Shape, shape: Shape) -> tuple[Array, Arr
 @compute.register
 def _convolution(op: ops.Convolution, operands: Operands, shape: Shape) -> Array:
     x, total = _padded(operands[0], op.window), np.zeros(shape)
-    groups = x.shape[3] // op.weights.shape[3]
-    parts = np.split(x, groups, 3), np.split(op.weights, groups), np.split(total, groups, 3)
+    filters = np.asarray(op.weights)
+    groups = x.shape[3] // filters.shape[3]
+    parts = np.split(x, groups, 3), np.split(filters, groups), np.split(total, groups, 3)
     for source, weights, target in zip(*parts, strict=True):
         taps = [
             (source[met], weights[:, row, column].astype(float).T)
@@ -78,8 +79,9 @@ def _depthwise(op: ops.Depthwise, operands: Operands, shape: Shape) -> Array:
     x, total = _padded(operands[0], op.window), np.zeros(shape)
     if shape[3] != x.shape[3]:
         x = x.repeat(shape[3] // x.shape[3], 3)
+    weights = np.asarray(op.weights)
     taps = [
-        (x[met], op.weights[:, row, column, 0].astype(float))
+        (x[met], weights[:, row, column, 0].astype(float))
         for row, column, met in _taps(op.window, shape)
     ]
     for band, (pixels, factors) in product(_bands(total), taps):
@@ -89,16 +91,16 @@ def _depthwise(op: ops.Depthwise, operands: Operands, shape: Shape) -> Array:
 
 @compute.register
 def _transposed(op: ops.TransposedConvolution, operands: Operands, shape: Shape) -> Array:
-    x = operands[0]
+    x, weights = operands[0], np.asarray(op.weights)
     canvas, result = _canvas(op.window, x.shape, shape)
     for row, column, met in _taps(op.window, x.shape):
-        canvas[met] += np.tensordot(x, op.weights[:, row, column].astype(float), (3, 1))
+        canvas[met] += np.tensordot(x, weights[:, row, column].astype(float), (3, 1))
     return _with_bias(op, result)
 
 
 @compute.register
 def _fully_connected(op: ops.FullyConnected, operands: Operands, shape: Shape) -> Array:
-    matrix = op.weights[:, 0, 0].astype(float)
+    matrix = np.asarray(op.weights)[:, 0, 0].astype(float)
     return _with_bias(op, operands[0].reshape(-1, matrix.shape[1]) @ matrix.T)
 
 

@@ -18,6 +18,7 @@ from glfuse.importers.tflite.reader import (
     supported,
 )
 from glfuse.ir import ops
+from glfuse.ir.deferred import converted
 from glfuse.ir.tensor import FLOAT32, Tensor, is_bfloat16, is_float
 
 _FLOAT_UNARY = (
@@ -144,6 +145,8 @@ def _requantize(reader: Reader) -> Tensor:
     elif is_bfloat16(x.dtype):
         x = apply("cast", x, dtype=FLOAT32)
     require_floats(x)
+    if x.data is not None and result.dtype == FLOAT32:  # it only unpacks weights
+        return Tensor.constant(converted(x.data, FLOAT32))
     if not result.is_per_axis:
         return apply("copy", x, dtype=FLOAT32)
     scales, zero_points = _per_axis(reader, reader.table.outputs[0], x)

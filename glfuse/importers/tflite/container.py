@@ -11,7 +11,7 @@ from flatbuffers import flexbuffers
 from glfuse.base.errors import InputError
 from glfuse.importers.tflite import storage
 from glfuse.ir.layout import Array
-from glfuse.ir.tensor import FLOAT32, DType, Quantization, Tensor, bfloat16, require_size
+from glfuse.ir.tensor import DType, Quantization, Tensor, bfloat16, require_size
 from glfuse.module.module import Module
 from glfuse.module.tables import DAMAGE, NOT_DELEGATED, enum_names, integers, text
 
@@ -101,7 +101,7 @@ class Container:
         return Tensor(name, shape, dtype, None, quantization, index, is_per_axis=is_per_axis)
 
     def constant(self, index: int) -> Tensor:
-        """A constant: dense, and in float32 if it was quantized."""
+        """A constant: dense, and in float32 if it was quantized. A large one is not decoded yet."""
         declared = self.declared(index)
         require_size(declared.shape, declared.name)
         try:
@@ -137,8 +137,7 @@ class Container:
         scales, zero_points = self.grid(index, stored.ndim)
         if not scales.any():
             return stored, None
-        real = np.asarray((stored - zero_points) * scales, FLOAT32)
-        return real.reshape(stored.shape), scales.ravel()
+        return storage.by_axis(stored, scales, zero_points), scales.ravel()
 
     def grid(self, index: int, rank: int) -> tuple[Array, Array]:
         """The scales and zero points, shaped to broadcast; both empty if there are none."""

@@ -8,6 +8,8 @@ import numpy as np
 from glfuse.importers.tflite.reader import Reader, require
 from glfuse.ir import ops
 from glfuse.ir.builder import substituted
+from glfuse.ir.deferred import deferred
+from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor, is_float, require_size
 from glfuse.reference import evaluate_operator
@@ -34,9 +36,8 @@ def finished(
         if not _folds(part):
             parts.append(part)
             continue
-        values = evaluate_operator(part, [x.data for x in part.inputs if x.data is not None])
-        for drafted, tensor, own in zip(draft.outputs, part.outputs, values, strict=True):
-            final[drafted] = replace(tensor, data=own.astype(tensor.value_dtype))
+        for drafted, tensor, values in zip(draft.outputs, part.outputs, _folded(part), strict=True):
+            final[drafted] = replace(tensor, data=values)
     reader.scope.state.substitute(final)
     return tuple(parts), tuple(final.get(*pair) for pair in zip(results, outputs, strict=True))
 
@@ -67,6 +68,24 @@ def _as_declared(result: Tensor, declared: Tensor) -> Tensor:
         f"it computes {result.dtype}, but its output {declared.name!r} is {declared.dtype}",
     )
     return replace(declared, shape=result.shape)
+
+
+def _folded(part: Operator) -> list[Array]:
+    """Weights that are only rearranged stay as they are stored. Any other operator could fail."""
+    operands = [x.data for x in part.inputs if x.data is not None]
+    if isinstance(part.op, ops.Reshape | ops.Transpose):
+        result = part.output
+        return [deferred(result.shape, result.value_dtype, _sole_result, part, *operands)]
+    return _results(part, operands)
+
+
+def _sole_result(part: Operator, *operands: Array) -> Array:
+    return _results(part, operands)[0]
+
+
+def _results(part: Operator, operands: Sequence[Array]) -> list[Array]:
+    pairs = zip(part.outputs, evaluate_operator(part, operands), strict=True)
+    return [values.astype(tensor.value_dtype) for tensor, values in pairs]
 
 
 def _folds(part: Operator) -> bool:

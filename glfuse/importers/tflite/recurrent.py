@@ -15,6 +15,7 @@ from glfuse.base.limits import MAX_NODES
 from glfuse.importers.tflite.composites import basic_lstm
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.ir import ops
+from glfuse.ir.deferred import converted
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import FLOAT32, Tensor
 
@@ -40,7 +41,7 @@ def _values(reader: Reader, position: int | None, *shape: int) -> Array | None:
         wanted in (-1, size) for wanted, size in zip(shape, tensor.shape, strict=True)
     )
     require(fits, f"its operand {position}, {tensor.describe()}, does not fit the others")
-    return reader.constant(position).astype(FLOAT32, copy=False)
+    return converted(reader.constant(position), FLOAT32)
 
 
 def _required(reader: Reader, position: int, *shape: int) -> Array:

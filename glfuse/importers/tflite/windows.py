@@ -7,6 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 from glfuse.importers.tflite import runtime_weights
 from glfuse.importers.tflite.reader import Reader, converts, require, require_floats, supported
 from glfuse.ir import ops
+from glfuse.ir.deferred import converted
 from glfuse.ir.layout import Array, Shape, divide_up
 from glfuse.ir.tensor import FLOAT32, MAX_ELEMENTS, Tensor
 
@@ -44,7 +45,7 @@ def weights_of(reader: Reader, position: int = 1, rank: int = 4) -> Array:
     tensor = reader.input(position, rank)
     require_floats(tensor)
     require(tensor.size, "its weights are empty")
-    return reader.constant(position).astype(FLOAT32, copy=False)
+    return converted(reader.constant(position), FLOAT32)
 
 
 def bias_of(reader: Reader, position: int, channels: int) -> Array | None:

@@ -1,6 +1,5 @@
 """Kernels in which one invocation computes several pixels and slices."""
 
-import hashlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from glfuse.glsl.kernels import spatial
 from glfuse.glsl.kernels.weights import grouped_by_output
 from glfuse.glsl.library import render
 from glfuse.ir import ops
+from glfuse.ir.deferred import fingerprint
 from glfuse.ir.kernel import Kernel, Structure
 from glfuse.ir.layout import LANES, Layout, Size3, divide_up
 from glfuse.ir.literals import literal, parameter_literal
@@ -64,10 +64,9 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
 
 def _shared(weights: Tensor, node: Operator) -> Tensor:
     """The rounds of a loop that was written out all read one copy of their weights."""
-    assert weights.data is not None
     if node.output.index is not None:
         return weights
-    return _WEIGHTS.setdefault((node.origins, hashlib.sha256(weights.data.data).digest()), weights)
+    return _WEIGHTS.setdefault((node.origins, fingerprint(weights.data)), weights)
 
 
 def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile) -> Kernel:

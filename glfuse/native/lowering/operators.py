@@ -10,6 +10,7 @@ import numpy as np
 from glfuse.faults.precision import FINER_STEPS, QUANTIZATION_ROUNDING
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
+from glfuse.ir.deferred import zero_padded
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import MAX_ITERATIONS
 from glfuse.ir.layout import LANES, divide_up, with_size
@@ -240,7 +241,7 @@ def _transposed(op: ops.TransposedConvolution, parts: Builder, node: Operator, x
     channels, height, width, depth = op.weights.shape
     (down, across), (top, left) = op.window.stride, op.window.before
     rows, columns = divide_up(height, down), divide_up(width, across)
-    taps = np.pad(op.weights, [(0, 0), (0, -height % down), (0, -width % across), (0, 0)])
+    taps = zero_padded(op.weights, (channels, rows * down, columns * across, depth))
     taps = taps.reshape(channels, rows, down, columns, across, depth)[:, ::-1, :, ::-1]
     weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(-1, rows, columns, depth)
     batch, *size, _ = node.output.shape

@@ -10,8 +10,9 @@ from glfuse.faults.weighted import GROUPS_IGNORED, ungrouped
 from glfuse.glsl.kernels.weights import grouped_by_output, padded_to
 from glfuse.glsl.library import render
 from glfuse.ir import ops
+from glfuse.ir.deferred import deferred
 from glfuse.ir.kernel import Kernel, Structure
-from glfuse.ir.layout import LANES, Size3, divide_up
+from glfuse.ir.layout import LANES, Size3, divide_up, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.gl.devices import workgroup_from
@@ -43,7 +44,9 @@ def weighted_kernel(op: ops.Weighted, node: Operator, context: KernelContext) ->
         ):
             raise NoKernel("it is a grouped convolution")
         if not context.trace.hazard(GROUPS_IGNORED, node, f"{node} treats its groups as one"):
-            op = replace(op, weights=ungrouped(op.weights, channels))
+            shape = with_size(op.weights.shape, 3, channels)
+            weights = deferred(shape, op.weights.dtype, ungrouped, op.weights, channels)
+            op = replace(op, weights=weights)
         elif context.device.uses_textures:  # past a row of weights lies zero, not the next row
             op = replace(op, weights=padded_to(op.weights, channels, axis=3))
     if op.window.is_pointwise:

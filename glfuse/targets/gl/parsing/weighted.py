@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.faults.padding import TRANSPOSE_CONV_PADDING
 from glfuse.faults.weighted import MATMUL_TRANSPOSE_IGNORED
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
+from glfuse.ir.deferred import zero_padded
 from glfuse.ir.fault import Effect
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
@@ -57,8 +57,7 @@ def matrix_product(op: ops.MatMul, node: Operator, trace: Trace) -> list[Operato
         matrix = matrix.T if op.transpose_right else matrix
         x = builder.transpose(x, (0, 1, 3, 2)) if op.transpose_left else x
     depth = x.shape[-1]
-    missing = max(depth - matrix.shape[0], 0), max(channels - matrix.shape[1], 0)
-    weights = np.pad(matrix, [(0, count) for count in missing])[:depth, :channels]
+    weights = zero_padded(matrix[:depth, :channels], (depth, channels))
     pointwise = ops.Convolution(weights.T[:, None, None], None)
     return [*builder.nodes, replace(node, inputs=(x,), op=pointwise)]
 
