@@ -100,7 +100,7 @@ def _dense(site: Site) -> None:
 
 def _blank_weights(x: Tensor, result: Shape) -> Array:
     """A plan needs no values. The file's may not fit, since it ignores flattening and adj_y."""
-    return np.zeros((result[3], 1, 1, x.shape[3]), np.float32)
+    return np.broadcast_to(np.float32(0), (result[3], 1, 1, x.shape[3]))
 
 
 @parses("BATCH_MATMUL")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from glfuse.ir import ops
+from glfuse.ir.deferred import deferred
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
@@ -22,6 +23,15 @@ def _per_channel(node: Operator, function: str) -> Array | None:
     return np.resize(op.constant, channels) if node.output.shape[-1] == channels else None
 
 
+def _scaled(weights: Array, factors: Array) -> Array:
+    dtype = np.result_type(weights.dtype, factors.dtype)
+    return deferred(weights.shape, dtype, np.multiply, weights, factors)
+
+
+def _added_to_bias(terms: Array, bias: Array | None) -> Array:
+    return np.asarray(terms.sum((1, 2, 3)) + (0 if bias is None else bias))
+
+
 def fold_following(function: str, graph: Graph[Operator], trace: Trace) -> None:
     def rewrite(first: int, second: int) -> bool:
         a, b = graph[first], graph[second]
@@ -34,7 +44,7 @@ def fold_following(function: str, graph: Graph[Operator], trace: Trace) -> None:
             op = replace(op, bias=constant if op.bias is None else op.bias + constant)
         else:
             bias = None if op.bias is None else op.bias * constant
-            op = replace(op, weights=op.weights * constant[:, None, None, None], bias=bias)
+            op = replace(op, weights=_scaled(op.weights, constant[:, None, None, None]), bias=bias)
         absorb_follower(graph, trace, first, second, op)
         return True
 
@@ -57,9 +67,13 @@ def fold_preceding(function: str, graph: Graph[Operator], trace: Trace) -> None:
         # The constant that each weight meets, whatever the grouping.
         channels, _, _, depth = op.weights.shape
         groups = constant.reshape(-1, depth)
-        scaled = op.weights * groups.repeat(channels // len(groups), 0)[:, None, None]
+        factors = deferred(
+            (channels, depth), groups.dtype, np.repeat, groups, channels // len(groups), 0
+        )
+        scaled = _scaled(op.weights, factors[:, None, None])
         if function == "add":
-            op = replace(op, bias=scaled.sum((1, 2, 3)) + (0 if op.bias is None else op.bias))
+            bias = deferred((channels,), scaled.dtype, _added_to_bias, scaled, op.bias)
+            op = replace(op, bias=bias)
         else:
             op = replace(op, weights=scaled)
         absorb_leader(graph, trace, first, second, op)
