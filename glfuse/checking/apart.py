@@ -29,8 +29,10 @@ class Apart:
 
     def __init__(self, engine: Engine, file: ModelFile) -> None:
         self._child, self._thread = Child(__name__, _SECONDS), ThreadPoolExecutor(1)
-        opening = pickle.dumps((engine, bytes(file.content), file.signature))
-        self._opening = {"opening": np.frombuffer(opening, np.uint8)}
+        self._opening = {
+            "choices": np.frombuffer(pickle.dumps((engine, file.signature)), np.uint8),
+            "model": np.frombuffer(file.content, np.uint8),
+        }
         self._has_failed = False
 
     def start(self, inputs: Sequence[Array]) -> Future[list[Array] | None]:
@@ -58,10 +60,10 @@ def main() -> None:
 
     def answer(request: Message) -> Message:
         nonlocal session
-        inputs = [array for key, array in request.items() if key != "opening"]
+        inputs = [array for key, array in request.items() if key.startswith("arg")]
         if session is None:
-            engine, content, signature = pickle.loads(request["opening"].tobytes())
-            file = open_model(content, signature)
+            engine, signature = pickle.loads(request["choices"].tobytes())
+            file = open_model(request["model"].tobytes(), signature)
             session = engine.load(file, file.model([array.shape for array in inputs]))
         return {f"out{position}": array for position, array in enumerate(session.run(inputs))}
 

@@ -26,6 +26,7 @@ from glfuse.checking.report import KeepFp32, OutputErrors
 from glfuse.checking.spilled import Spilled
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
+from glfuse.engines.shaders import frugal
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.layout import Array
@@ -115,7 +116,7 @@ class Judge:
         pays = len(list(graph)) >= _OPERATORS_WORTH_A_PROCESS and fits_in_memory(graph)
         if not (unfused and is_possible and pays and has_spare_core()):
             return None
-        return self._sessions.enter_context(closing(Apart(unfused, self._file)))
+        return self._sessions.enter_context(closing(Apart(frugal(unfused), self._file)))
 
     def _make_room(self) -> None:
         """Where tensors are huge, only one engine at a time holds its own."""
@@ -133,7 +134,7 @@ class Judge:
 
     def _session(self, engine: Engine) -> Session:
         if engine not in self._loaded:
-            session = engine.load(self._file, self._model, self._progress)
+            session = frugal(engine).load(self._file, self._model, self._progress)
             self._loaded[engine] = self._sessions.enter_context(session)
         return self._loaded[engine]
 

@@ -48,6 +48,6 @@ def _ends_of_partition(engine: Engine, session: Session, right: Values) -> Value
 
     given = ((in_model(stored), stored) for stored in plan.graph.inputs)
     inputs = [resized(right[t] if t.data is None else t.data, stored) for t, stored in given]
-    with closing(Executable(open_context(engine.gl), plan)) as executable:
+    with closing(Executable(open_context(engine.gl), plan, spares_memory=True)) as executable:
         ends = zip(map(in_model, plan.graph.outputs), executable.run(inputs), strict=True)
     return {tensor: resized(values, tensor) for tensor, values in ends if tensor in right}

@@ -62,7 +62,8 @@ class Inspector:
     ) -> list[Array]:
         """A whole run like the engine's own, but for what the runtime adds to the dispatches."""
         plan = self.plan if relays else replace(self.plan, relays=())
-        with closing(Executable(self._context, plan, keep_all=not shares_memory)) as executable:
+        executable = Executable(self._context, plan, keep_all=not shares_memory, spares_memory=True)
+        with closing(executable):
             return returned_outputs(plan, executable.run(stored_inputs(plan, inputs)))
 
     def _replanned(self, switches: Collection[str]) -> Plan:

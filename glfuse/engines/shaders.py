@@ -36,6 +36,7 @@ _TITLES = {
 @dataclass(frozen=True)
 class ShaderEngine(Engine):
     gl: GLChoice = ANY_GL
+    spares_memory: bool = False  # at the cost of uploading a large model's weights for each run
 
     @property
     def name(self) -> str:
@@ -66,16 +67,29 @@ class ShaderEngine(Engine):
     def load(
         self, file: ModelFile, model: AnyModel, progress: Progress = silent
     ) -> "ShaderSession":
-        return ShaderSession(open_context(self.gl), model, self.options, progress)
+        return ShaderSession(
+            open_context(self.gl), model, self.options, progress, self.spares_memory
+        )
+
+
+def frugal(engine: Engine) -> Engine:
+    """The same engine for a caller that has many sessions open, and times none."""
+    return replace(engine, spares_memory=True) if isinstance(engine, ShaderEngine) else engine
 
 
 class ShaderSession(Session):
     plan: Plan
 
     def __init__(
-        self, context: Context, model: AnyModel, options: PlanOptions, progress: Progress
+        self,
+        context: Context,
+        model: AnyModel,
+        options: PlanOptions,
+        progress: Progress,
+        spares_memory: bool = False,
     ) -> None:
         self._context, self._model, self._progress = context, model, progress
+        self._spares_memory = spares_memory
         self._executable: Executable | None = None
         self._last_notes: Sequence[str] = ()
         self.inspector: Inspector = Inspector(context, model, options, progress)
@@ -107,7 +121,9 @@ class ShaderSession(Session):
             if isinstance(self._model, Model):
                 self._model.require_computable()
             require_runnable(self.plan)
-            self._executable = Executable(self._context, self.plan, progress=self._progress)
+            self._executable = Executable(
+                self._context, self.plan, progress=self._progress, spares_memory=self._spares_memory
+            )
         return self._executable
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:

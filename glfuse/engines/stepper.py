@@ -33,7 +33,9 @@ class Stepper:
         kept = tuple(dispatch for dispatch in plan.dispatches if runs(dispatch.shader))
         self._positions = {dispatch.shader: i for i, dispatch in enumerate(kept)}
         singly = replace(plan, dispatches=kept, relays=())
-        self._executable = Executable(context, singly, keep_all=True, progress=progress)
+        self._executable = Executable(
+            context, singly, keep_all=True, progress=progress, spares_memory=True
+        )
         self.buffers = self._executable.buffers
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from glfuse.base.errors import GLError
+from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
@@ -18,9 +19,14 @@ _FORMATS = {False: functions.RGBA32UI, True: functions.RGBA16F}  # by whether la
 
 
 class Buffers:
-    """One buffer of constants and one of activations. `cleanup` releases what is created here."""
+    """One buffer of constants and one of activations. `cleanup` releases what is created here.
 
-    def __init__(self, context: Context, plan: Plan, keep_all: bool, cleanup: ExitStack) -> None:
+    With `spares_memory`, the weights of a large plan share their room, and `uploads` fills it.
+    """
+
+    def __init__(
+        self, context: Context, plan: Plan, keep_all: bool, spares_memory: bool, cleanup: ExitStack
+    ) -> None:
         self._context, self._plan, self._cleanup = context, plan, cleanup
         self._ranges: dict[Tensor, Range] = {}
         self._arenas: dict[tuple[bool, bool], Range] = {}
@@ -29,11 +35,13 @@ class Buffers:
         alive = dict.fromkeys(alive, (0, 0)) if keep_all else alive
         self.activation_bytes = self._allocate(alive, is_constant=False)
         bound = (t for dispatch in plan.dispatches for t in dispatch.shader.bindings.values())
-        constants = {t: t.data for t in (*bound, *plan.graph.outputs) if t.data is not None}
-        self._allocate(dict.fromkeys(constants, (0, 0)), is_constant=True)
-        for tensor, values in constants.items():
-            self.write(tensor, values)
-        self._staging.clear()
+        constants = (t for t in (*bound, *plan.graph.outputs) if t.data is not None)
+        self._passing = memory.passing_weights(plan) if spares_memory else {}
+        self._uploaded_for: Shader | None = None
+        held = {t: (0, len(plan.dispatches)) for t in constants if t not in self._passing}
+        self._allocate(held | self._passing, is_constant=True)
+        for tensor in held:
+            self._upload(tensor)
 
     def _allocate(self, alive: dict[Tensor, memory.Lifetime], is_constant: bool) -> int:
         arena = memory.place(self._plan, alive, self._context.limits.alignment)
@@ -59,9 +67,30 @@ class Buffers:
             np.float16 if tensor in self._plan.halves else tensor.storage.dtype
         )
 
+    def uploads(self, shader: Shader) -> list[Step]:
+        """What must precede each launch of a shader."""
+        weights = [t for t in shader.kernel.objects.values() if t in self._passing]
+
+        def upload() -> None:
+            if self._uploaded_for is not shader:
+                self._uploaded_for = None  # in case of an interrupt
+                self._context.functions.memory_barrier(functions.BUFFER_UPDATE_BARRIER)
+                for tensor in weights:
+                    self._upload(tensor)
+                self._uploaded_for = shader
+
+        return [upload] if weights else []
+
+    def _upload(self, constant: Tensor) -> None:
+        assert constant.data is not None
+        self._write_through(self._blank(constant), constant, constant.data)
+
     def write(self, tensor: Tensor, values: Array) -> None:
+        self._write_through(self._staged(tensor), tensor, values)
+
+    def _write_through(self, texels: Array, tensor: Tensor, values: Array) -> None:
         with np.errstate(over="ignore"):
-            self.write_texels(tensor, tensor.layout.pack(values, self._staged(tensor)))
+            self.write_texels(tensor, tensor.layout.pack(values, texels))
 
     def write_texels(self, tensor: Tensor, texels: Array) -> None:
         if tensor.size:

@@ -25,12 +25,21 @@ _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes a
 
 
 class Executable:
-    """With `keep_all`, no memory is reused, so every tensor can be read after a run."""
+    """With `keep_all`, no memory is reused, so every tensor can be read after a run.
+
+    With `spares_memory`, a large plan holds only the weights of the dispatch that is running. The
+    results are the same, but each run decodes and uploads all the weights again.
+    """
 
     def __init__(
-        self, context: Context, plan: Plan, keep_all: bool = False, progress: Progress = silent
+        self,
+        context: Context,
+        plan: Plan,
+        keep_all: bool = False,
+        progress: Progress = silent,
+        spares_memory: bool = False,
     ) -> None:
-        self.context, self.plan = context, plan
+        self.context, self.plan, self._spares_memory = context, plan, spares_memory
         self._cleanup = ExitStack()
         self._release = weakref.finalize(self, context.abandon, self._cleanup)
         self._release.atexit = False
@@ -40,7 +49,7 @@ class Executable:
         self._by_dispatch: list[list[Step]] | None = None
         try:
             with context.current():
-                self.buffers = Buffers(context, plan, keep_all, self._cleanup)
+                self.buffers = Buffers(context, plan, keep_all, spares_memory, self._cleanup)
                 gapped = map(self.buffers.range_of, _not_wholly_written(plan))
                 self._clearings = [place.clearing() for place in gapped]
                 self._steps = self._load_relays(progress) or self._singly(progress)
@@ -73,10 +82,8 @@ class Executable:
 
     def _record(self, dispatch: Dispatch) -> list[Step]:
         if control := dispatch.control:
-            regions = [
-                self._cleanup.enter_context(closing(Executable(self.context, plan)))
-                for plan in control.plans
-            ]
+            load = partial(Executable, self.context, spares_memory=self._spares_memory)
+            regions = [self._cleanup.enter_context(closing(load(plan))) for plan in control.plans]
             settle = partial(self.context.functions.memory_barrier, _BEFORE_HOST_ACCESS)
             return [settle, control_step(control.op, dispatch.shader, self.buffers, regions)]
         launch = launch_of(self.context, self.plan, self.buffers, dispatch)

@@ -45,7 +45,7 @@ class Launch(NamedTuple):
 def launch_of(context: Context, plan: Plan, buffers: Buffers, dispatch: Dispatch) -> Launch:
     source = generate(plan, dispatch, context.limits.texture_texels)
     require_within_limits(context, plan, dispatch, source)
-    bindings: list[Step] = []
+    bindings = buffers.uploads(dispatch.shader)
     for unit, tensor in enumerate(source.sampled):
         bindings += buffers.range_of(tensor).texture_binding(unit)
     bindings += (buffers.range_of(t).image_binding(unit) for unit, t in enumerate(source.images))

@@ -11,6 +11,8 @@ from glfuse.ir.tensor import Tensor
 
 Lifetime = tuple[int, int]  # the first and the last dispatch during which a tensor holds its value
 
+MOST_HELD_BYTES = 128 << 20  # of one plan's weights; a check has several plans loaded at once
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -31,6 +33,22 @@ def lifetimes(plan: Plan) -> dict[Tensor, Lifetime]:
         last.update(dict.fromkeys(shader.inputs + shader.outputs, step))
     last.update(dict.fromkeys(plan.graph.outputs, len(plan.dispatches)))
     return {t: (first.get(t, 0), end) for t, end in last.items() if t.data is None}
+
+
+def passing_weights(plan: Plan) -> dict[Tensor, Lifetime]:
+    """The kernels' own constants, if they are too many to hold at once; else none.
+
+    A plan with relays has none, since no upload can come between the dispatches of one launch.
+    """
+    alive: dict[Tensor, Lifetime] = {}
+    for step, dispatch in enumerate(plan.dispatches):
+        for tensor in dispatch.shader.kernel.objects.values():
+            alive[tensor] = alive.get(tensor, (step,))[0], step
+    operands = (tensor for dispatch in plan.dispatches for tensor in dispatch.shader.inputs)
+    for tensor in (*operands, *plan.graph.outputs):  # the host reads these at any time
+        alive.pop(tensor, None)
+    is_large = sum(map(plan.stored_bytes, alive)) > MOST_HELD_BYTES
+    return alive if is_large and not plan.relays else {}
 
 
 def peak_bytes(plan: Plan) -> int:
