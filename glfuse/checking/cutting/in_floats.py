@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from glfuse.base.errors import DelegateError, InputError
 from glfuse.checking.cutting.probe import NotRepeated
-from glfuse.checking.cutting.runner import Runner
+from glfuse.checking.cutting.runner import Runner, file_of
 from glfuse.checking.expectation import Expectation
 from glfuse.importers import ModelFile
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor
 from glfuse.module.dequantizing import dequantized
+from glfuse.module.module import Module
 from glfuse.module.standalone import standalone
 from glfuse.reference import evaluate
 
@@ -22,14 +23,20 @@ def wrong_in_floats(runner: Runner, file: ModelFile, expectation: Expectation) -
     return wrong
 
 
+def _float_twin(file: ModelFile, model: Model) -> Module:
+    twin = file.with_module(dequantized(file.module, model))
+    shapes = [tensor.shape for tensor in model.graph.inputs]
+    return standalone(twin.module, twin.operators(shapes))
+
+
 def _wrong_once(runner: Runner, file: ModelFile, expectation: Expectation) -> list[Tensor]:
     assert isinstance(expectation.model, Model)
     graph = expectation.graph
     inputs = [expectation.values[tensor].astype(tensor.value_dtype) for tensor in graph.inputs]
     try:
-        twin = file.with_module(dequantized(file.module, expectation.model))
-        model = twin.operators([array.shape for array in inputs])
-        results = runner.run(standalone(twin.module, model), inputs)
+        twin = file_of(_float_twin(file, expectation.model))
+        model = twin.operators()
+        results = runner.run_file(twin, inputs)
     except (DelegateError, InputError):
         return list(graph.outputs)
     twins = dict(zip(graph.outputs, model.graph.outputs, strict=True))

@@ -1,18 +1,33 @@
 """Runs the modules that a search makes, and counts the runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from glfuse.base.files import Content
 from glfuse.base.progress import Progress
+from glfuse.base.scratch import scratch_folder
 from glfuse.base.text import counted
 from glfuse.engines.engine import Engine, Session
-from glfuse.importers import open_module
+from glfuse.importers import ModelFile, open_model, open_module
 from glfuse.ir.layout import Array
 from glfuse.module.module import Module
+from glfuse.module.writer import weight_bytes, write_module_to
+
+_MOST_HELD_BYTES = 128 << 20  # of a model's weights
+
+
+def file_of(module: Module) -> ModelFile:
+    """A large one is written to disk and mapped, so its weights need not be in memory twice."""
+    if weight_bytes(module) <= _MOST_HELD_BYTES:
+        return open_module(module)
+    with scratch_folder() as folder:
+        with (path := folder / "model.tflite").open("wb") as stream:
+            write_module_to(stream, module)
+        return replace(open_model(path), name="the model", path=None)
 
 
 class Runner:
-    """The last model stays loaded, since the next sample is likely to need the same."""
+    """A small model stays loaded, since the next sample is likely to need the same."""
 
     def __init__(self, engine: Engine, progress: Progress) -> None:
         self.engine, self.runs, self._progress = engine, 0, progress
@@ -20,7 +35,9 @@ class Runner:
 
     def run(self, module: Module, inputs: Sequence[Array]) -> list[Array]:
         """A `DelegateError` if the engine fails; an `InputError` if the file is not for it."""
-        file = open_module(module)
+        return self.run_file(open_module(module), inputs)
+
+    def run_file(self, file: ModelFile, inputs: Sequence[Array]) -> list[Array]:
         model = file.operators()
         if self._loaded is None or self._loaded[0] != file.content:
             self.close()
@@ -28,7 +45,11 @@ class Runner:
         self.runs += 1
         size = counted(len(model.file_operators), "operator")
         watched = self._progress([self._loaded[1]], f"placing the error: run {self.runs}, {size}")
-        (outputs,) = [session.run(inputs) for session in watched]
+        try:
+            (outputs,) = [session.run(inputs) for session in watched]
+        finally:
+            if weight_bytes(file.module) > _MOST_HELD_BYTES:
+                self.close()
         return outputs
 
     def close(self) -> None:

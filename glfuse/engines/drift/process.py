@@ -24,13 +24,17 @@ class _Runner:
     def __init__(self) -> None:
         self._environment: Any = None
         self._loaded: dict[int, _Loaded] = {}
+        self._parts: dict[int, list[memoryview]] = {}  # of a model that is still being sent
 
     def __call__(self, request: Message) -> Message:
-        for number in request["forget"].tolist():
+        for number in map(int, request.get("forget", ())):
             self._loaded.pop(number, None)
         number = int(request["number"])
-        if "model" in request:
-            self._loaded[number] = self._load(request["model"].tobytes(), bool(request["fp32"]))
+        if "part" in request:
+            self._parts.setdefault(number, []).append(request["part"].data)
+            if "fp32" in request:  # it comes with the last part
+                content = b"".join(self._parts.pop(number))
+                self._loaded[number] = self._load(content, bool(request["fp32"]))
             return {}
         loaded = self._loaded[number]
         for position, buffer in enumerate(loaded.inputs):

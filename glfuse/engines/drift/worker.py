@@ -15,6 +15,7 @@ from glfuse.base.files import Content
 from glfuse.engines.drift import log, vulkan
 from glfuse.ir.layout import Array
 
+_PART_BYTES = 1 << 26  # a model is sent in parts, since sending copies a message
 _SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
 _NO_DRIVER = (
     "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
@@ -44,11 +45,15 @@ class Worker:
 
     def load(self, content: Content, in_fp32: bool, seconds: float) -> Handle:
         number = next(self._numbers)
-        request = {"model": np.frombuffer(content, np.uint8), "fp32": np.array(in_fp32)}
+        model = np.frombuffer(content, np.uint8)
+        *parts, last = np.split(model, range(_PART_BYTES, model.size, _PART_BYTES))
+        request = {"part": last, "fp32": np.array(in_fp32)}
         for driver in self._candidates():
             if self._child is None or not self._child.is_alive:
                 self._child = Child("glfuse.engines.drift.process", seconds, driver)
             try:
+                for part in parts:
+                    self._child.ask({"number": np.array(number), "part": part})
                 _, text = self._ask(self._child, number, request)
             except EngineUnavailable:
                 self.close()
