@@ -1,6 +1,7 @@
 """Measures the peak memory of `glfuse check` and `glfuse fix` on large int8 models.
 
 python -m benchmarks.memory [--megabytes 200] [--models dynamic int8] [--commands check fix]
+    [--no-fault]
 """
 
 import argparse
@@ -67,14 +68,14 @@ class _Stack:
         return self.builder.constant(np.rint(values / units), "int32", quantization=grid)
 
 
-def large_model(megabytes: float, is_fully_int8: bool) -> bytes:
-    """It ends in a small grouped convolution, whose groups the GL delegate ignores."""
+def large_model(megabytes: float, is_fully_int8: bool, has_fault: bool = True) -> bytes:
+    """The fault is a small grouped convolution at the end, whose groups both engines ignore."""
     stack = _Stack(is_fully_int8)
     x = stack.input()
     for number in range(max(round(megabytes * 1e6 / _WIDTH**2), 1)):
         x = stack.pointwise(x, _WIDTH) if number % 2 else stack.dense(x, _WIDTH)
     x = stack.dense(x, _HEAD)
-    return stack.builder.build(stack.pointwise(x, _HEAD, groups=2))
+    return stack.builder.build(stack.pointwise(x, _HEAD, groups=2 if has_fault else 1))
 
 
 class Peaks(NamedTuple):
@@ -128,12 +129,14 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=200, help="of each model's weights")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
+    parser.add_argument("--no-fault", action="store_true", help="as after a repair")
     arguments = parser.parse_args()
     print(f"| {' | '.join(COLUMNS)} |\n|---|--:|---|---|--:|--:|--:|")
     for name in arguments.models:
         with tempfile.TemporaryDirectory() as scratch:
             model = Path(scratch, f"{name}.tflite")
-            model.write_bytes(large_model(arguments.megabytes, is_fully_int8=name == "int8"))
+            content = large_model(arguments.megabytes, name == "int8", not arguments.no_fault)
+            model.write_bytes(content)
             for command in arguments.commands:
                 print(f"| {' | '.join(row_of(MODELS[name], model, command))} |", flush=True)
 
