@@ -26,6 +26,6 @@ vec4 to_x = {{matrix[0]}}, to_y = {{matrix[1]}};
   element = min(element, {{last}});
   int landmark = element / {{dimensions}}, part = element % {{dimensions}};
   vec4 point = vec4({{point("landmark")}}, 0.0, 1.0);
-  value_0[{{lane}}] = part == 2 ? {{own}}[{{lane}}] : dot(part == 0 ? to_x : to_y, point);
+  value_0[{{lane}}] = part == 2 ? {{texel}}[{{lane}}] : dot(part == 0 ? to_x : to_y, point);
 }
 //% endfor

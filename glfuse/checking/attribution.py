@@ -26,12 +26,12 @@ def attribute(
 ) -> list[Hazard]:
     wrong = recorded.wrong
     tried: dict[str, None] = {}
-    for stand_in, own in _candidates(engine, expectation):
+    for stand_in, standard in _candidates(engine, expectation):
         with suppress(EngineUnavailable, InputError):
-            seen = examine(stand_in, own, findings := Findings())
+            seen = examine(stand_in, standard, findings := Findings())
             tried[stand_in.title] = None
             causes = [hazard for hazard in findings.striking if not hazard.is_certain]
-            if causes and seen.results and _gives(own, seen.results, recorded.results):
+            if causes and seen.results and _gives(standard, seen.results, recorded.results):
                 same = f"{stand_in.title} gives these very numbers in {stand_in.options.precision}"
                 return [replace(cause, message=f"{same}: {cause.message}") for cause in causes]
     why = f"no fault of {' or '.join(tried)} gives these numbers" if tried else "no engine ran here"

@@ -83,7 +83,7 @@ def _explain(
     )
     taken: dict[Tensor, Array] = {}
     for fault, acts_on, cause in suspects:
-        results = (tensor for own in filter(acts_on, operators) for tensor in own.outputs)
+        results = (tensor for operator in filter(acts_on, operators) for tensor in operator.outputs)
         taken |= {tensor: widened(theirs[tensor]) for tensor in results if tensor in theirs}
         ours = evaluate(graph, expectation.inputs, adjust=taken.get)[output]
         if taken and not expectation.fails(theirs[output], output, wanted=ours):

@@ -25,9 +25,9 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
     for hazard in run.plan.trace.hazards:
         strikes = hazard.is_predicted
         if hazard.effect is Effect.UNWRITTEN_OUTPUT:
-            own = run.stepper.counterpart(hazard.tensor)
-            is_lost = run.written.get(own) == 0
-            strikes = own in unwritten if is_lost else any(map(run.written.get, unwritten))
+            in_model = run.stepper.counterpart(hazard.tensor)
+            is_lost = run.written.get(in_model) == 0
+            strikes = in_model in unwritten if is_lost else any(map(run.written.get, unwritten))
         if not hazard.is_certain:
             findings.add(hazard, strikes)
     return unwritten

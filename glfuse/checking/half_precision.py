@@ -140,10 +140,10 @@ def _overflow(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, l
     if _largest_within(runs, first) * _PARTIAL_SUMS < LARGEST_HALF:
         return None, []  # it divides by what rounding made zero, or takes the root of less
     tensor, cause = first.output, f"a weight or a value within {first} grows too large"
-    for shader, own, values in stored:
+    for shader, result, values in stored:
         largest = largest_magnitude(values)
-        if shader is first and own in runs.half.plan.halves and largest > LARGEST_HALF:
-            tensor, cause = own, f"{own.name!r} reaches {largest:.3g}"
+        if shader is first and result in runs.half.plan.halves and largest > LARGEST_HALF:
+            tensor, cause = result, f"{result.name!r} reaches {largest:.3g}"
     message = f"{cause}, and a half float ends at {LARGEST_HALF:g}"
     inputs = runs.half.expectation.inputs
     hazard = Hazard(FP16_OVERFLOW, first.last_origin, tensor, message, inputs=inputs)

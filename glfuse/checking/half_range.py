@@ -39,14 +39,14 @@ def first_out_of_range(
         tensor
         for tensor in values
         if tensor in sources and tensor.dtype.kind == "f" and (halves is None or tensor in halves)
-        if has_subnormals(own := values[tensor]) or largest_magnitude(own) > LARGEST_HALF
+        if has_subnormals(right := values[tensor]) or largest_magnitude(right) > LARGEST_HALF
     ]
 
     def spoils(count: int) -> bool:
         confined = set(suspects[:count])
 
-        def adjust(tensor: Tensor, own: Array) -> Array:
-            return _confined(own) if tensor in confined else own
+        def adjust(tensor: Tensor, computed: Array) -> Array:
+            return _confined(computed) if tensor in confined else computed
 
         return _is_spoilt_by(adjust, expectation, lost)
 
@@ -84,8 +84,8 @@ def _infinite_factor(
 
 
 def _nans_spoil(expectation: Expectation, node: Operator, lost: Sequence[Tensor]) -> bool:
-    def adjust(tensor: Tensor, own: Array) -> Array:
-        return np.where(own == 0, np.nan, own) if tensor is node.output else own
+    def adjust(tensor: Tensor, computed: Array) -> Array:
+        return np.where(computed == 0, np.nan, computed) if tensor is node.output else computed
 
     return _is_spoilt_by(adjust, expectation, lost)
 

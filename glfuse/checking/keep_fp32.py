@@ -28,7 +28,10 @@ def operators_to_keep(runs: Precisions) -> KeepFp32:
         return is_hopeless(time.monotonic() - start, trials, len(suspects), left)
 
     # Those that overflow or err by themselves often suffice, and spare most of the search.
-    evident = [*(shader for shader, *_ in runs.overflows()), *(own.shader for own in runs.lossy())]
+    evident = [
+        *(shader for shader, *_ in runs.overflows()),
+        *(lossy.shader for lossy in runs.lossy()),
+    ]
     likely = list(filter(set(with_readers(runs, evident)).__contains__, suspects))
     first = likely if likely and suffices(likely) else suspects
     kept, is_minimal = minimize(first, suffices, must_stop)

@@ -81,7 +81,7 @@ class Recomputed(Mapping[Tensor, Array]):
         if tensor not in self._tensors:
             raise KeyError(tensor)
         values = self._recent.pop(tensor) if tensor in self._recent else self._computed(tensor)
-        while sum(own.size for own in self._recent) > _RECENT_ELEMENTS:
+        while sum(recent.size for recent in self._recent) > _RECENT_ELEMENTS:
             del self._recent[next(iter(self._recent))]
         self._recent[tensor] = values
         return values
@@ -90,13 +90,13 @@ class Recomputed(Mapping[Tensor, Array]):
         held: dict[Tensor, Array] = {}
         keys, needed = set(), [tensor]
         while needed:
-            own = needed.pop()
-            if (values := self._kept.get(own, self._recent.get(own))) is not None:
-                held[own] = values
-            elif (key := self._graph.producer(own)) is not None and key not in keys:
+            source = needed.pop()
+            if (values := self._kept.get(source, self._recent.get(source))) is not None:
+                held[source] = values
+            elif (key := self._graph.producer(source)) is not None and key not in keys:
                 keys.add(key)
                 needed += self._graph[key].inputs
         part = Graph(held, [tensor], (self._graph[key] for key in sorted(keys)))
         # Inputs come in the file's types, which would round them, so they are put back whole.
-        given = [own.from_values(values) for own, values in held.items()]
+        given = [source.from_values(values) for source, values in held.items()]
         return evaluate(part, given, adjust=held.get, keeps=())[tensor]

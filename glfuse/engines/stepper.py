@@ -82,8 +82,8 @@ class Stepper:
 
     def _given(self, tensor: Tensor, right: Values) -> Array:
         """The CPU may hand the delegate what the importer has folded into a constant."""
-        own = self.counterpart(tensor)
-        return resized(right[own] if own.data is None else own.data, tensor)
+        in_model = self.counterpart(tensor)
+        return resized(right[in_model] if in_model.data is None else in_model.data, tensor)
 
     def dispatch(self, shader: Shader) -> None:
         self._executable.dispatch(self._positions[shader])

@@ -77,13 +77,16 @@ class Model:
 
     def with_state_as_edges(self) -> tuple["Model", list[Variable]]:
         """The variables that carry over follow the inputs, and their final values the outputs."""
-        carried = {own.first_read: own for own in self.state if own.first_read}
-        for first, own in carried.items():
-            is_steady = (first.shape, first.value_dtype) == (own.final.shape, own.final.value_dtype)
-            change = f"changes from {first.describe()} to {own.final.describe()}"
-            require(is_steady, f"the variable {own.name!r} {change}, so it cannot carry over")
+        carried = {variable.first_read: variable for variable in self.state if variable.first_read}
+        for first, variable in carried.items():
+            is_steady = (first.shape, first.value_dtype) == (
+                variable.final.shape,
+                variable.final.value_dtype,
+            )
+            change = f"changes from {first.describe()} to {variable.final.describe()}"
+            require(is_steady, f"the variable {variable.name!r} {change}, so it cannot carry over")
         nodes = (node for node in self.graph if node.output not in carried)
-        outputs = (*self.graph.outputs, *(own.final for own in carried.values()))
+        outputs = (*self.graph.outputs, *(variable.final for variable in carried.values()))
         graph = Graph((*self.graph.inputs, *carried), outputs, nodes)
         return replace(self, graph=graph), list(carried.values())
 

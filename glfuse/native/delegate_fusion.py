@@ -50,8 +50,8 @@ def protect_kernels(state: Compilation) -> None:
             continue
         takes_in = kernel.input is Structure.AUTO
         brought = [loads.get(tensor, _STORED) if takes_in else _STORED for tensor in node.inputs]
-        own = _Load(len(kernel.objects), kernel.iterations, inlined_length(kernel.source))
-        load = _Load(*map(sum, zip(own, *brought, strict=True)))
+        alone = _Load(len(kernel.objects), kernel.iterations, inlined_length(kernel.source))
+        load = _Load(*map(sum, zip(alone, *brought, strict=True)))
         fits = all(amount <= most for amount, most in zip(load, _MOST, strict=True))
         if node.inputs and fits and not graph.is_output(node.output):
             loads[node.output] = load

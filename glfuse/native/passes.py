@@ -88,8 +88,8 @@ def _shader(node: Operator | Shader, state: NativeCompilation) -> Shader:
 def _placeholder(node: Operator) -> Kernel:
     """Never compiled: it tells the fusion passes that every operand must be stored."""
     reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
-    own = Structure.ONLY_DEFINITIONS
-    return Kernel(tuple(Line(f"{read};") for read in reads), own, own, (1, 1, 1))
+    manual = Structure.ONLY_DEFINITIONS
+    return Kernel(tuple(Line(f"{read};") for read in reads), manual, manual, (1, 1, 1))
 
 
 def _fuse(state: NativeCompilation, within_operators: bool) -> None:

@@ -44,8 +44,8 @@ class Candidate:
         if name.isdecimal():
             return int(name) == self.number
         kind = "software" if self.context.driver.is_software else "hardware"
-        own = self.context.renderer
-        return name.lower() == kind or name.lower() in f"{own.vendor} {own.name}".lower()
+        renderer = self.context.renderer
+        return name.lower() == kind or name.lower() in f"{renderer.vendor} {renderer.name}".lower()
 
 
 _opened: dict[tuple[str, int | None], Candidate] = {}
@@ -73,7 +73,7 @@ def candidates(choice: GLChoice = ANY_GL) -> Iterator[Candidate]:
     """Each is opened when it is first asked for, and kept for the process."""
     backend = choice.completed().backend or "auto"
     require_one_of("the GL backend", backend, BACKENDS)
-    if any(own.context and own.context.is_inherited for own in list(_opened.values())):
+    if any(opened.context and opened.context.is_inherited for opened in list(_opened.values())):
         raise GLError(AFTER_FORK)
     if backend != "glfw":
         try:

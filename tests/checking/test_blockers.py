@@ -84,7 +84,10 @@ def test_the_declined_operators_of_each_engine_are_listed_and_accepted():
         return drift_patterns.pad(s, x, [(0, 0), (1, 1)])
 
     report = glfuse.check(sketched(draw).content, engine="all", precision="fp32")
-    found = [(own.engine, own.blocks, own.name, own.operators) for own in report.blockers]
+    found = [
+        (blocker.engine, blocker.blocks, blocker.name, blocker.operators)
+        for blocker in report.blockers
+    ]
     assert sorted(found) == [(engine, "on_cpu", "PAD", (2,)) for engine in ("drift", "gl")]
-    assert len({own.reason for own in report.blockers}) == 2
+    assert len({blocker.reason for blocker in report.blockers}) == 2
     assert {row.verdict for row in report.accepting(["unsupported:cpu"]).engines} == {"accepted"}

@@ -69,7 +69,9 @@ def test_huge_tensors_are_held_by_one_program_at_a_time(monkeypatch):
         begin(executable, inputs)
 
     monkeypatch.setattr(Executable, "begin", beginning)
-    monkeypatch.setattr(Executable, "close", lambda own: (loaded.discard(own), close(own)))
+    monkeypatch.setattr(
+        Executable, "close", lambda executable: (loaded.discard(executable), close(executable))
+    )
     stack = np.random.default_rng(0).random((2, 4, 4, 3))
     done = checked(small_model(), stack, replace(BARE, tries_fp16=True))
     assert (done.report.ok, done.report.fp16_ok, max(counts)) == (True, True, 1)
@@ -91,7 +93,7 @@ def test_few_of_many_photos_are_in_memory_at_once(command, monkeypatch, tmp_path
     seen, counts, read = [], [], pictures.read_picture
 
     def reading(*arguments):
-        counts.append(sum(own() is not None for own in seen))
+        counts.append(sum(reference() is not None for reference in seen))
         seen.append(weakref.ref(array := read(*arguments)))
         return array
 
@@ -131,7 +133,7 @@ def test_the_unfused_run_gives_the_same_figures_in_a_second_process(has_child, m
         monkeypatch.setenv("PYTHONHOME", "/nonexistent")  # so that it does not even start
     modes, load = [], ShaderEngine.load
     monkeypatch.setattr(
-        ShaderEngine, "load", lambda own, *rest: modes.append(own.name) or load(own, *rest)
+        ShaderEngine, "load", lambda engine, *rest: modes.append(engine.name) or load(engine, *rest)
     )
     assert checked(model, data_of(name), scope).report == wanted
     assert modes == (["gl"] if has_child else ["gl", "none"])
@@ -160,4 +162,7 @@ def test_fp16_still_warns_of_spare_lanes_that_spare_the_outputs():
     file = open_model(model_of(name := "pad_unaligned_channels"))
     samples = load_samples(file, data_of(name))
     report = check_model(ENGINE.at("fp16"), file, samples, tolerance=5, scope=BARE).report
-    assert (report.ok, "spare_lanes" in [own.code for own in report.warnings]) == (True, True)
+    assert (report.ok, "spare_lanes" in [warning.code for warning in report.warnings]) == (
+        True,
+        True,
+    )

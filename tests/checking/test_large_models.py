@@ -75,4 +75,4 @@ def test_a_wrong_result_still_gets_its_cause(name):
 
 def test_an_overflow_is_named_from_the_reference_alone():
     report = checked(model_of(name := "fp16_sum_overflow"), data_of(name), tries_fp16=True)
-    assert (report.fp16_ok, [own.code for own in report.findings]) == (False, ["fp16_overflow"])
+    assert (report.fp16_ok, [found.code for found in report.findings]) == (False, ["fp16_overflow"])

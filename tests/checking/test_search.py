@@ -35,7 +35,7 @@ class Planted(Engine):
         class Running(Session):
             def run(self, inputs):
                 engine.runs.append(file.content)
-                if any(own.origin.name == engine.refuses for own in model.file_operators):
+                if any(operator.origin.name == engine.refuses for operator in model.file_operators):
                     raise DelegateError("no such kernel")
                 return outputs_of(engine.fault, file.content, inputs)
 

@@ -33,7 +33,9 @@ def litert_runs(case, samples):
         for detail, x in zip(interpreter.get_input_details(), sample, strict=True):
             interpreter.set_tensor(detail["index"], x)
         interpreter.invoke()
-        yield [interpreter.get_tensor(own["index"]) for own in interpreter.get_output_details()]
+        yield [
+            interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()
+        ]
 
 
 def test_a_loop_of_constant_length_is_written_out_under_its_own_origin():

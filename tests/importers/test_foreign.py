@@ -67,7 +67,7 @@ def test_the_values_are_those_of_litert(middle):
 @pytest.mark.parametrize("fusion", ["delegate", "none", "tuned"])
 def test_a_check_partitions_around_it(fusion):
     report = glfuse.check(around(builtin).content, fusion)
-    assert [(own.code, own.operator) for own in report.findings] == [("unsupported", 2)]
+    assert [(found.code, found.operator) for found in report.findings] == [("unsupported", 2)]
     assert report.partition.on_gpu == (3 if fusion == "delegate" else 5)
     assert [row.status for row in report.outputs] == ["ok"]
     assert report.litert_error < 1e-5

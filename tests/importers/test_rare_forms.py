@@ -59,7 +59,7 @@ def test_a_cut_brings_what_its_operators_refer_to(name, blockwise):
     file = open_model(case.content)
     model = file.operators()
     values = evaluate(model.graph, case.inputs)
-    for operator in (own for own in model.file_operators if own.parts):
+    for operator in (listed for listed in model.file_operators if listed.parts):
         cut = Extractor(file.module, model).extract([operator])
         part = Case(write_module(cut.module), [x.from_values(values[x]) for x in cut.inputs])
         for tensor, array in zip(cut.outputs, part.litert_outputs(), strict=True):
@@ -129,10 +129,10 @@ def frames(tmp_path):
 @pytest.mark.parametrize("command", ["run", "check", "fuse", "fix", "explain"])
 def test_a_dynamic_axis_that_keeps_its_size_is_named(command, frames, glfuse_cli):
     written = frames.with_name("written")
-    own = ["-o", written, "--engine", "gl"] if command in ("fix", "explain") else []
+    particular = ["-o", written, "--engine", "gl"] if command in ("fix", "explain") else []
 
     def said(*more):
-        done = glfuse_cli(command, frames, *own, *more)
+        done = glfuse_cli(command, frames, *particular, *more)
         return done.returncode, " ".join((done.stdout + done.stderr).split())
 
     status, words = said()

@@ -55,7 +55,10 @@ def _nearest_that_suffice(probe: Probe, prefix: Window, symptom: Symptom) -> Win
     count = bisect_left(range(min(count, len(nearest))), True, lo=count // 2 + 1, key=shows)
     window = nearest[:count]
     for operator in window[1:-1] if count <= _MOST_THINNED else ():
-        if probe.trial(rest := [own for own in window if own is not operator]).symptom is symptom:
+        if (
+            probe.trial(rest := [other for other in window if other is not operator]).symptom
+            is symptom
+        ):
             window = rest
     return sorted(window, key=lambda operator: operator.origin)
 
@@ -63,7 +66,9 @@ def _nearest_that_suffice(probe: Probe, prefix: Window, symptom: Symptom) -> Win
 def _by_distance(operators: Window) -> list[FileOperator]:
     """From the last one; at the same distance, the later comes first."""
     steps = nx.single_source_shortest_path_length(_links(operators), operators[-1])
-    return sorted(operators, key=lambda own: (steps.get(own, math.inf), -own.origin.position))
+    return sorted(
+        operators, key=lambda operator: (steps.get(operator, math.inf), -operator.origin.position)
+    )
 
 
 def _links(operators: Window) -> "nx.Graph[object]":

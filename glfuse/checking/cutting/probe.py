@@ -71,7 +71,7 @@ class Probe:
         inside, on_gpu = set(window), set(self.on_gpu)
         on_cpu = set(self.model.file_operators) - on_gpu
         watched, exposed = (
-            {tensor for own in others if own.parts for tensor in own.inputs if tensor}
+            {tensor for reader in others if reader.parts for tensor in reader.inputs if tensor}
             for others in (on_gpu - inside, on_cpu)
         )
         return self._extractor.extract(inside, watched, exposed)

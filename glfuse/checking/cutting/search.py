@@ -47,7 +47,8 @@ class Search:
     def run(self, whole: Trial) -> list[Hazard]:
         """`whole` is how the whole model fared, of which the GPU may have only a part."""
         operators = self.probe.model.file_operators
-        is_whole_model = len(self.probe.on_gpu) == sum(bool(own.parts) for own in operators)
+        running = [operator for operator in operators if operator.parts]
+        is_whole_model = len(self.probe.on_gpu) == len(running)
         is_first = not self.left_out or whole.symptom is Symptom.FAILS  # that is searched only once
         # A failure may lie in the file and not in its operators, so its cut is run all the same.
         if is_whole_model and not self.left_out and whole.symptom is Symptom.WRONG:
@@ -73,7 +74,8 @@ class Search:
         """The predictions that lie wholly among the operators that are still searched."""
         for hazard in self._predicted:
             origins = set(hazard.pattern or (hazard.origin, *hazard.sites))
-            window = [own for own in self._present(self.probe.on_gpu) if own.origin in origins]
+            present = self._present(self.probe.on_gpu)
+            window = [operator for operator in present if operator.origin in origins]
             if len(window) == len(origins):
                 yield hazard, window
 
@@ -158,7 +160,8 @@ class Search:
         alone = [h for h in self.found if len(h.pattern) == 1 and h.origin.name == name]
         if len(window) > 1 or len(alone) != 2 or alone[-1].effect is Effect.FAILED:
             return
-        others = [[own] for own in self._present(self.probe.on_gpu) if own.origin.name == name]
+        present = self._present(self.probe.on_gpu)
+        others = [[operator] for operator in present if operator.origin.name == name]
         cuts = [self.probe.cut(other) for other in others]
         trials = self.probe.together(cuts) if cuts else []
         if any(trial.symptom is Symptom.WRONG for trial in trials):

@@ -14,13 +14,15 @@ def declined_operators(
     declined: dict[Origin, str] = {}
     # It also lists, with no reason, each DEQUANTIZE of half floats that it then folds.
     for name in dict.fromkeys(name for name, reason in split.reasons if reason):
-        logged = "; ".join(reason for own, reason in split.reasons if own == name)
+        logged = "; ".join(reason for kind, reason in split.reasons if kind == name)
         alike = [operator for operator in model.file_operators if operator.origin.name == name]
         answers: dict[Hashable, str] = {}
         found = {}
         for operator in alike if alike[1:] else ():
             if (key := _kind(operator)) not in answers:
-                answers[key] = "; ".join(why for own, why in reasons_alone(operator) if own == name)
+                answers[key] = "; ".join(
+                    why for kind, why in reasons_alone(operator) if kind == name
+                )
             if answers[key]:
                 found[operator.origin] = answers[key]
         if alike and not found:

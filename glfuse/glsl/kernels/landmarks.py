@@ -65,6 +65,6 @@ def transform_kernel(op: ops.TransformLandmarks, node: Operator) -> Kernel:
         dimensions=op.dimensions,
         point=_point_reader(node, op.dimensions),
         matrix=matrix_rows(node),
-        own=indexing.read_at_gid(0),
+        texel=indexing.read_at_gid(0),
     )
     return Kernel(code, input=Structure.ONLY_DEFINITIONS)

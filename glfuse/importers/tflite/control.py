@@ -86,7 +86,8 @@ def _looped(reader: Reader, condition: int, body: int) -> list[Tensor]:
     _require_alike(step.inputs, step.outputs, "its body takes and returns")
     loop = xla.While(reader.name, (test, step))
     results = iter(regions.emit(loop, regions.operands, step.inputs))
-    return [next(results) if own else x for x, own in zip(operands, varies, strict=True)]
+    pairs = zip(operands, varies, strict=True)
+    return [next(results) if is_varying else x for x, is_varying in pairs]
 
 
 def _condition(tensors: Sequence[Tensor]) -> Tensor:
@@ -109,7 +110,7 @@ class _Regions:
         self._reader, self._arguments, self._varies = reader, arguments, varies
         self._state = state = reader.scope.state
         self._names = list({**state.initial, **state.current})
-        self.operands = [x for x, own in zip(arguments, varies, strict=True) if own]
+        self.operands = [x for x, is_varying in zip(arguments, varies, strict=True) if is_varying]
         self.operands += [state.read(reader, name) for name in self._names]
 
     def condition(self, subgraph: int) -> Graph[Operator]:
@@ -123,7 +124,7 @@ class _Regions:
         inner, parameters, results, assigned = self._call(subgraph)
         if kept is not None:
             require(len(kept) == len(results), f"its body must return {len(kept)} tensors")
-            results = [x for x, own in zip(results, kept, strict=True) if own]
+            results = [x for x, is_kept in zip(results, kept, strict=True) if is_kept]
         return needed(Graph(parameters, [*results, *assigned], inner.nodes))
 
     def _call(self, subgraph: int) -> tuple[Builder, list[Tensor], list[Tensor], list[Tensor]]:
@@ -132,7 +133,7 @@ class _Regions:
         parameters = [Tensor(x.name, x.shape, x.value_dtype) for x in self.operands]
         given = (_like(inner, *pair) for pair in zip(parameters, self.operands, strict=True))
         pairs = zip(self._arguments, self._varies, strict=True)
-        arguments = [next(given) if own else x for x, own in pairs]
+        arguments = [next(given) if is_varying else x for x, is_varying in pairs]
         state.current.update(zip(self._names, given, strict=True))
         results = reader.scope.call(inner, subgraph, arguments)
         if new := [name for name in state.current if name not in self._names]:

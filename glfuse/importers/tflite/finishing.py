@@ -45,14 +45,14 @@ def finished(
 def _each_its_own(reader: Reader, results: Sequence[Tensor]) -> list[Tensor]:
     """A call can return an operand, one tensor twice, or a result that lies on no grid yet."""
     written = {tensor for node in reader.nodes for tensor in node.outputs}
-    own = []
+    distinct = []
     for result, declared in zip(results, reader.declared, strict=True):
         has_own_grid = result.quantization or (declared.quantization and reader.scope.inlined)
         needs_copy = result not in written or has_own_grid
         written.discard(result)
         is_copied = needs_copy and result.data is None
-        own.append(reader.elementwise("copy", result) if is_copied else result)
-    return own
+        distinct.append(reader.elementwise("copy", result) if is_copied else result)
+    return distinct
 
 
 def _as_declared(result: Tensor, declared: Tensor) -> Tensor:

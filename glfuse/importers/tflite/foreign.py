@@ -24,7 +24,7 @@ def as_foreign(reader: Reader, reason: str) -> Sequence[Tensor]:
     values = _Values(reader)
     if values.constants:
         pairs = zip(values.outputs, values.constants, strict=True)
-        return [replace(tensor, data=own.astype(tensor.value_dtype)) for tensor, own in pairs]
+        return [replace(tensor, data=array.astype(tensor.value_dtype)) for tensor, array in pairs]
     op = ops.Foreign(reader.origin.name, reason, values)
     types = [(tensor.shape, tensor.value_dtype) for tensor in values.outputs]
     return reader.emit_several(op, values.operands, types)

@@ -177,7 +177,7 @@ def _update_slice(reader: Reader) -> Tensor:
     x = reader.input()
     update, starts = reader.input(1, x.rank), reader.input(2, rank=1)
     require_one_dtype(x, update)
-    room = [size - own for size, own in zip(x.shape, update.shape, strict=True)]
+    room = [size - taken for size, taken in zip(x.shape, update.shape, strict=True)]
     require(min(room, default=0) >= 0, f"{update.describe()} does not fit into {x.describe()}")
     fits = starts.dtype.kind == "i" and starts.size == x.rank
     require(fits, f"it needs {x.rank} integer starts, not {starts.describe()}")

@@ -81,16 +81,16 @@ def densified(stored: Array, shape: Shape, sparsity: Any) -> Array:
             if entries * level.denseSize > math.prod(shape):
                 raise ValueError("more entries than elements")
             children = np.full(entries, level.denseSize)
-            own = np.tile(np.arange(level.denseSize), entries)
+            indices = np.tile(np.arange(level.denseSize), entries)
         elif level.arraySegments is None or level.arrayIndices is None:
             raise ValueError("a compressed level has no indices")
         else:
             children = np.diff(np.asarray(level.arraySegments.values, np.int64))
-            own = np.asarray(_listed(level.arrayIndices.values), np.int64)
-            if children.sum() != len(own):
+            indices = np.asarray(_listed(level.arrayIndices.values), np.int64)
+            if children.sum() != len(indices):
                 raise ValueError("segments and indices disagree")
-        coordinates = [*(outer.repeat(children) for outer in coordinates), own]
-        entries = len(own)
+        coordinates = [*(outer.repeat(children) for outer in coordinates), indices]
+        entries = len(indices)
     places = [coordinates[order.index(axis)] for axis in range(len(order))]
     for inner, axis in enumerate(blocked, len(shape)):
         block = sparsity.dimMetadata[order.index(inner)].denseSize

@@ -89,8 +89,8 @@ def _anchors(graph: Graph[Shader], profiles: dict[Shader, Profile]) -> dict[Tens
         fed = (t for t in node.inputs if t in profile.pointwise and t in anchors)
         if profile.is_open and not profile.is_function:
             anchors[node.output] = node
-        elif own := [t for t in fed if graph.consumer_count(t) == 1 and not graph.is_output(t)]:
-            anchors[node.output] = anchors[own[0]]
+        elif private := [t for t in fed if graph.consumer_count(t) == 1 and not graph.is_output(t)]:
+            anchors[node.output] = anchors[private[0]]
     return anchors
 
 

@@ -14,5 +14,5 @@ def iota_kernel(op: xla.Iota, node: Operator) -> Kernel:
 
 def blocks_kernel(op: xla.RandomBlocks, node: Operator) -> Kernel:
     """It stores each block itself, so that fusion does not run the rounds again for each word."""
-    own = Structure.ONLY_DEFINITIONS
-    return Kernel(render(f"xla/counting.glsl#{op.algorithm}", carries=op.carries), own, own)
+    manual = Structure.ONLY_DEFINITIONS
+    return Kernel(render(f"xla/counting.glsl#{op.algorithm}", carries=op.carries), manual, manual)

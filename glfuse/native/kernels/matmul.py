@@ -77,5 +77,5 @@ def _place(
             factor = stride // units[axis]
             terms[axis].append(coordinate if factor == 1 else f"({coordinate}) * ({factor})")
     terms[channels].append(str(slice_index))
-    *pixel, slice_at = (" + ".join(own) or "0" for own in terms)
+    *pixel, slice_at = (" + ".join(summands) or "0" for summands in terms)
     return *indexing.pixel_place(tensor, pixel), slice_at

@@ -45,8 +45,8 @@ def rows_kernel(op: ops.Rows, node: Operator) -> Kernel:
         spare_lanes=indexing.spare_lanes(node.output),
         result=writer.names[node.output],
     )
-    own, workload = Structure.ONLY_DEFINITIONS, (layout.width, layout.height, 1)
-    return Kernel(code, own, own, workload, iterations=len(passes) * layout.slices)
+    manual, workload = Structure.ONLY_DEFINITIONS, (layout.width, layout.height, 1)
+    return Kernel(code, manual, manual, workload, iterations=len(passes) * layout.slices)
 
 
 class _Writer:

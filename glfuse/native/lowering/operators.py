@@ -217,12 +217,12 @@ def _convolution(op: ops.Convolution, parts: Builder, node: Operator, x: Tensor)
         parts.emit(ops.Depthwise(op.weights, op.bias, op.window), [x], node.output.shape)
     else:
         groups, results = x.shape[3] // depth, []
-        for group, own in enumerate(np.arange(channels).reshape(groups, -1)):
+        for group, members in enumerate(np.arange(channels).reshape(groups, -1)):
             single = replace(
-                op, weights=op.weights[own], bias=None if op.bias is None else op.bias[own]
+                op, weights=op.weights[members], bias=None if op.bias is None else op.bias[members]
             )
             source = parts.take(x, 3, group * depth, depth)
-            results.append(parts.emit(single, [source], (*node.output.shape[:3], len(own))))
+            results.append(parts.emit(single, [source], (*node.output.shape[:3], len(members))))
         parts.emit(ops.Concat(3), results, node.output.shape)
 
 

@@ -82,8 +82,8 @@ def _fits(node: Operator, shape: Shape, written: Collection[Tensor]) -> bool:
             return False
         case ops.Elementwise() if output.shape == shape:
             # A number for each row must lie along the rows, not along the channels.
-            own = (x for x in node.inputs if x in written)
-            return all(x.shape == shape or x.layout.channels == 1 for x in own)
+            computed = (x for x in node.inputs if x in written)
+            return all(x.shape == shape or x.layout.channels == 1 for x in computed)
         case ops.Elementwise() if is_per_row:
             is_column = output.shape == (*shape[:-1], 1)
             return is_column or all(x in written or is_literal(x) for x in node.inputs)

@@ -72,8 +72,8 @@ def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
 
 def _functions(shader: Shader, name: str) -> Code:
     """A task as a function of `gid`, after its own functions under names that no other task has."""
-    own = (_DEFINITION.match(line.text.strip()) for line in shader.kernel.functions)
-    renaming = {found[1]: f"{name}_{found[1]}" for found in own if found}
+    definitions = (_DEFINITION.match(line.text.strip()) for line in shader.kernel.functions)
+    renaming = {found[1]: f"{name}_{found[1]}" for found in definitions if found}
     code = (*shader.kernel.functions, *braced(body_of(shader), f"void {name}(ivec3 gid) {{"))
     heading = Line(comment(f" {shader.label}"))
     return (heading, *edited(code, lambda text: rename_identifiers(text, renaming)))
