@@ -16,7 +16,7 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.kinds import can_jump
-from glfuse.reference.noise import Arithmetic, Sites, noisy_run
+from glfuse.reference.noise import Arithmetic, Roundings, noisy_run
 
 _STAND_INS = (-np.inf, 0, np.inf)  # what `max`, `min` and a cast may take a NaN for
 HIDING = xla.Control, xla.Fold, ops.Foreign  # the reference does not see their roundings
@@ -59,8 +59,10 @@ class Spread:
         return {layer for operator in operators for layer in hybrid_layers(operator)}
 
     @cached_property
-    def _sites(self) -> Sites:
-        return Sites(self._hybrid, folded_constants(self.model), 1 if self.rounds else FINER_STEPS)
+    def _roundings(self) -> Roundings:
+        return Roundings(
+            self._hybrid, folded_constants(self.model), 1 if self.rounds else FINER_STEPS
+        )
 
     def _sources(self, tensor: Tensor) -> list[Operator]:
         graph = self.model.graph
@@ -91,7 +93,7 @@ class Spread:
         while True:
             seed = known[tensor].runs
             due = {other: moves for other, moves in known.items() if moves.runs == seed}
-            moved = noisy_run(self.model.graph, self.inputs, arithmetic, self._sites, seed, due)
+            moved = noisy_run(self.model.graph, self.inputs, arithmetic, self._roundings, seed, due)
             for other, moves in due.items():
                 moves.add(moved[other])
             yield known[tensor]

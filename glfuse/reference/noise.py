@@ -55,7 +55,7 @@ CAREFUL_SINGLE = Arithmetic(20, approximates=False)
 
 
 @dataclass(frozen=True)
-class Sites:
+class Roundings:
     """Where a model rounds, beyond what its graph shows."""
 
     hybrid: Collection[Operator]  # layers that quantize their float input
@@ -67,7 +67,7 @@ def noisy_run(
     graph: Graph[Operator],
     inputs: Sequence[Array],
     arithmetic: Arithmetic,
-    sites: Sites,
+    roundings: Roundings,
     seed: int,
     wanted: Container[Tensor],
 ) -> dict[Tensor, Array]:
@@ -77,7 +77,7 @@ def noisy_run(
     exact = graph.upstream_of(steering)
     # Only every other run flushes, since a flushed epsilon can make NaN of all that follows.
     least = arithmetic.least if seed % 2 else 0
-    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), sites)
+    run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), roundings)
 
     def step(node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
         if not exact.isdisjoint(node.outputs):
@@ -89,14 +89,14 @@ def noisy_run(
         return run.rounded(values) if is_narrowed and tensor not in exact else values
 
     with np.errstate(all="ignore"):
-        return evaluate(graph, inputs, sites.finer == 1, stored, wanted, step)
+        return evaluate(graph, inputs, roundings.finer == 1, stored, wanted, step)
 
 
 @dataclass(frozen=True)
 class _Run:
     arithmetic: Arithmetic
     rng: np.random.Generator
-    sites: Sites
+    roundings: Roundings
 
     def results_of(self, node: Operator, operands: Sequence[Array]) -> list[Array]:
         operands = list(map(self._as_computed, node.inputs, operands))
@@ -114,7 +114,7 @@ class _Run:
         return [self._quantized(node, tensor, x) for tensor, x in pairs]
 
     def _as_computed(self, tensor: Tensor, values: Array) -> Array:
-        size = self.sites.folded.get(tensor)
+        size = self.roundings.folded.get(tensor)
         if size is None or _is_whole(values):
             return values
         return self._rounded_beside(self.rounded(values, self.arithmetic.bits - 1), size)
@@ -133,7 +133,7 @@ class _Run:
         lost = round(math.log2(max(terms / _TERMS_PER_ROUNDING, 1)) / 2)
         bits = max(self.arithmetic.bits - lost, 2)
         first, *others = operands
-        if node in self.sites.hybrid:
+        if node in self.roundings.hybrid:
             first = self._quantized_on_the_fly(first)
         if isinstance(op, ops.Weighted):
             bias = None if op.bias is None else self.rounded(op.bias)
@@ -172,7 +172,7 @@ class _Run:
         )
         if grid is None or keeps_steps:
             return values
-        step = grid.scale / self.sites.finer
+        step = grid.scale / self.roundings.finer
         if self.rng.random() < _SHARE_UNROUNDED:
             return as_held_by(values, tensor, node.op, rounds=False)
         # A function of the value, so that equal values still round alike.
