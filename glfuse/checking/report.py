@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from glfuse.base.choices import GL_ENGINE
 from glfuse.checking.blockers import Blocker, Blocking, blockers_of
 from glfuse.engines.partition import Partition
 from glfuse.faults import ON_CPU
@@ -114,7 +115,7 @@ class Report:
     keep_fp32: KeepFp32 | None = None
     litert_error: float | None = None  # of the reference against LiteRT's CPU interpreter
     notes: tuple[str, ...] = ()
-    engine: str = "gl"
+    engine: str = GL_ENGINE
     engine_title: str = ""
     partition: Partition = field(default=Partition(starts=True, on_gpu=0, on_cpu=0))
     handed_to_cpu: tuple[OutputErrors, ...] = ()  # the tensors at which the GPU's part ends

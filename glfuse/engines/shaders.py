@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glfuse.base.choices import ANY_GL, GLChoice
+from glfuse.base.choices import ANY_GL, GL_ENGINE, GLChoice
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
 from glfuse.engines.inspector import Inspector
@@ -40,7 +40,7 @@ class ShaderEngine(Engine):
 
     @property
     def name(self) -> str:
-        return "gl" if self.is_on_phones else self.options.fusion
+        return GL_ENGINE if self.is_on_phones else self.options.fusion
 
     @property
     def title(self) -> str:
