@@ -8,7 +8,7 @@ from glfuse.base.errors import DelegateError, EngineUnavailable, NotDelegated
 from glfuse.base.progress import Progress
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.in_floats import wrong_in_floats
-from glfuse.checking.cutting.probe import NotRepeated, Probe, Symptom, Trial
+from glfuse.checking.cutting.probe import CutResult, NotRepeated, Probe, Symptom
 from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.cutting.search import Search
 from glfuse.checking.examination import Examination, as_values, delivered_by, judge_results
@@ -172,7 +172,7 @@ class Examiner:
         on_gpu = [op for op in operators if op.parts and op.origin not in on_cpu]
         return Probe(self.runner, self._file, expectation, targets, on_gpu)
 
-    def _search(self, probe: Probe, whole: Trial, seen: Examination) -> list[Hazard]:
+    def _search(self, probe: Probe, whole: CutResult, seen: Examination) -> list[Hazard]:
         search = Search(probe, self._left_out)
         found = search.run(whole)
         self._is_done = self._is_done or search.gave_up
@@ -201,7 +201,7 @@ class Examiner:
         message = f"{self._engine.title} fails ({failure})"
         if searches and self._passes_self_test():
             probe = self._probe(expectation, self._model.graph.outputs, {})
-            whole, seen = Trial(Symptom.FAILS, failure), Examination({}, failure=failure)
+            whole, seen = CutResult(Symptom.FAILS, failure), Examination({}, failure=failure)
             for hazard in self._search(probe, whole, seen):
                 findings.add(hazard, strikes=True)
             return
@@ -238,6 +238,6 @@ class Examiner:
                 findings.add(replace(hazard, message=message), strikes=False)
 
 
-def _wrong(seen: Examination, wrong: Sequence[Tensor]) -> Trial:
+def _wrong(seen: Examination, wrong: Sequence[Tensor]) -> CutResult:
     error = max(seen.verdicts[tensor].error for tensor in wrong)
-    return Trial(Symptom.WRONG, error=error, results={t: seen.results[t] for t in wrong})
+    return CutResult(Symptom.WRONG, error=error, results={t: seen.results[t] for t in wrong})

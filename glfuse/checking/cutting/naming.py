@@ -7,7 +7,7 @@ import numpy as np
 
 from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
-from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window
+from glfuse.checking.cutting.probe import CutResult, Probe, Symptom, Window
 from glfuse.editing.editor import Editor
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import open_module
@@ -80,12 +80,12 @@ def _in_whole_model(
     return replace(hazard, origin=origin, tensor=result, message=hazard.fault.summary, sites=())
 
 
-def witnessed(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
+def witnessed(hazard: Hazard, window: Window, trial: CutResult) -> Hazard:
     message = f"{hazard.message}. {_evidence(window, trial)}; once repaired, that is right"
     return replace(_seen(hazard, window, trial), message=message)
 
 
-def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
+def unexplained(probe: Probe, window: Window, trial: CutResult) -> Hazard:
     last, message = window[-1], _evidence(window, trial)
     values = probe.expectation.values
     results = (values[t] for own in window for t in own.outputs if t in values)
@@ -95,14 +95,14 @@ def unexplained(probe: Probe, window: Window, trial: Trial) -> Hazard:
     return _seen(Hazard(MISMATCH, last.origin, last.outputs[0], message), window, trial)
 
 
-def _seen(hazard: Hazard, window: Window, trial: Trial) -> Hazard:
+def _seen(hazard: Hazard, window: Window, trial: CutResult) -> Hazard:
     effect = Effect.FAILED if trial.symptom is Symptom.FAILS else Effect.WRONG_NUMBERS
     reason = (trial.failure or "") if hazard.fault is MISMATCH else hazard.reason
     pattern = tuple(operator.origin for operator in window)
     return replace(hazard, effect=effect, pattern=pattern, switch=None, reason=reason)
 
 
-def _evidence(window: Window, trial: Trial) -> str:
+def _evidence(window: Window, trial: CutResult) -> str:
     origins = [str(operator.origin) for operator in window]
     subject = " + ".join(origins)
     if len(origins) > _MOST_LISTED:

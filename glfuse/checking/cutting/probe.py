@@ -34,7 +34,7 @@ class NotRepeated(Exception):
 
 
 @dataclass(frozen=True)
-class Trial:
+class CutResult:
     symptom: Symptom
     failure: str = ""  # the engine's words
     error: float = 0  # the largest of the cut's own results
@@ -55,7 +55,7 @@ class Probe:
         assert isinstance(expectation.model, Model)
         self.runner, self.expectation, self.model = runner, expectation, expectation.model
         self.on_gpu, self._file, self._targets = on_gpu, file, targets
-        self._trials: dict[frozenset[FileOperator], Trial] = {}
+        self._trials: dict[frozenset[FileOperator], CutResult] = {}
         self._of_whole_file: frozenset[FileOperator] | None = None  # its trial was of no cut
 
     @cached_property
@@ -76,7 +76,7 @@ class Probe:
         )
         return self._extractor.extract(inside, watched, exposed)
 
-    def remember(self, window: Window, trial: Trial) -> None:
+    def remember(self, window: Window, trial: CutResult) -> None:
         self._of_whole_file = frozenset(window)
         self._trials[self._of_whole_file] = trial
 
@@ -88,12 +88,12 @@ class Probe:
             require_same([first], [self.trial(window)])
         return self.trial(window).symptom is first.symptom
 
-    def trial(self, window: Window) -> Trial:
+    def trial(self, window: Window) -> CutResult:
         if (key := frozenset(window)) not in self._trials:
             (self._trials[key],) = self.together([self.cut(window)])
         return self._trials[key]
 
-    def together(self, cuts: Sequence[Extract]) -> list[Trial]:
+    def together(self, cuts: Sequence[Extract]) -> list[CutResult]:
         """In one run. If that fails, it fails for them all."""
         if cuts[1:] and not all(cut.can_be_joined for cut in cuts):
             return [trial for cut in cuts for trial in self.together([cut])]
@@ -102,9 +102,9 @@ class Probe:
         try:
             outputs = iter(self._run([cut.module for cut in cuts], inputs))
         except (NotDelegated, InputError):
-            return [Trial(Symptom.NOT_RUN)] * len(cuts)
+            return [CutResult(Symptom.NOT_RUN)] * len(cuts)
         except DelegateError as failure:
-            return [Trial(Symptom.FAILS, str(failure))] * len(cuts)
+            return [CutResult(Symptom.FAILS, str(failure))] * len(cuts)
         return [self.judged({t: t.to_values(next(outputs)) for t in cut.outputs}) for cut in cuts]
 
     def _run(self, modules: Sequence[Module], inputs: Sequence[Array]) -> list[Array]:
@@ -114,16 +114,16 @@ class Probe:
         by_place = dict(zip(order, self.runner.run(joined, inputs), strict=True))
         return [by_place[place] for place in sorted(by_place)]
 
-    def judged(self, results: Values) -> Trial:
+    def judged(self, results: Values) -> CutResult:
         expectation = self.expectation
         errors = {t: expectation.error(x, t) for t, x in results.items() if t in expectation.values}
         off = {t: widened(results[t]) for t, error in errors.items() if error > _ROUNDING}
         is_wrong = off and expectation.failing_after(off, self._targets)
         symptom = Symptom.WRONG if is_wrong else Symptom.NONE
-        return Trial(symptom, error=max(errors.values(), default=0), results=off)
+        return CutResult(symptom, error=max(errors.values(), default=0), results=off)
 
 
-def require_same(first: Sequence[Trial], second: Sequence[Trial]) -> None:
+def require_same(first: Sequence[CutResult], second: Sequence[CutResult]) -> None:
     for before, after in zip(first, second, strict=True):
         if before.symptom is not after.symptom:
             failure = before.failure or after.failure

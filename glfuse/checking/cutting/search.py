@@ -17,7 +17,7 @@ from glfuse.checking.cutting.naming import (
     witnessed,
 )
 from glfuse.checking.cutting.narrowing import narrow
-from glfuse.checking.cutting.probe import Probe, Symptom, Trial, Window, require_same
+from glfuse.checking.cutting.probe import CutResult, Probe, Symptom, Window, require_same
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.graph import NO_OPERATOR, Origin
@@ -31,7 +31,7 @@ _BAD = (Symptom.WRONG, Symptom.FAILS)
 
 class _Struck(NamedTuple):
     hazard: Hazard
-    trial: Trial
+    trial: CutResult
     cut: Extract
     repaired: Extract
 
@@ -44,7 +44,7 @@ class Search:
     searches: int = 0
     gave_up: bool = False
 
-    def run(self, whole: Trial) -> list[Hazard]:
+    def run(self, whole: CutResult) -> list[Hazard]:
         """`whole` is how the whole model fared, of which the GPU may have only a part."""
         operators = self.probe.model.file_operators
         running = [operator for operator in operators if operator.parts]
@@ -170,7 +170,7 @@ class Search:
             if trial.symptom is Symptom.WRONG:
                 self._add(unexplained(self.probe, other, trial))
 
-    def _give_up(self, why: str, trial: Trial) -> None:
+    def _give_up(self, why: str, trial: CutResult) -> None:
         self.gave_up, graph = True, self.probe.model.graph
         fails = trial.symptom is Symptom.FAILS
         what = f"the engine fails ({trial.failure})" if fails else "an output is wrong"
