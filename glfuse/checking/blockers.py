@@ -3,15 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import get_args
 
+from glfuse.checking.finding import Blocking, Finding
 from glfuse.ir.fault import Effect, Hazard
-
-if TYPE_CHECKING:
-    from glfuse.checking.report import Finding
-
-# "would_stop" is on the CPU only because it is cut off from the engine's part. The worst is first.
-Blocking = Literal["stops", "would_stop", "on_cpu"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ def blocking_of(hazard: Hazard) -> Blocking | None:
     return "stops" if hazard.effect in (Effect.NO_START, Effect.FAILED) else None
 
 
-def blockers_of(findings: Iterable["Finding"]) -> tuple[Blocker, ...]:
+def blockers_of(findings: Iterable[Finding]) -> tuple[Blocker, ...]:
     """The worst kind comes first, and within a kind the most frequent."""
     groups: dict[tuple[Blocking, str, str, str, str | None, str | None], set[int]]
     groups = defaultdict(set)

@@ -6,41 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from glfuse.base.choices import GL_ENGINE
-from glfuse.checking.blockers import Blocker, Blocking, blockers_of
+from glfuse.checking.blockers import Blocker, blockers_of
+from glfuse.checking.finding import Finding as Finding
 from glfuse.engines.partition import Partition
-from glfuse.faults import ON_CPU
 
 # "differs" is beyond the tolerance for a reason that is only a warning.
 Status = Literal["ok", "wrong", "differs", "inconclusive", "not run"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    operator: int | None  # its index in its subgraph; None if no operator is to blame
-    tensor: str
-    message: str
-    remedy: str
-    predicted: bool = False  # the real delegate fails or breaks memory here; that is not re-enacted
-    decision: str | None = None  # the decision to blame, as `--switch-off` names it
-    lines: tuple[str, ...] = ()  # of the shader
-    pattern: tuple[int, ...] = ()  # the operators that show it on their own, where known
-    engine: str | None = None  # only where a report covers several
-    operator_name: str = ""
-    blocks: Blocking | None = None  # how it keeps the operator, or the model, off the GPU
-    reason: str = ""  # why it does, in words that fit others like it
-    signature: str | None = None
-    precision: str | None = None  # "fp16" if both were run, and it shows only there
-
-    def is_among(self, accepted: Collection[str]) -> bool:
-        """Each is a code, or that and an operator's name or number, or `unsupported:cpu`."""
-        parts = {str(self.operator), self.operator_name.lower()}
-        if self.blocks in ("on_cpu", "would_stop"):
-            parts.add(ON_CPU)
-        return any(
-            code == self.code and (not colon or part.lower() in parts)
-            for code, colon, part in (word.partition(":") for word in accepted)
-        )
 
 
 @dataclass(frozen=True)

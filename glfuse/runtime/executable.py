@@ -16,10 +16,10 @@ from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
 from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
-from glfuse.runtime.driver import LoadedRelays, NoRelays
 from glfuse.runtime.launches import launch_of
 from glfuse.runtime.loop_watch import recorded_with_watch
 from glfuse.runtime.ranges import Step
+from glfuse.runtime.relaying import LoadedRelays, NoRelays, RunsRelays
 
 _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
 
@@ -61,8 +61,11 @@ class Executable:
     def _load_relays(self, progress: Progress) -> list[list[Step]]:
         if not self.plan.relays:
             return []
+        driver = self.context.driver
         try:
-            self._relays = self.context.driver.load_relays(
+            if not isinstance(driver, RunsRelays):
+                raise NoRelays.on(self.context)
+            self._relays = driver.load_relays(
                 self.context, self.plan, self.buffers, self._cleanup, progress
             )
         except NoRelays as reason:

@@ -4,22 +4,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import moderngl
 
 from glfuse.ir.layout import Array
+from glfuse.runtime.context import Context
 from glfuse.runtime.functions import READ_ONLY, TEXTURE0, TEXTURE_BUFFER
-
-if TYPE_CHECKING:
-    from glfuse.runtime.context import Context
 
 Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Range:
-    context: "Context"
+    context: Context
     cleanup: ExitStack  # releases its view
     buffer: moderngl.Buffer
     offset: int
@@ -28,7 +26,7 @@ class Range:
 
     @classmethod
     def holding(
-        cls, context: "Context", cleanup: ExitStack, values: Array, texel_format: int
+        cls, context: Context, cleanup: ExitStack, values: Array, texel_format: int
     ) -> Self:
         """The whole of a new buffer."""
         buffer = context.gl.buffer(values, dynamic=True)

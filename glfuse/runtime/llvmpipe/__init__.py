@@ -11,13 +11,14 @@ from glfuse.native.kernels.tiled import Tile
 from glfuse.native.targets import Target
 from glfuse.runtime.buffers import Buffers
 from glfuse.runtime.context import Context
-from glfuse.runtime.driver import Driver, LoadedRelays
+from glfuse.runtime.driver import Driver
 from glfuse.runtime.launches import launch_of
 from glfuse.runtime.llvmpipe.relay_buffers import RelayBuffers, require_room
 from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 from glfuse.runtime.llvmpipe.second_context import record_together, second_context_for
 from glfuse.runtime.llvmpipe.targets import software_target
 from glfuse.runtime.llvmpipe.threads import ThreadPool, naming_new_threads, pool_of, spread_workers
+from glfuse.runtime.relaying import LoadedRelays, NoRelays, RunsRelays
 
 __all__ = ["naming_new_threads", "recognise"]
 
@@ -36,7 +37,7 @@ class SoftwareDriver(Driver):
         return software_target(choices, self.pool)
 
 
-class Llvmpipe(SoftwareDriver):
+class Llvmpipe(SoftwareDriver, RunsRelays):
     max_loop_iterations = MAX_ITERATIONS
 
     def prepare(self) -> None:
@@ -47,7 +48,7 @@ class Llvmpipe(SoftwareDriver):
         self, context: Context, plan: Plan, buffers: Buffers, cleanup: ExitStack, progress: Progress
     ) -> LoadedRelays:
         if self.pool is None:
-            return super().load_relays(context, plan, buffers, cleanup, progress)
+            raise NoRelays.on(context)
         require_room(context, buffers)
         relays = RelayBuffers(context, plan, buffers, cleanup)
         launches = []

@@ -10,11 +10,10 @@ from glfuse.ir.plan import Plan
 from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
 from glfuse.runtime.context import Context
-from glfuse.runtime.driver import NoRelays
 from glfuse.runtime.launches import Launch
-from glfuse.runtime.llvmpipe.relay_codegen import generate_relay
 from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 from glfuse.runtime.ranges import Range
+from glfuse.runtime.relaying import NoRelays
 
 
 def require_room(context: Context, buffers: Buffers) -> None:
@@ -39,7 +38,7 @@ class RelayBuffers:
             raise NoRelays("the driver cut a relay's loop short")
 
     def launch(self, relay: ChunkedRelay) -> Launch:
-        source, arena = generate_relay(self._plan, relay), self._buffers.arena
+        source, arena = relay.source(self._plan), self._buffers.arena
         schedule = [word for row in self._schedule(relay) for word in (*row, 0, 0, 0)[:LANES]]
         bindings = [self._counters.storage_binding(0), *self._range(schedule).texture_binding(0)]
         for unit, region in enumerate(source.read, 1):

@@ -13,7 +13,7 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Storage, Tensor
-from glfuse.runtime.llvmpipe.relays import ChunkedRelay
+from glfuse.runtime.llvmpipe.relay_tasks import Block
 
 _PARTS = "llvmpipe/relay.glsl"
 _DEFINITION = re.compile(r"^\w+ (\w+)\(.*\) \{$")
@@ -38,8 +38,8 @@ class RelaySource(Source):
     written: tuple[Region, ...] = ()
 
 
-def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
-    tasks = [task for block in relay.blocks for task in block.rounds[0]]
+def generate_relay(plan: Plan, blocks: Sequence[Block], lanes: int, max_wait: int) -> RelaySource:
+    tasks = [task for block in blocks for task in block.rounds[0]]
     names = {task: f"task{number}" for number, task in enumerate(tasks)}
     functions: list[Line] = []
     read: set[Region] = set()
@@ -61,11 +61,8 @@ def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
             is_image=plan.access.images,
         )
     ]
-    lanes = relay.pool.lanes
     header = render(f"{_PARTS}#header", lanes=lanes, rows=max(task.rows for task in tasks))
-    main = render(
-        f"{_PARTS}#main", blocks=relay.blocks, names=names, lanes=lanes, max_wait=relay.max_wait
-    )
+    main = render(f"{_PARTS}#main", blocks=blocks, names=names, lanes=lanes, max_wait=max_wait)
     lines = completed(header, (*declarations, *functions, *main))
     return RelaySource(lines, read=tuple(sorted(read)), written=tuple(sorted(written)))
 

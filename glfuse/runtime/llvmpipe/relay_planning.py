@@ -12,7 +12,8 @@ from glfuse.ir.layout import divide_up
 from glfuse.ir.options import RELAY
 from glfuse.ir.plan import Dispatch, Plan
 from glfuse.ir.trace import SWITCHED_OFF, Refusal
-from glfuse.runtime.llvmpipe.relays import Block, ChunkedRelay, Task
+from glfuse.runtime.llvmpipe.relay_tasks import Block, Task
+from glfuse.runtime.llvmpipe.relays import ChunkedRelay
 from glfuse.runtime.llvmpipe.threads import ThreadPool
 
 # One workgroup may have to do all the work. The margin is for loops that test first, and so take

@@ -1,45 +1,11 @@
 """A relay on llvmpipe: one workgroup for each thread, which take the work in chunks."""
 
-import math
 from dataclasses import dataclass
 
-from glfuse.ir.layout import LANES, divide_up
-from glfuse.ir.plan import Dispatch, Plan, Relay
+from glfuse.ir.plan import Plan, Relay
+from glfuse.runtime.llvmpipe.relay_codegen import RelaySource, generate_relay
+from glfuse.runtime.llvmpipe.relay_tasks import Block
 from glfuse.runtime.llvmpipe.threads import ThreadPool
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """A dispatch within a relay."""
-
-    dispatch: Dispatch
-    chunk_size: int  # the invocations that a workgroup takes at a time
-    idle_iterations: int  # that a workgroup spends each time it finds no chunk
-
-    @property
-    def invocations(self) -> int:
-        return math.prod(self.dispatch.shader.workload)
-
-    @property
-    def chunks(self) -> int:
-        return divide_up(self.invocations, self.chunk_size)
-
-    @property
-    def rows(self) -> int:
-        """In its relay's schedule, which holds where each of its buffers starts."""
-        return divide_up(len(self.dispatch.shader.bindings), LANES)
-
-
-@dataclass(frozen=True)
-class Block:
-    """Rounds of tasks that differ only in their buffers, and so share their code."""
-
-    rounds: tuple[tuple[Task, ...], ...]
-    is_loop: bool  # even with one round, so that it shares a shader with the rounds before
-
-    @property
-    def tasks(self) -> list[Task]:
-        return [task for tasks in self.rounds for task in tasks]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +14,8 @@ class ChunkedRelay(Relay):
     pool: ThreadPool
     max_wait: int  # loop iterations that a workgroup may spend on waiting
 
-    def glsl(self, plan: Plan) -> str:
-        from glfuse.runtime.llvmpipe.relay_codegen import generate_relay  # which imports this
+    def source(self, plan: Plan) -> RelaySource:
+        return generate_relay(plan, self.blocks, self.pool.lanes, self.max_wait)
 
-        return generate_relay(plan, self).text
+    def glsl(self, plan: Plan) -> str:
+        return self.source(plan).text
