@@ -49,7 +49,7 @@ def fingerprint(values: Any) -> Hashable:
         return values.function, *map(fingerprint, values.args)
     if not isinstance(values, np.ndarray):
         return repr(values) if isinstance(values, slice | tuple | list) else values
-    if values.size >= LEAST_DEFERRED:
+    if values.size >= LEAST_DEFERRED and not values.flags.writeable:  # it lies in the file
         return values.shape, values.dtype, values.ctypes.data, values.strides
     return values.shape, values.dtype, hashlib.sha256(values.tobytes()).digest()
 
