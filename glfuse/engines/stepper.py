@@ -33,7 +33,9 @@ class Stepper:
         kept = tuple(dispatch for dispatch in plan.dispatches if runs(dispatch.shader))
         self._positions = {dispatch.shader: i for i, dispatch in enumerate(kept)}
         singly = replace(plan, dispatches=kept, relays=())
-        self._executable = Executable(context, singly, keep_all=True, progress=progress)
+        self._executable = Executable(
+            context, singly, keep_all=True, progress=progress, spares_memory=True
+        )
         self.buffers = self._executable.buffers
 
     def close(self) -> None:
@@ -80,8 +82,8 @@ class Stepper:
 
     def _given(self, tensor: Tensor, right: Values) -> Array:
         """The CPU may hand the delegate what the importer has folded into a constant."""
-        own = self.counterpart(tensor)
-        return resized(right[own] if own.data is None else own.data, tensor)
+        in_model = self.counterpart(tensor)
+        return resized(right[in_model] if in_model.data is None else in_model.data, tensor)
 
     def dispatch(self, shader: Shader) -> None:
         self._executable.dispatch(self._positions[shader])

@@ -16,21 +16,30 @@ from glfuse.runtime import functions
 from glfuse.runtime.buffers import Buffers
 from glfuse.runtime.context import Context
 from glfuse.runtime.control import control_step
-from glfuse.runtime.driver import LoadedRelays, NoRelays
 from glfuse.runtime.launches import launch_of
 from glfuse.runtime.loop_watch import recorded_with_watch
 from glfuse.runtime.ranges import Step
+from glfuse.runtime.relaying import LoadedRelays, NoRelays, RunsRelays
 
 _BEFORE_HOST_ACCESS = functions.BUFFER_UPDATE_BARRIER  # it then reads, writes and clears buffers
 
 
 class Executable:
-    """With `keep_all`, no memory is reused, so every tensor can be read after a run."""
+    """With `keep_all`, no memory is reused, so every tensor can be read after a run.
+
+    With `spares_memory`, a large plan holds only the weights of the dispatch that is running. The
+    results are the same, but each run decodes and uploads all the weights again.
+    """
 
     def __init__(
-        self, context: Context, plan: Plan, keep_all: bool = False, progress: Progress = silent
+        self,
+        context: Context,
+        plan: Plan,
+        keep_all: bool = False,
+        progress: Progress = silent,
+        spares_memory: bool = False,
     ) -> None:
-        self.context, self.plan = context, plan
+        self.context, self.plan, self._spares_memory = context, plan, spares_memory
         self._cleanup = ExitStack()
         self._release = weakref.finalize(self, context.abandon, self._cleanup)
         self._release.atexit = False
@@ -40,7 +49,7 @@ class Executable:
         self._by_dispatch: list[list[Step]] | None = None
         try:
             with context.current():
-                self.buffers = Buffers(context, plan, keep_all, self._cleanup)
+                self.buffers = Buffers(context, plan, keep_all, spares_memory, self._cleanup)
                 gapped = map(self.buffers.range_of, _not_wholly_written(plan))
                 self._clearings = [place.clearing() for place in gapped]
                 self._steps = self._load_relays(progress) or self._singly(progress)
@@ -52,8 +61,11 @@ class Executable:
     def _load_relays(self, progress: Progress) -> list[list[Step]]:
         if not self.plan.relays:
             return []
+        driver = self.context.driver
         try:
-            self._relays = self.context.driver.load_relays(
+            if not isinstance(driver, RunsRelays):
+                raise NoRelays.on(self.context)
+            self._relays = driver.load_relays(
                 self.context, self.plan, self.buffers, self._cleanup, progress
             )
         except NoRelays as reason:
@@ -73,10 +85,8 @@ class Executable:
 
     def _record(self, dispatch: Dispatch) -> list[Step]:
         if control := dispatch.control:
-            regions = [
-                self._cleanup.enter_context(closing(Executable(self.context, plan)))
-                for plan in control.plans
-            ]
+            load = partial(Executable, self.context, spares_memory=self._spares_memory)
+            regions = [self._cleanup.enter_context(closing(load(plan))) for plan in control.plans]
             settle = partial(self.context.functions.memory_barrier, _BEFORE_HOST_ACCESS)
             return [settle, control_step(control.op, dispatch.shader, self.buffers, regions)]
         launch = launch_of(self.context, self.plan, self.buffers, dispatch)

@@ -10,6 +10,7 @@ import numpy as np
 from glfuse.faults.precision import FINER_STEPS, QUANTIZATION_ROUNDING
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
+from glfuse.ir.deferred import zero_padded
 from glfuse.ir.graph import Graph
 from glfuse.ir.kernel import MAX_ITERATIONS
 from glfuse.ir.layout import LANES, divide_up, with_size
@@ -216,12 +217,12 @@ def _convolution(op: ops.Convolution, parts: Builder, node: Operator, x: Tensor)
         parts.emit(ops.Depthwise(op.weights, op.bias, op.window), [x], node.output.shape)
     else:
         groups, results = x.shape[3] // depth, []
-        for group, own in enumerate(np.arange(channels).reshape(groups, -1)):
+        for group, members in enumerate(np.arange(channels).reshape(groups, -1)):
             single = replace(
-                op, weights=op.weights[own], bias=None if op.bias is None else op.bias[own]
+                op, weights=op.weights[members], bias=None if op.bias is None else op.bias[members]
             )
             source = parts.take(x, 3, group * depth, depth)
-            results.append(parts.emit(single, [source], (*node.output.shape[:3], len(own))))
+            results.append(parts.emit(single, [source], (*node.output.shape[:3], len(members))))
         parts.emit(ops.Concat(3), results, node.output.shape)
 
 
@@ -240,7 +241,7 @@ def _transposed(op: ops.TransposedConvolution, parts: Builder, node: Operator, x
     channels, height, width, depth = op.weights.shape
     (down, across), (top, left) = op.window.stride, op.window.before
     rows, columns = divide_up(height, down), divide_up(width, across)
-    taps = np.pad(op.weights, [(0, 0), (0, -height % down), (0, -width % across), (0, 0)])
+    taps = zero_padded(op.weights, (channels, rows * down, columns * across, depth))
     taps = taps.reshape(channels, rows, down, columns, across, depth)[:, ::-1, :, ::-1]
     weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(-1, rows, columns, depth)
     batch, *size, _ = node.output.shape

@@ -13,7 +13,7 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Storage, Tensor
-from glfuse.runtime.llvmpipe.relays import ChunkedRelay
+from glfuse.runtime.llvmpipe.relay_tasks import Block
 
 _PARTS = "llvmpipe/relay.glsl"
 _DEFINITION = re.compile(r"^\w+ (\w+)\(.*\) \{$")
@@ -38,8 +38,8 @@ class RelaySource(Source):
     written: tuple[Region, ...] = ()
 
 
-def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
-    tasks = [task for block in relay.blocks for task in block.rounds[0]]
+def generate_relay(plan: Plan, blocks: Sequence[Block], lanes: int, max_wait: int) -> RelaySource:
+    tasks = [task for block in blocks for task in block.rounds[0]]
     names = {task: f"task{number}" for number, task in enumerate(tasks)}
     functions: list[Line] = []
     read: set[Region] = set()
@@ -61,19 +61,16 @@ def generate_relay(plan: Plan, relay: ChunkedRelay) -> RelaySource:
             is_image=plan.access.images,
         )
     ]
-    lanes = relay.pool.lanes
     header = render(f"{_PARTS}#header", lanes=lanes, rows=max(task.rows for task in tasks))
-    main = render(
-        f"{_PARTS}#main", blocks=relay.blocks, names=names, lanes=lanes, max_wait=relay.max_wait
-    )
+    main = render(f"{_PARTS}#main", blocks=blocks, names=names, lanes=lanes, max_wait=max_wait)
     lines = completed(header, (*declarations, *functions, *main))
     return RelaySource(lines, read=tuple(sorted(read)), written=tuple(sorted(written)))
 
 
 def _functions(shader: Shader, name: str) -> Code:
     """A task as a function of `gid`, after its own functions under names that no other task has."""
-    own = (_DEFINITION.match(line.text.strip()) for line in shader.kernel.functions)
-    renaming = {found[1]: f"{name}_{found[1]}" for found in own if found}
+    definitions = (_DEFINITION.match(line.text.strip()) for line in shader.kernel.functions)
+    renaming = {found[1]: f"{name}_{found[1]}" for found in definitions if found}
     code = (*shader.kernel.functions, *braced(body_of(shader), f"void {name}(ivec3 gid) {{"))
     heading = Line(comment(f" {shader.label}"))
     return (heading, *edited(code, lambda text: rename_identifiers(text, renaming)))
