@@ -92,9 +92,13 @@ def add_bias_afterwards(site: Site, stored: Stored) -> Tensor | None:
     return _activated(site, total) if _has_activation(operator) else total
 
 
-@rule(Stored, "stored its sparse weights dense", cures=[weighted.SPARSE_WEIGHTS_LOST])
-def store_dense(site: Site, stored: Stored) -> Tensor:
-    """The operators that unpacked them go with their last reader."""
+@rule(
+    Stored,
+    "stored the constants that were unpacked or computed for it",
+    cures=[weighted.SPARSE_WEIGHTS_LOST, weighted.RUNTIME_OPERAND_BIAS],
+)
+def store_constants(site: Site, stored: Stored) -> Tensor | None:
+    """The operators that made them go with their last reader."""
     model = site.around.model
     assert model
     unpacked = {
@@ -102,7 +106,7 @@ def store_dense(site: Site, stored: Stored) -> Tensor:
     }
     slots = enumerate(stored.operator.inputs)
     dense = {slot: replace(x, index=None) for slot, x in slots if x and x in unpacked}
-    return site.emit_stored(stored.with_operands(dense))
+    return site.emit_stored(stored.with_operands(dense)) if dense else None
 
 
-RULES = (separate_activation, ungroup, stride_as_slice, add_bias_afterwards, store_dense)
+RULES = (separate_activation, ungroup, stride_as_slice, store_constants, add_bias_afterwards)

@@ -49,9 +49,15 @@ def _keeps_integers(context: ParseContext) -> bool:
 
 def _note_bias(context: ParseContext) -> None:
     _, weights, bias, *_ = *context.operator.inputs, None
-    if weights and bias and (bias.data is None) != (weights.data is None):
-        which = "bias is" if bias.data is None else "weights are"
-        effect = Effect.FAILED if bias.data is None else Effect.WRONG_NUMBERS
+    if not (weights and bias):
+        return
+    # A convolution takes the weights that a DEQUANTIZE unpacks; a dense layer does not.
+    is_unpacked = context.maps[weights].data is not None
+    is_convolution = context.operator.origin.name != "FULLY_CONNECTED"
+    has_bias = context.is_stored(bias)
+    if has_bias != (context.is_stored(weights) or (is_unpacked and is_convolution)):
+        which = "weights are" if has_bias else "bias is"
+        effect = Effect.WRONG_NUMBERS if has_bias else Effect.FAILED
         words = f"has a bias, and its {which} not constant"
         context.hazard(weighted.RUNTIME_OPERAND_BIAS, words, effect)
 
