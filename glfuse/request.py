@@ -10,7 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glfuse.base.choices import ALL_ENGINES, CPU_ENGINE, DRIFT_ENGINE, ENGINES, GL_ENGINE, GLChoice
+from glfuse.base.choices import (
+    ALL_ENGINES,
+    CL_ENGINE,
+    CPU_ENGINE,
+    DRIFT_ENGINE,
+    EMULATED_ENGINES,
+    ENGINES,
+    GL_ENGINE,
+    MIXED,
+    GLChoice,
+)
 from glfuse.base.errors import InputError, require, require_one_of
 from glfuse.base.progress import Progress, silent
 from glfuse.ir.options import PlanOptions
@@ -63,6 +73,8 @@ class Request:
             self.fusion or "delegate", self.device, precision, frozenset(switches)
         )
         require_valid(options)
+        complaint = f"only --engine {CL_ENGINE} has the precision {MIXED}"
+        require(precision != MIXED or self.engine == CL_ENGINE, complaint)
         return options
 
     def is_default_for(self, file: "ModelFile") -> bool:
@@ -98,10 +110,10 @@ class Request:
         return engines or [self.named_engine(GL_ENGINE)]
 
     def named_engine(self, name: str) -> "Engine":
-        if name == GL_ENGINE:
+        if name in EMULATED_ENGINES:
             from glfuse.engines.shaders import ShaderEngine
 
-            return ShaderEngine(self.options(), self.gl)
+            return ShaderEngine(replace(self.options(), engine=name), self.gl)
         if name == CPU_ENGINE:
             from glfuse.engines.cpu import CpuEngine
 
@@ -123,8 +135,10 @@ class Request:
         require(not given[1:], "give only one of --engine, --engine-command and --captured")
         has_device = self.device != "generic" and self.captured is None
         if given and names != [GL_ENGINE]:
-            complaint = "--fusion, --device and --switch-off belong to --engine gl"
-            require(is_as_delegate and not self.switch_off and not has_device, complaint)
+            require(is_as_delegate, "--fusion belongs to --engine gl")
+        if given and self.engine not in EMULATED_ENGINES:
+            complaint = "--device and --switch-off belong to --engine gl and cl"
+            require(not self.switch_off and not has_device, complaint)
 
     def target(self) -> "Target":
         """The target of the one chosen engine; with no choice, that of gl."""

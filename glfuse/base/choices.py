@@ -4,16 +4,27 @@ import os
 from typing import NamedTuple
 
 FUSIONS = ("none", "delegate", "tuned")
-GL_ENGINE = "gl"  # the only one that runs glfuse's shaders, and so takes a mode and a device
+GL_ENGINE = "gl"  # the only one that takes a mode, and other models than .tflite
+CL_ENGINE = "cl"
 DRIFT_ENGINE = "drift"
-ENGINE_SUMMARIES = {GL_ENGINE: "the emulated GL delegate", DRIFT_ENGINE: "the real ML Drift"}
-ENGINE_TITLES = {GL_ENGINE: "the delegate", DRIFT_ENGINE: "ML Drift"}  # in a sentence
+EMULATED_ENGINES = (GL_ENGINE, CL_ENGINE)  # they take a device and switches
+ENGINE_SUMMARIES = {
+    GL_ENGINE: "the emulated GL delegate",
+    CL_ENGINE: "the emulated OpenCL back end",
+    DRIFT_ENGINE: "the real ML Drift",
+}
+ENGINE_TITLES = {  # in a sentence
+    GL_ENGINE: "the delegate",
+    CL_ENGINE: "the OpenCL back end",
+    DRIFT_ENGINE: "ML Drift",
+}
 ENGINES = tuple(ENGINE_SUMMARIES)
-SHADER_ENGINES = (GL_ENGINE, *FUSIONS)  # a report names it by its mode, unless that is `delegate`
+SHADER_ENGINES = (*EMULATED_ENGINES, *FUSIONS)  # a report names gl by any other mode
 CPU_ENGINE = "cpu"
 ALL_ENGINES = "all"
-DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")  # that the GL delegate is emulated on
-PRECISIONS = ("fp32", "fp16")
+DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")  # that an engine is emulated on
+MIXED = "mixed"  # halves, with sums in floats; only cl has it
+PRECISIONS = ("fp32", "fp16", MIXED)
 BACKENDS = ("auto", "egl", "glfw")
 PIXEL_RANGES = {"0,1": (0, 1), "-1,1": (-1, 1), "0,255": (0, 255)}
 

@@ -59,7 +59,8 @@ def causes_of(run: Run, result: Isolated) -> list[Hazard]:
     if not is_erring(run, result, result.residual):
         return lanes
     undoable = (Effect.WRONG_NUMBERS, Effect.BROKEN_MEMORY)
-    hazards = [hazard for hazard in run.plan.trace.hazards if hazard.effect in undoable]
+    known = (*run.plan.trace.hazards, *run.plan.trace.rare_hazards)
+    hazards = [hazard for hazard in known if hazard.effect in undoable]
     undone = {hazard.undoing_switch for hazard in hazards}
     read = {run.stepper.counterpart(tensor) for tensor in shader.inputs}
     near = [h for h in hazards if h.origin in shader.origins or h.tensor in read]

@@ -6,16 +6,18 @@ from typing import Any
 from glfuse.base.choices import ANY_GL, FUSIONS, PRECISIONS, GLChoice
 from glfuse.base.errors import GLError, require, require_one_of
 from glfuse.ir.graph import Graph
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import KEEP_FP32, RELAY, PlanOptions
 from glfuse.ir.passes import Pass
 from glfuse.ir.plan import Plan
+from glfuse.native.linked import with_glsl
 from glfuse.native.passes import MODES, native_passes, plan_native
 from glfuse.native.targets import Target, unfused_target
+from glfuse.targets.cl.target import CL
 from glfuse.targets.gl.devices import DEVICES
 from glfuse.targets.gl.passes import MODEL_PASSES, SHADER_PASSES, plan_delegate
 
-_ALL_PASSES: tuple[Pass[Any], ...] = (*MODEL_PASSES, *MODES["tuned"])
+_ALL_PASSES: tuple[Pass[Any], ...] = (*MODEL_PASSES, *CL.passes, *MODES["tuned"])
 SWITCHES = (
     *dict.fromkeys(name for step in _ALL_PASSES for name in step.switches),
     RELAY,
@@ -39,6 +41,9 @@ def passes_of(model: AnyModel, fusion: str) -> tuple[Pass[Any], ...]:
 
 
 def make_plan(model: AnyModel, options: PlanOptions, target: Target | None = None) -> Plan:
+    if options.engine == CL.name:
+        assert isinstance(model, Model)
+        return with_glsl(CL.plan(model, options), options)
     if _is_delegated(model, options.fusion):
         return plan_delegate(model, options)
     target = unfused_target() if options.fusion == "none" else target or Target()

@@ -1,4 +1,4 @@
-"""The engines that run glfuse's own shaders: the emulated delegate, `none` and `tuned`."""
+"""The engines that run glfuse's own shaders: the two emulated back ends, `none` and `tuned`."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from glfuse.base.choices import ANY_GL, GL_ENGINE, GLChoice
+from glfuse.base.choices import ANY_GL, ENGINE_SUMMARIES, GL_ENGINE, GLChoice
+from glfuse.base.errors import NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
 from glfuse.engines.inspector import Inspector
@@ -27,7 +28,7 @@ from glfuse.runtime.memory import peak_bytes
 from glfuse.runtime.opening import open_context
 
 _TITLES = {
-    "delegate": "the emulated GL delegate",
+    **ENGINE_SUMMARIES,
     "none": "glfuse without fusion",
     "tuned": "glfuse's own compiler",
 }
@@ -40,15 +41,16 @@ class ShaderEngine(Engine):
 
     @property
     def name(self) -> str:
-        return GL_ENGINE if self.is_on_phones else self.options.fusion
+        return self.options.engine if self.is_on_phones else self.options.fusion
 
     @property
     def title(self) -> str:
-        return _TITLES[self.options.fusion]
+        return _TITLES[self.name]
 
     @property
     def choices(self) -> dict[str, str]:
-        return {name: getattr(self.options, name) for name in ("fusion", "precision", "device")}
+        chooser = "fusion" if self.options.engine == GL_ENGINE else "engine"
+        return {name: getattr(self.options, name) for name in (chooser, "precision", "device")}
 
     @property
     def is_on_phones(self) -> bool:
@@ -56,10 +58,11 @@ class ShaderEngine(Engine):
 
     @property
     def is_last_resort(self) -> bool:
-        return self.is_on_phones
+        return self.name == GL_ENGINE
 
     def unfused(self) -> Engine:
-        return replace(self, options=PlanOptions("none", precision=self.options.precision))
+        precision = "fp16" if self.options.fp16 else "fp32"
+        return replace(self, options=PlanOptions("none", precision=precision))
 
     def plan(self, model: Model) -> Plan:
         return plan_for_this_host(model, self.options, self.gl)
@@ -67,6 +70,8 @@ class ShaderEngine(Engine):
     def load(
         self, file: ModelFile, model: AnyModel, progress: Progress = silent
     ) -> "ShaderSession":
+        if self.options.engine != GL_ENGINE and not file.is_tflite:
+            raise NotForEngine(f"{self.title} runs only .tflite models")
         return ShaderSession(
             open_context(self.gl), model, self.options, progress, self.spares_memory
         )

@@ -1,6 +1,6 @@
 """Faults of operators whose two operands differ in shape."""
 
-from glfuse.ir.fault import Fault
+from glfuse.ir.fault import ON_CL, Fault
 
 BROADCAST_OPERAND_REBOUND = Fault(
     "broadcast_operand_rebound",
@@ -20,4 +20,20 @@ CONSTANT_BROADCAST = Fault(
     "constant_broadcast",
     summary="ADD or MUL does not repeat a tensor or its constant",
     remedy="Give the constant and the tensor the shape of the result",
+)
+
+
+OPERAND_NOT_REPEATED = Fault(
+    "operand_not_repeated",
+    summary="ADD, SELECT or BATCH_MATMUL does not repeat an operand that is smaller",
+    remedy="Repeat the operand with a TILE, or in an ADD put it second",
+    engines=ON_CL,
+)
+
+
+ONE_HOT_FIRST_INDEX = Fault(
+    "one_hot_first_index",
+    summary="ONE_HOT takes the first index of a row for all the others",
+    remedy="Give it the indices as a vector, and reshape the result",
+    engines=ON_CL,
 )

@@ -1,12 +1,12 @@
 """Faults that come from merging or dropping nodes."""
 
-from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault
+from glfuse.ir.fault import ON_ALL, ON_DRIFT, ON_GL, Fault
 
 OUTPUT_FUSED_AWAY = Fault(
     "output_fused_away",
     summary="an output that has one consumer is merged with it, and lost",
     remedy="Give the output a copy of its own, such as a SUB of 0",
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -29,7 +29,7 @@ DUPLICATE_INPUT = Fault(
     "duplicate_input",
     summary="dropping a reshape or a slice gives a node one tensor twice",
     remedy="Put a copy after the operator that changes nothing",
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -37,5 +37,5 @@ TOO_MANY_BUFFERS = Fault(
     "too_many_buffers",
     summary="a fused shader binds more buffers than the device has",
     remedy="Split the shader with an operator that is not fused",
-    engines=ON_BOTH,
+    engines=ON_GL + ON_DRIFT,
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glfuse.ir.fault import ON_DRIFT, Fault
+from glfuse.ir.fault import ON_CL, ON_DRIFT, Fault
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Values
 
@@ -21,7 +21,7 @@ VARIANCE_IN_ONE_PASS = Fault(
     "variance_in_one_pass",
     summary="a fused normalization loses the variance when the mean is far larger than the spread",
     remedy="Put a SUB of 0 after the first MEAN, so that the operators are not fused",
-    engines=ON_DRIFT,
+    engines=ON_CL + ON_DRIFT,
     can_strike=_lies_far_from_zero,
     is_rare=True,
 )
@@ -31,5 +31,5 @@ NORM_OPERANDS_CONFUSED = Fault(
     "norm_operands_confused",
     summary="operators that only resemble a normalization are run as one",
     remedy="Put a SUB of 0 after the first MEAN, so that the operators are not fused",
-    engines=ON_DRIFT,
+    engines=ON_CL + ON_DRIFT,
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault
+from glfuse.ir.fault import ON_ALL, ON_CL, ON_DRIFT, ON_GL, Fault
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Values
 
@@ -17,7 +17,7 @@ LEAKY_RELU_SLOPE = Fault(
     "leaky_relu_slope",
     summary="LEAKY_RELU is wrong for a slope outside 0 to 1",
     remedy="Use PRELU with that slope",
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -25,7 +25,7 @@ SLOPE_NAMES_CLASH = Fault(
     "slope_names_clash",
     summary="a kernel into which a PRELU and a LEAKY_RELU are linked does not compile",
     remedy="Use PRELU in place of the LEAKY_RELU",
-    engines=ON_DRIFT,
+    engines=ON_CL + ON_DRIFT,
 )
 
 
@@ -39,7 +39,26 @@ POW_NEGATIVE_BASE = Fault(
     summary="POW has no result for a negative base",
     remedy="Write a whole power with MUL, or make sure the base is positive",
     can_strike=_has_base_of_zero_or_less,
-    engines=ON_BOTH,
+    engines=ON_GL + ON_DRIFT,
+)
+
+
+GELU_APPROXIMATION_IGNORED = Fault(
+    "gelu_approximation_ignored",
+    summary="GELU is exact even if it should approximate, which moves it by up to 0.0005",
+    remedy="Write the approximation out with TANH",
+    engines=ON_CL,
+    is_rare=True,
+)
+
+
+POOL_FLOOR = -10000
+MAX_POOL_FLOOR = Fault(
+    "max_pool_floor",
+    summary=f"MAX_POOL_2D gives nothing below {POOL_FLOOR}",
+    remedy="Take the MAXIMUM of a slice for each place in the window",
+    engines=ON_CL,
+    is_rare=True,
 )
 
 

@@ -1,6 +1,6 @@
 """Errors of arithmetic, which no kernel and no decision is to blame for."""
 
-from glfuse.ir.fault import ON_BOTH, Detection, Fault
+from glfuse.ir.fault import ON_ALL, Detection, Fault
 
 # To undo its rounding, a quantized tensor keeps its range and gets this many times its steps.
 FINER_STEPS = 4096
@@ -10,7 +10,7 @@ FP16_OVERFLOW = Fault(
     summary="a value passes 65504, the largest half float",
     remedy="Disallow precision loss in the delegate, or scale the tensor down",
     detection=Detection.FP16_RUN,
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -19,7 +19,7 @@ FP16_UNDERFLOW = Fault(
     summary="values that matter lie below 0.00006, where a half float fades to zero",
     remedy="Disallow precision loss in the delegate, or scale the values up, before any square",
     detection=Detection.FP16_RUN,
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -28,7 +28,7 @@ FP16_ROUNDING = Fault(
     summary="the 11 bits of a half float do not suffice",
     remedy="Keep the values near zero, or disallow precision loss in the delegate",
     detection=Detection.FP16_RUN,
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from glfuse.base.choices import ENGINE_TITLES, GL_ENGINE
-from glfuse.ir.fault import ON_BOTH, Effect, Fault, Hazard
+from glfuse.ir.fault import ON_ALL, Effect, Fault, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
@@ -15,7 +15,7 @@ UNSUPPORTED = Fault(
     "unsupported",
     summary="the engine leaves an operator to the CPU, or fails on it",
     remedy="Rewrite it with operators that the engine has",
-    engines=ON_BOTH,
+    engines=ON_ALL,
     is_blocker=True,
 )
 

@@ -1,12 +1,12 @@
 """Faults of convolutions and matrix products."""
 
-from glfuse.ir.fault import ON_BOTH, ON_DRIFT, Fault
+from glfuse.ir.fault import ON_ALL, ON_CL, ON_DRIFT, ON_GL, Fault
 
 ACTIVATION_IGNORED = Fault(
     "activation_ignored",
     summary="TRANSPOSE_CONV drops its fused activation",
     remedy="Make the activation an operator of its own",
-    engines=ON_BOTH,
+    engines=ON_ALL,
 )
 
 
@@ -14,7 +14,7 @@ GROUPS_IGNORED = Fault(
     "groups_ignored",
     summary="a grouped pointwise convolution runs as if it had one group",
     remedy="Write the groups out as one convolution with zeros between them",
-    engines=ON_BOTH,
+    engines=ON_GL + ON_DRIFT,
 )
 
 
@@ -28,8 +28,9 @@ STRIDE_IGNORED = Fault(
 
 MATMUL_TRANSPOSE_IGNORED = Fault(
     "matmul_transpose_ignored",
-    summary="BATCH_MATMUL by a constant ignores `adj_x` and `adj_y`",
-    remedy="Store the constant transposed, and clear the flag",
+    summary="BATCH_MATMUL ignores `adj_x` and `adj_y`",
+    remedy="Transpose the operand beforehand, and clear the flag",
+    engines=ON_GL + ON_CL,
 )
 
 
@@ -37,7 +38,7 @@ IMPLICIT_FLATTEN = Fault(
     "implicit_flatten",
     summary="FULLY_CONNECTED does not flatten its input",
     remedy="Put a RESHAPE to rows as wide as the weights before it",
-    engines=ON_DRIFT,
+    engines=ON_CL + ON_DRIFT,
 )
 
 

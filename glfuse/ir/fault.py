@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
-from glfuse.base.choices import DRIFT_ENGINE, GL_ENGINE
+from glfuse.base.choices import CL_ENGINE, DRIFT_ENGINE, GL_ENGINE
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor, Values
 
-ON_GL, ON_DRIFT = (GL_ENGINE,), (DRIFT_ENGINE,)
-ON_BOTH = *ON_GL, *ON_DRIFT
+ON_GL, ON_CL, ON_DRIFT = (GL_ENGINE,), (CL_ENGINE,), (DRIFT_ENGINE,)
+ON_ALL = ON_GL + ON_CL + ON_DRIFT
 
 
 class Detection(IntEnum):

@@ -94,6 +94,7 @@ class Trace:
     ) -> bool:
         """Record a hazard, and say whether to emulate it. If not, the caller does it right."""
         if is_emulated := self.emulates(fault, node):
+            effect = self.effects.get(fault, effect)
             self.record(Hazard(fault, node.origins[0], node.output, message, effect), node)
         return is_emulated
 

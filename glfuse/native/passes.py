@@ -9,10 +9,9 @@ from functools import partial
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.glsl.dispatches import dispatch_of, shader_of, stored_as_halves
 from glfuse.ir import ops, xla
-from glfuse.ir.code import Line, Template
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import Graph
-from glfuse.ir.kernel import Kernel, Shader, Structure, input_name
+from glfuse.ir.kernel import Shader
 from glfuse.ir.model import Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
@@ -22,7 +21,7 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.native.delegate_fusion import protect_kernels, without_literals
 from glfuse.native.fusion import fuse_tuned
-from glfuse.native.kernels import portable_kernel
+from glfuse.native.kernels import placeholder_kernel, portable_kernel
 from glfuse.native.lowering.operators import lower
 from glfuse.native.rewrites import layers
 from glfuse.native.rewrites.attention import view_operands
@@ -73,23 +72,16 @@ def _shader(node: Operator | Shader, state: NativeCompilation) -> Shader:
             for region in node.op.regions
         )
         state.controls[node.output] = Control(node.op, tuple(plans))
-        return shader_of(node, _placeholder(node))
+        return shader_of(node, placeholder_kernel(node))
     if isinstance(node.op, ops.Foreign):
         origin, message = node.origins[0], f"{node.origins[0]} has no shader: {node.op.reason}"
         state.on_cpu = {**state.on_cpu, origin: Refusal("foreign", node.op.reason)}
         hazard = Hazard(UNSUPPORTED, origin, node.output, message, Effect.LEFT_TO_CPU)
         state.trace.hazards.append(hazard)
-        return shader_of(node, replace(_placeholder(node), runs=False))
+        return shader_of(node, replace(placeholder_kernel(node), runs=False))
     if state.options.fusion == "delegate" and (shader := without_literals(node)):
         return shader
     return shader_of(node, portable_kernel(node, state.target.tile))
-
-
-def _placeholder(node: Operator) -> Kernel:
-    """Never compiled: it tells the fusion passes that every operand must be stored."""
-    reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
-    manual = Structure.ONLY_DEFINITIONS
-    return Kernel(tuple(Line(f"{read};") for read in reads), manual, manual, (1, 1, 1))
 
 
 def _fuse(state: NativeCompilation, within_operators: bool) -> None:

@@ -27,7 +27,7 @@ vec4 texel{{p}} = vec4(0.0);
 if (inside{{p}}) texel{{p}} = $input_data_0[tap{{p}}.x, corner{{p}}.z + tap{{p}}.y, {{slice}}]$;
 //% endif
 //% endfor
-{{accumulate(tile.columns, tile.slices, lanes, weight)}}
+{{accumulate(tile.columns, tile.slices, lanes, weight, sums)}}
 //% endmacro
 
 //% call repeat("tap", window.taps, tile.literals)

@@ -1,6 +1,6 @@
 // One invocation computes a few rows of a few slices. A tile over the edge repeats the last ones.
 // If `is_swapped`, the slices of the right operand run down its columns.
-//% from "tiled/parts.glsl" import repeat
+//% from "tiled/parts.glsl" import add, repeat
 //% set rows = range(tile.columns)
 //% for p in rows
 int row{{p}} = min(gid.x * {{tile.columns}} + {{p}}, {{layout.width - 1}});
@@ -23,7 +23,7 @@ int row{{p}} = min(gid.x * {{tile.columns}} + {{p}}, {{layout.width - 1}});
   //% else
   {{T}} w = {{right("4 * %s + %d" % (slice, lane), "min(%s, %d)" % (column, layout.slices - 1))}};
   //% endif
-  {% for p in rows %}sum{{p}}_{{s}} += w * texel{{p}}[{{lane}}]; {% endfor %}
+  {% for p in rows %}{{add("sum%d_%d" % (p, s), "w * texel%d[%d]" % (p, lane), sums)}} {% endfor %}
 }
 //% endfor
 //% endfor

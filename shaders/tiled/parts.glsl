@@ -26,8 +26,13 @@ vec4 sum0_{{s}} = {{weight()}}{% for p in range(1, pixels) %}, sum{{p}}_{{s}} = 
 //% endfor
 //% endmacro
 
+// Adds a product to a sum, which may be kept in half floats.
+//% macro add(sum, product, sums)
+{{"%s += %s;" % (sum, product) if sums.name == "FLOATS" else "%s = to_half(%s + %s);" % (sum, sum, product)}}
+//%- endmacro
+
 // Adds one input slice, held in texel0, texel1, ..., to every sum.
-//% macro accumulate(pixels, slices, lanes, weight)
+//% macro accumulate(pixels, slices, lanes, weight, sums)
 //% for s in range(slices)
 //% for lane in "xyzw"[:lanes]
 vec4 w{{s}}{{lane}} = {{weight()}};
@@ -35,7 +40,13 @@ vec4 w{{s}}{{lane}} = {{weight()}};
 //% endfor
 //% for s in range(slices)
 //% for p in range(pixels)
-sum{{p}}_{{s}} += {% for lane in "xyzw"[:lanes] %}{{" + " if not loop.first}}w{{s}}{{lane}} * texel{{p}}.{{lane}}{% endfor %};
+//% set products = []
+//% for lane in "xyzw"[:lanes]
+//% set _ = products.append("w%d%s * texel%d.%s" % (s, lane, p, lane))
+//% endfor
+//% for product in (products if sums.name == "HALVES" else [products | join(" + ")])
+{{add("sum%d_%d" % (p, s), product, sums)}}
+//% endfor
 //% endfor
 //% endfor
 //% endmacro
@@ -49,7 +60,7 @@ ivec2 corner = first * ivec2{{window.stride[::-1]}} - ivec2{{window.before[::-1]
 //% endmacro
 
 // The depthwise results of a patch in one slice. Its windows share their texels and weights.
-//% macro depthwise(patch, slice, result, weight)
+//% macro depthwise(patch, slice, result, weight, sums)
 vec4 {{result}}0 = {{weight()}}{% for p in range(1, patch.pixels) %}, {{result}}{{p}} = {{result}}0{% endfor %};
 //% call repeat("row", patch.window.size[0] // patch.span, false)
   int top = corner.y + row * {{patch.window.dilation[0]}};
@@ -61,7 +72,7 @@ vec4 {{result}}0 = {{weight()}}{% for p in range(1, patch.pixels) %}, {{result}}
     ivec2 at = ivec2(corner.x + {{read.across}}, top + {{read.down}});
     vec4 texel = vec4(0.0);
     {{"if (%s) " % read.check if read.check}}texel = $input_data_0[at.x, item * {{patch.source[1]}} + at.y, {{slice}}]$;
-    {% for p, tap in read.uses %}{{result}}{{p}} += tap{{tap}} * texel; {% endfor %}
+    {% for p, tap in read.uses %}{{add(result ~ p, "tap%d * texel" % tap, sums)}} {% endfor %}
   }
   //% endfor
 //% endcall

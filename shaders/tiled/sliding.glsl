@@ -1,6 +1,6 @@
 // One invocation slides down a few columns of one slice. Each row is fetched once, and added to
 // the sums of all the output rows whose windows hold it.
-//% from "tiled/parts.glsl" import locate_patch
+//% from "tiled/parts.glsl" import add, locate_patch
 //% set columns = range(patch.columns)
 //% set oldest = patch.open_rows - 1
 {{locate_patch(patch)}}
@@ -24,7 +24,7 @@ do {
     vec4 texel = vec4(0.0);
     if ({{read.check}}) texel = $input_data_0[at.x, item * {{patch.source[1]}} + at.y, gid.z]$;
     //% for p, number in read.uses
-    sum{{patch.age_of(number)}}_{{p}} += tap{{number}} * texel;
+    {{add("sum%d_%d" % (patch.age_of(number), p), "tap%d * texel" % number, sums)}}
     //% endfor
   }
   //% endfor

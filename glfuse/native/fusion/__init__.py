@@ -12,5 +12,5 @@ def fuse_tuned(
     graph: Graph[Shader], trace: Trace, costs: Costs, within_operators: bool
 ) -> Graph[Shader]:
     """With `within_operators`, every tensor of the user's file stays stored."""
-    groups = form_groups(graph, trace, costs, within_operators)
+    groups = form_groups(graph, trace, costs, lambda x: within_operators and x.index is not None)
     return graph.with_nodes(assemble(group, costs) for group in groups)

@@ -7,7 +7,8 @@ wherever their result is read. By the time a node is reached, all its readers ha
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from glfuse.ir.graph import Graph
@@ -41,6 +42,11 @@ class Group:
     def lines(self) -> int:
         return self.tail_lines * self.tail_copies + self.other_lines
 
+    def with_members(self, variants: Mapping[Shader, Shader]) -> "Group":
+        tail, recomputed = ([variants[x] for x in part] for part in (self.tail, self.recomputed))
+        root = self.root and variants[self.root]
+        return replace(self, tail=tail, root=root, recomputed=recomputed)
+
 
 class Use(NamedTuple):
     """How one node of one group reads a tensor."""
@@ -55,7 +61,7 @@ class Use(NamedTuple):
 
 
 def form_groups(
-    graph: Graph[Shader], trace: Trace, costs: Costs, within_operators: bool
+    graph: Graph[Shader], trace: Trace, costs: Costs, is_stored: Callable[[Tensor], bool]
 ) -> list[Group]:
     groups: list[Group] = []
     uses: dict[Tensor, list[Use]] = defaultdict(list)
@@ -63,9 +69,8 @@ def form_groups(
     anchors = _anchors(graph, profiles)
     for node, profile in reversed(profiles.items()):
         readers = uses.pop(node.output, [])
-        visible = within_operators and node.output.index is not None
         placed = None
-        if readers and not visible:
+        if readers and not is_stored(node.output):
             placed = _join(graph, node, profile, readers, anchors.get(node.output), trace, costs)
         if placed is None:
             groups.append(Group())

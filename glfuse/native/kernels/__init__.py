@@ -6,35 +6,44 @@ None of them trusts the spare lanes of its inputs, so none has to keep its own c
 from dataclasses import replace
 
 from glfuse.glsl.kernels import landmarks, spatial
+from glfuse.glsl.kernels.precision import Sums
 from glfuse.glsl.kernels.remap import Moves, keeps_slices, remap_kernel
 from glfuse.ir import ops, xla
-from glfuse.ir.kernel import Kernel
+from glfuse.ir.code import Line, Template
+from glfuse.ir.kernel import Kernel, Structure, input_name
 from glfuse.ir.ops import Operator
 from glfuse.native import steps
 from glfuse.native.kernels import counting, elementwise, matmul, ordering, reductions, rows, tiled
 from glfuse.native.views import ViewedMatMul
 
 
-def portable_kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
+def portable_kernel(node: Operator, tiling: tiled.Tiling, sums: Sums = Sums.FLOATS) -> Kernel:
     if isinstance(node.op, steps.SuppressRun):
         return ordering.suppress_kernel(node.op, node)
-    return replace(_kernel(node, tiling), portable=True)
+    return replace(_kernel(node, tiling, sums), portable=True)
 
 
-def _kernel(node: Operator, tiling: tiled.Tiling) -> Kernel:
+def placeholder_kernel(node: Operator) -> Kernel:
+    """Never compiled: it tells the fusion passes that every operand must be stored."""
+    reads = (Template(input_name(i), ("0", "0", "0")) for i in range(len(node.inputs)))
+    manual = Structure.ONLY_DEFINITIONS
+    return Kernel(tuple(Line(f"{read};") for read in reads), manual, manual, (1, 1, 1))
+
+
+def _kernel(node: Operator, tiling: tiled.Tiling, sums: Sums) -> Kernel:
     match op := node.op:
         case ops.Elementwise():
             return elementwise.elementwise_kernel(op, node)
         case ops.Depthwise():
-            return tiled.depthwise_kernel(op, node, tiling(node))
+            return tiled.depthwise_kernel(op, node, tiling(node), sums)
         case ops.Separable():
             return tiled.separable_kernel(op, node, tiling(node))
         case ops.Convolution() | ops.FullyConnected():
-            return tiled.convolution_kernel(op, node, tiling(node))
+            return tiled.convolution_kernel(op, node, tiling(node), sums)
         case ops.Reduce():
             return reductions.reduce_kernel(op, node, tiling(node))
         case ops.MatMul() | ViewedMatMul():
-            return matmul.matmul_kernel(node, tiling)
+            return matmul.matmul_kernel(node, tiling, sums)
         case ops.Rows():
             return rows.rows_kernel(op, node)
         case ops.Pool():

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from glfuse.glsl.kernels import indexing
+from glfuse.glsl.kernels.precision import Sums
 from glfuse.glsl.library import render
 from glfuse.ir import ops
 from glfuse.ir.code import Template
@@ -15,7 +16,7 @@ from glfuse.native.kernels.tiled import Tile, Tiling, slices_of, with_workload
 from glfuse.native.views import View, ViewedMatMul
 
 
-def matmul_kernel(node: Operator, tiling: Tiling) -> Kernel:
+def matmul_kernel(node: Operator, tiling: Tiling, sums: Sums) -> Kernel:
     plain = ViewedMatMul(*(View.of(tensor.shape) for tensor in (*node.inputs, node.output)))
     op = node.op if isinstance(node.op, ViewedMatMul) else plain
     tile, layout = tiling(_as_plain(op, node)), Layout.of(op.result.shape)
@@ -38,6 +39,7 @@ def matmul_kernel(node: Operator, tiling: Tiling) -> Kernel:
         "tiled/matmul.glsl",
         T=node.inputs[0].storage.vector,
         tile=tile,
+        sums=sums,
         layout=layout,
         depth=depth,
         slices=slices_of(layout, tile),

@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from glfuse.glsl.kernels import spatial
+from glfuse.glsl.kernels.precision import Sums
 from glfuse.glsl.kernels.weights import grouped_by_output
 from glfuse.glsl.library import render
 from glfuse.ir import ops
@@ -38,7 +39,7 @@ class Tile:
 Tiling = Callable[[Operator], Tile]
 
 
-def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
+def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile, sums: Sums) -> Kernel:
     layout, depth = node.output.layout, op.weights.shape[3]
     spacing, groups = divide_up(layout.pixels, tile.columns), divide_up(layout.slices, tile.slices)
     weights = _shared(grouped_by_output(op, tile.slices, with_bias=True), node)
@@ -48,6 +49,7 @@ def convolution_kernel(op: ops.Weighted, node: Operator, tile: Tile) -> Kernel:
         "tiled/convolution.glsl",
         **spatial.map_shapes(node),
         **_summing(weights, layout, tile),
+        sums=sums,
         window=op.window,
         layout=layout,
         depth=depth,
@@ -69,10 +71,10 @@ def _shared(weights: Tensor, node: Operator) -> Tensor:
     return _WEIGHTS.setdefault((node.origins, fingerprint(weights.data)), weights)
 
 
-def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile) -> Kernel:
+def depthwise_kernel(op: ops.Depthwise, node: Operator, tile: Tile, sums: Sums) -> Kernel:
     patch = patch_of(op, node, tile)
     template = "tiled/sliding.glsl" if tile.slides else "tiled/depthwise.glsl"
-    code = render(template, patch=patch, tap=lambda: "$taps[next_tap++]$")
+    code = render(template, patch=patch, sums=sums, tap=lambda: "$taps[next_tap++]$")
     objects = {"taps": grouped_by_output(op, 1, with_bias=True)}
     workload = patch.across, patch.down * patch.target[0], node.output.layout.slices
     return with_workload(
@@ -87,6 +89,7 @@ def separable_kernel(op: ops.Separable, node: Operator, tile: Tile) -> Kernel:
     code = render(
         "tiled/separable.glsl",
         **_summing(weights, layout, tile),
+        sums=Sums.FLOATS,
         patch=patch,
         tap=lambda: "$taps[next_tap++]$",
         between="\n".join(line.text for source in between for line in source),

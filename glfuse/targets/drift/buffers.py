@@ -3,17 +3,22 @@
 from itertools import accumulate
 
 from glfuse.faults.fusion import TOO_MANY_BUFFERS
+from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
-from glfuse.targets.drift.kernels import kernel_of
+from glfuse.targets.drift.subgraphs import THIN_BLOCK
+from glfuse.targets.planner.kernels import kernel_of
+from glfuse.targets.planner.operations import WithRepackedWeights
 
 _MOST_BUFFERS = 16
+_WITH_WEIGHTS_AND_BIAS = {"fully_connected_int8", THIN_BLOCK, "winograd_backward"}
 
 
 def count_buffers(state: Compilation) -> None:
     for shader in state.graph:
         parts = kernel_of(shader).parts
-        counts = list(accumulate(part.buffers for part in parts))
+        counts = list(accumulate(_buffers_of(part.node) for part in parts))
         if counts[-1] <= _MOST_BUFFERS:
             continue
         fitting = sum(count <= _MOST_BUFFERS for count in counts)
@@ -32,3 +37,16 @@ def count_buffers(state: Compilation) -> None:
             excess=counts[-1] - _MOST_BUFFERS,
         )
         state.trace.record(hazard, shader)
+
+
+def _buffers_of(node: Operator) -> int:
+    """Its other operands travel as textures or as uniforms."""
+    match op := node.op:
+        case ops.WithConstant():
+            return int(op.kind == "per-channel" and op.function != "prelu")
+        case ops.Weighted():
+            has_buffer_of_weights = isinstance(op, ops.Convolution | ops.FullyConnected)
+            return has_buffer_of_weights + (op.bias is not None)
+        case WithRepackedWeights():
+            return 1
+    return 2 if node.label in _WITH_WEIGHTS_AND_BIAS else 0

@@ -4,7 +4,6 @@ from glfuse.faults.outputs import INPUT_PASSED_THROUGH, OUTPUT_LISTED_TWICE
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import NO_OPERATOR
 from glfuse.ir.model import Model
-from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
 
 
@@ -21,13 +20,3 @@ def note_shared_outputs(model: Model, trace: Trace) -> None:
             )
         message = f"the output {tensor.name!r} {why}"
         trace.record(Hazard(fault, NO_OPERATOR, tensor, message, Effect.UNWRITTEN_OUTPUT))
-
-
-def sparse_weights(model: Model) -> set[Tensor]:
-    """The constants that the CPU computes from sparse ones. They do not reach the GPU."""
-    sparse: set[Tensor] = set()
-    for operator in model.file_operators:
-        unpacks_sparse = not operator.parts and not sparse.isdisjoint(operator.inputs)
-        if operator.origin.name == "DENSIFY" or unpacks_sparse:
-            sparse.update(operator.outputs)
-    return sparse

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from glfuse.ir.options import PlanOptions
+from glfuse.targets.planner.steps import Winograd
+
+_WINOGRAD = Winograd(input_slices=16, output_slices=8, tiles=32, counts_batch=True)
 
 
 @dataclass(frozen=True)
@@ -14,9 +17,7 @@ class Limits:
     thin_weights: int  # of one such convolution
     thin_convolutions: int = 1
     thin_bytes: int = 1024  # of all weights of a thin block
-    winograd_input_slices: int = 16  # at least
-    winograd_output_slices: int = 8
-    winograd_tiles: int = 32
+    winograd: Winograd = _WINOGRAD
     softmax_pixels: int = 512  # from which a softmax takes two kernels
     concat_inputs: int = 124
     split_outputs: int = 127

@@ -1,58 +1,29 @@
-"""The operations that take more than one kernel, written out as one step for each."""
+"""The kernels of each operation of ML Drift."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from glfuse.ir import ops
-from glfuse.ir.layout import LANES, Shape, divide_up, with_size
+from glfuse.ir.layout import LANES, divide_up, with_size
 from glfuse.ir.ops import Operator
+from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Tensor
-from glfuse.targets.drift.limits import Limits
-from glfuse.targets.drift.operations import (
+from glfuse.targets.drift.limits import Limits, limits_for
+from glfuse.targets.planner.operations import (
     Attention,
     ComputedWeights,
-    Opaque,
     Split,
-    WithRepackedWeights,
 )
+from glfuse.targets.planner.steps import Steps
 
-_WINOGRAD_TILE = 4
 _LONGEST_TOP_K_ROW = 4096 * LANES  # for one kernel in each step
 _SWAP_LAST = 0, 1, 3, 2
 _SWAP_MIDDLE = 0, 2, 1, 3
 
 
-@dataclass
-class _Steps:
-    node: Operator
+@dataclass(kw_only=True)
+class _Steps(Steps):
     limits: Limits
-    steps: list[Operator] = field(default_factory=list)
-
-    def add(
-        self, label: str, inputs: list[Tensor], shape: Shape, op: ops.Op | None = None
-    ) -> Tensor:
-        result = Tensor(f"{self.node.output.name}/{label}", shape)
-        origins = self.node.origins[:1]
-        self.steps.append(Operator(label, tuple(inputs), (result,), origins, op or Opaque()))
-        return result
-
-    def finished(self) -> list[Operator]:
-        """The last step writes the node's result."""
-        last = replace(self.steps[-1], outputs=self.node.outputs, origins=self.node.origins)
-        return [*self.steps[:-1], last]
-
-    def reshape(self, x: Tensor, shape: Shape) -> Tensor:
-        return self.add("reshape", [x], shape, ops.Reshape())
-
-    def transpose(self, x: Tensor, order: Shape) -> Tensor:
-        shape = tuple(x.shape[axis] for axis in order)
-        return self.add("transpose", [x], shape, ops.Transpose(order))
-
-    def elementwise(self, label: str, *operands: Tensor) -> Tensor:
-        return self.add(label, list(operands), operands[0].shape, ops.Elementwise(label))
-
-    def repacked(self, weights: Tensor) -> Tensor:
-        return self.add("repack_weights", [weights], weights.shape)
 
     def softmax_sums(self, x: Tensor) -> Tensor:
         return self.add("softmax_sums", [x], with_size(x.shape, 3, LANES))
@@ -62,27 +33,21 @@ class _Steps:
             return self.add("softmax", [x], x.shape)
         return self.elementwise("softmax", x, self.softmax_sums(x))
 
-    def product(self, left: Tensor, right: Tensor, *others: Tensor) -> Tensor:
-        shape = with_size(left.shape, 3, right.shape[3])
-        operands = [left, self.repacked(right), *others]
-        return self.add("batched_matmul", operands, shape, WithRepackedWeights())
 
-
-def steps_of(node: Operator, limits: Limits) -> list[Operator]:
-    steps = _Steps(node, limits)
+def steps_of(node: Operator, options: PlanOptions) -> list[Operator]:
+    limits = limits_for(options)
+    steps = _Steps(node, limits=limits)
     match node.op:
-        case ops.Convolution() as op if _pays_as_winograd(node, op, limits):
-            _winograd(steps)
+        case ops.Convolution() as op if limits.winograd.pays(node, op):
+            steps.winograd()
         case ComputedWeights() as op if not _reads_weights_in_place(node, op, limits):
-            x, weights = node.inputs
-            operands = [x, steps.repacked(weights)]
-            steps.add(node.label, operands, node.output.shape, WithRepackedWeights())
+            steps.with_computed_weights()
         case ops.MatMul() as op:
             _matrix_product(steps, op)
         case Attention() as op:
             _attention(steps, op)
         case ops.Concat(axis) if len(node.inputs) > limits.concat_inputs:
-            _concat_in_parts(steps, axis)
+            steps.concat_in_parts(axis, limits.concat_inputs)
         case Split():
             return _split_in_parts(node, limits.split_outputs)
         case _ if node.label == "top_k":
@@ -104,29 +69,6 @@ def _reads_weights_in_place(node: Operator, op: ComputedWeights, limits: Limits)
     x, weights = node.inputs
     is_dense = op.is_pointwise and math.prod(x.shape[:3]) <= limits.dense_pixels
     return is_dense and _in_slices(*weights.shape[::3]) and weights.shape[2] == 1
-
-
-def _tiles(shape: Shape) -> int:
-    return divide_up(shape[1], _WINOGRAD_TILE) * divide_up(shape[2], _WINOGRAD_TILE)
-
-
-def _pays_as_winograd(node: Operator, op: ops.Convolution, limits: Limits) -> bool:
-    channels, _, _, depth = op.weights.shape
-    window, shape = op.window, node.output.shape
-    return (
-        (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
-        and depth == node.inputs[0].shape[3]
-        and divide_up(depth, LANES) >= limits.winograd_input_slices
-        and divide_up(channels, LANES) >= limits.winograd_output_slices
-        and shape[0] * _tiles(shape) >= limits.winograd_tiles
-    )
-
-
-def _winograd(steps: _Steps) -> None:
-    (x,), shape = steps.node.inputs, steps.node.output.shape
-    sides = shape[0], (_WINOGRAD_TILE + 2) ** 2, _tiles(shape)
-    tiles = steps.add("winograd_forward", [x], (*sides, x.shape[3]))
-    steps.add("winograd_backward", [steps.add("convolution", [tiles], (*sides, shape[3]))], shape)
 
 
 def _matrix_product(steps: _Steps, op: ops.MatMul) -> None:
@@ -176,15 +118,6 @@ def _top_k(steps: _Steps) -> list[Operator]:
     steps.steps[-1] = replace(steps.steps[-1], outputs=(*found, indices))
     pairs = zip((*found, indices), node.outputs, strict=True)
     return [*steps.steps, *(Operator.of(ops.Reshape(), [a], b, node) for a, b in pairs)]
-
-
-def _concat_in_parts(steps: _Steps, axis: int) -> None:
-    node, most = steps.node, steps.limits.concat_inputs
-    joined: list[Tensor] = []
-    for start in range(0, len(node.inputs), most):
-        pieces = [*joined, *node.inputs[start : start + most]]
-        size = sum(x.shape[axis] for x in pieces)
-        joined = [steps.add("concat", pieces, with_size(node.output.shape, axis, size))]
 
 
 def _split_in_parts(node: Operator, most: int) -> list[Operator]:

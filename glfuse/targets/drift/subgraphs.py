@@ -1,82 +1,28 @@
 """Groups of operations for which ML Drift has one kernel."""
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
 from glfuse.faults.fusion import ADD_MERGED_INTO_EXTREMUM
-from glfuse.faults.normalizing import NORM_OPERANDS_CONFUSED, VARIANCE_IN_ONE_PASS
 from glfuse.ir import ops
-from glfuse.ir.fault import Fault
-from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.layout import LANES, divide_up
 from glfuse.ir.ops import Operator
-from glfuse.ir.tensor import Tensor
-from glfuse.targets.drift.limits import Limits
-from glfuse.targets.drift.operations import Opaque
+from glfuse.targets.drift.limits import Limits, limits_for
+from glfuse.targets.planner.groups import (
+    NORMALIZATION,
+    Flaw,
+    Group,
+    Surroundings,
+    centred_normalization,
+    has_constant,
+    is_mean_of_channels,
+    misread,
+)
 
 THIN_BLOCK = "thin_block"
-_NORMALIZATION = "mean_stddev_normalization"
 _EXTREMA = "reduce_maximum", "reduce_minimum"
 _REDUCTIONS = *_EXTREMA, "reduce_mean", "reduce_product", "reduce_sum"
 _WITHIN_THIN_BLOCKS = {
     *("abs", "copy", "cos", "elu", "exp", "gelu", "hard_swish", "log", "neg", "prelu", "relu"),
     *("rsqrt", "sigmoid", "sin", "sqrt", "square", "tanh"),
 }
-
-
-class Flaw(NamedTuple):
-    """How the kernel of a group differs from its members."""
-
-    fault: Fault
-    node: Operator
-    words: str
-    needs: Sequence[Operator] = ()  # outside the group
-
-
-class Group(NamedTuple):
-    members: list[Operator]  # the last one writes the result
-    label: str
-    inputs: Sequence[Tensor]
-    op: ops.Op = Opaque()
-    flaw: Flaw | None = None
-
-    def as_one(self) -> Operator:
-        origins, outputs = joined_origins(*self.members), self.members[-1].outputs
-        return Operator(self.label, tuple(self.inputs), outputs, origins, self.op)
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    graph: Graph[Operator]
-    limits: Limits
-    done: Container[Operator]  # the nodes that have a kernel already
-
-    def readers(self, tensor: Tensor) -> list[Operator]:
-        return [self.graph[key] for key in self.graph.consumers(tensor)]
-
-    def writer(self, tensor: Tensor) -> Operator | None:
-        key = self.graph.producer(tensor)
-        return None if key is None else self.graph[key]
-
-    def follower(self, node: Operator) -> Operator | None:
-        readers = self.readers(node.output)
-        return readers[0] if len(readers) == len(node.outputs) == 1 else None
-
-    def chain(self, first: Operator | None, labels: str) -> list[Operator]:
-        """Nodes of these labels from `first` on, each the only reader of the one before."""
-        found = []
-        node = first
-        for label in labels.split():
-            if node is None or node.label != label:
-                return []
-            found.append(node)
-            node = self.follower(node)
-        return found
-
-
-def group_from(first: Operator, around: Surroundings) -> Group | None:
-    return next(filter(None, (find(first, around) for find in _FINDERS)), None)
 
 
 def _thin_block(first: Operator, around: Surroundings) -> Group | None:
@@ -92,11 +38,11 @@ def _thin_block(first: Operator, around: Surroundings) -> Group | None:
     del members[members.index(layers[-1]) + 1 :]
     written = {member.output for member in members}
     inputs = [x for member in members for x in member.inputs if x not in written]
-    return Group(members, THIN_BLOCK, inputs)
+    return Group(members, THIN_BLOCK, inputs, is_for_some_gpus=True)
 
 
 def _fits_thin_block(node: Operator, members: list[Operator], around: Surroundings) -> bool:
-    op, limits = node.op, around.limits
+    op, limits = node.op, limits_for(around.options)
     if isinstance(op, ops.Depthwise):
         channels = node.inputs[0].shape[3]
         is_small = op.weights.size <= 9 * limits.thin_depthwise_channels
@@ -134,31 +80,6 @@ def _stored_weights(op: ops.Weighted) -> int:
     return channels * (1 + op.window.taps * (1 if isinstance(op, ops.Depthwise) else depth))
 
 
-def _centred_normalization(mean: Operator, around: Surroundings) -> Group | None:
-    """d * rsqrt(mean(square(d)) + epsilon), where d is x - mean(x)."""
-    head = around.chain(mean, "reduce_mean subtract") if _is_mean_of_channels(mean) else []
-    if not head or head[1].inputs[1:] != mean.outputs:
-        return None
-    readers = sorted(around.readers(head[1].output), key=lambda node: node.label != "square")
-    # Quirk: it compares the nodes that write the two tensors, and no node writes an input.
-    writer = around.writer(mean.inputs[0])
-    if len(readers) != 2 or around.writer(head[1].inputs[0]) is not writer:
-        return None
-    rest = around.chain(readers[0], "square reduce_mean add rsqrt mul")
-    if not rest or rest[-1] is not readers[1]:
-        return None
-    if not _is_mean_of_channels(rest[1]) or not _has_constant(rest[2], "scalar"):
-        return None
-    flaw = Flaw(VARIANCE_IN_ONE_PASS, mean, "loses the variance of values that lie far from 0")
-    if head[1].inputs[0] is not mean.inputs[0]:
-        flaw = _misread(mean, head[1])._replace(needs=[writer] if writer else [])
-    return Group(head + rest, _NORMALIZATION, mean.inputs, flaw=flaw)
-
-
-def _misread(mean: Operator, difference: Operator) -> Flaw:
-    return Flaw(NORM_OPERANDS_CONFUSED, mean, f"assumes other operands than {difference} has")
-
-
 def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | None:
     """(x - mean(x)) * (rsqrt(mean(square(x)) - square(mean(x)) + epsilon) * ones)."""
     if first.label not in ("reduce_mean", "square"):
@@ -168,7 +89,7 @@ def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | 
     if not (mean and square and centre) or mean in around.done or square in around.done:
         return None
     of_mean = around.readers(mean.output)
-    if not _is_mean_of_channels(mean) or len(of_mean) != 2 or centre not in of_mean:
+    if not is_mean_of_channels(mean) or len(of_mean) != 2 or centre not in of_mean:
         return None
     squared = next(node for node in of_mean if node is not centre)
     power = around.chain(square, "square reduce_mean subtract")
@@ -177,14 +98,12 @@ def _normalization_by_moments(first: Operator, around: Surroundings) -> Group | 
         return None
     gain = scale[4].op
     is_ones = isinstance(gain, ops.WithConstant) and bool((gain.constant == 1).all())
-    if not (
-        _has_constant(scale[2], "scalar") and _has_constant(scale[4], "per-channel") and is_ones
-    ):
+    if not (has_constant(scale[2], "scalar") and has_constant(scale[4], "per-channel") and is_ones):
         return None
     minuends = {centre: mean.inputs[0], power[2]: power[1].output}
-    flaws = (_misread(mean, node) for node, x in minuends.items() if node.inputs[0] is not x)
+    flaws = (misread(mean, node) for node, x in minuends.items() if node.inputs[0] is not x)
     members = [mean, centre, *power[:2], *scale]
-    return Group(members, _NORMALIZATION, mean.inputs, flaw=next(flaws, None))
+    return Group(members, NORMALIZATION, mean.inputs, flaw=next(flaws, None))
 
 
 def _mish(first: Operator, around: Surroundings) -> Group | None:
@@ -209,18 +128,4 @@ def _reduced_sum(add: Operator, around: Surroundings) -> Group | None:
     return Group([add, reduction], "reduce_of_sum", add.inputs, flaw=flaw)
 
 
-def _is_mean_of_channels(node: Operator) -> bool:
-    return node.op == ops.Reduce("mean", (3,))
-
-
-def _has_constant(node: Operator, kind: str) -> bool:
-    return isinstance(node.op, ops.WithConstant) and node.op.kind == kind
-
-
-_FINDERS: tuple[Callable[[Operator, Surroundings], Group | None], ...] = (
-    _thin_block,
-    _centred_normalization,
-    _normalization_by_moments,
-    _mish,
-    _reduced_sum,
-)
+FINDERS = (_thin_block, centred_normalization, _normalization_by_moments, _mish, _reduced_sum)

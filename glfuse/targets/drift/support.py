@@ -10,9 +10,9 @@ from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.drift.parsing import PARSERS
 from glfuse.targets.drift.parsing.composites import COMPOSITES, composite_name
-from glfuse.targets.drift.parsing.elementwise import BINARY
 from glfuse.targets.gl.parsing import miscounts, spread
 from glfuse.targets.gl.support import COMPARISONS, is_stored
+from glfuse.targets.planner.parsing.elementwise import BINARY
 
 
 def _names(text: str) -> set[str]:

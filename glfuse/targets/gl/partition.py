@@ -14,6 +14,8 @@ from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.gl.dynamic import has_dynamic_size, known_early
 from glfuse.targets.gl.support import (
+    CLAIMS,
+    Claims,
     is_folded,
     is_stored,
     reason_to_decline,
@@ -33,16 +35,18 @@ class Partition:
     computed: Set[Tensor] = field(default_factory=set)  # all that the delegate sees being written
 
 
-def partition(model: Model, trace: Trace) -> Partition:
+def partition(model: Model, trace: Trace, claims: Claims = CLAIMS) -> Partition:
     operators = [operator for operator in model.file_operators if not is_folded(operator)]
     computed = {tensor for operator in operators for tensor in operator.outputs}
     early = known_early(operators, computed)
-    declined = _declined(operators, computed, early)
+    declined = _declined(operators, computed, early, claims)
     for operator in operators:
         if has_dynamic_size(operator, computed, early):
-            trace.hazards.append(blocker(operator, DYNAMIC, Effect.NO_START))
+            trace.hazards.append(blocker(operator, DYNAMIC, Effect.NO_START, trace.engine))
         elif refusal := declined.get(operator.origin):
-            trace.hazards.append(blocker(operator, refusal.message, Effect.LEFT_TO_CPU))
+            trace.hazards.append(
+                blocker(operator, refusal.message, Effect.LEFT_TO_CPU, trace.engine)
+            )
     return split(model, operators, declined)
 
 
@@ -92,7 +96,7 @@ def _edges(
 
 
 def _declined(
-    operators: list[FileOperator], computed: Set[Tensor], early: Set[Tensor]
+    operators: list[FileOperator], computed: Set[Tensor], early: Set[Tensor], claims: Claims
 ) -> dict[Origin, Refusal]:
     writers: dict[Tensor | None, FileOperator] = {
         t: operator for operator in operators for t in operator.outputs
@@ -103,8 +107,8 @@ def _declined(
             readers[tensor].append(operator)
     declined = {}
     for operator in operators:
-        reason = reason_to_decline(operator, computed, early)
-        if reason := reason or reason_to_decline_mask(operator, writers, readers):
+        reason = reason_to_decline(operator, computed, early, claims)
+        if reason := reason or reason_to_decline_mask(operator, writers, readers, claims):
             declined[operator.origin] = Refusal("declined", reason)
     return declined
 

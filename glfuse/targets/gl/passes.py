@@ -26,6 +26,7 @@ from glfuse.targets.gl.partition import OUTSIDE, Partition, cut_off, partition
 from glfuse.targets.gl.rewrites import folding, landmarks, simplification
 from glfuse.targets.gl.rewrites.quantization import insert_quantization
 
+_Planner = Callable[[Model, PlanOptions], Plan]
 _TAKE_BORDERS = {
     ops.Convolution: "convolution",
     ops.Pool: "pool",
@@ -41,32 +42,36 @@ class ModelCompilation(Compilation):
 def _import(state: ModelCompilation) -> None:
     taken = partition(state.model, state.trace)
     state.graph, state.counterparts = parse(taken, state.trace)
+    outside = Trace()
+    if (rest := cut_off(state.model, taken)).operators:
+        run_passes(_TO_KERNELS, Compilation(parse(rest, outside)[0], state.options, outside))
+    note_stoppers(state, taken, outside, plan_delegate)
+
+
+def note_stoppers(
+    state: ModelCompilation, taken: Partition, outside: Trace, plan: _Planner
+) -> None:
+    """`outside` is of the claimed operators that were not taken, as if they were."""
     state.on_cpu = on_cpu = dict(taken.on_cpu)
-    for hazard in _stoppers(cut_off(state.model, taken), state.options):
+    for hazard in _stoppers(outside):
         state.trace.hazards.append(hazard)
         message = f"{OUTSIDE.message}, and would stop the delegate: {hazard.reason}"
         on_cpu[hazard.origin] = OUTSIDE._replace(message=message)
-    state.trace.hazards += _failing_bodies(state.model, state.options)
+    state.trace.hazards += _failing_bodies(state, plan)
 
 
-def _failing_bodies(model: Model, options: PlanOptions) -> Iterator[Hazard]:
+def _failing_bodies(state: ModelCompilation, plan: _Planner) -> Iterator[Hazard]:
     """The delegate is offered every subgraph, and one that it fails on stops all of it."""
-    plain = replace(options, switched_off=frozenset())
-    for operator in model.file_operators:
-        hazards = (
-            h for body in operator.bodies() for h in plan_delegate(body, plain).trace.hazards
-        )
+    plain = replace(state.options, switched_off=frozenset())
+    for operator in state.model.file_operators:
+        hazards = (h for body in operator.bodies() for h in plan(body, plain).trace.hazards)
         if fatal := next((hazard for hazard in hazards if hazard.is_fatal), None):
             reason = f"in a subgraph of it, {fatal.origin.name}: {fatal.reason or fatal.code}"
-            yield blocker(operator, reason, Effect.NO_START)
+            yield blocker(operator, reason, Effect.NO_START, state.trace.engine)
 
 
-def _stoppers(part: Partition, options: PlanOptions) -> Iterator[Hazard]:
+def _stoppers(trace: Trace) -> Iterator[Hazard]:
     """The operators that would stop the delegate if it took them."""
-    if not part.operators:
-        return
-    trace = Trace()
-    run_passes(_TO_KERNELS, Compilation(parse(part, trace)[0], options, trace))
     for hazard in {hazard.origin: hazard for hazard in trace.hazards if hazard.reason}.values():
         message = f"{hazard.origin} stays on the CPU, and would stop the delegate: {hazard.reason}"
         yield replace(

@@ -1,11 +1,12 @@
 """Which operators the delegate claims. One that it declines is left to the CPU."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 import numpy as np
 
 from glfuse.ir import ops
-from glfuse.ir.model import FileOperator
+from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
 
 
@@ -41,6 +42,7 @@ WITHOUT_KERNEL = {
     *["REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"],
 }
 SPLITS = {"SPLIT", "SPLIT_V", "UNPACK"}  # with one output they are reshapes, else without a kernel
+NEWEST = dict.fromkeys(WITHOUT_KERNEL | SPLITS, ANY_VERSION) | WITH_KERNEL
 UNPACKERS = {"DENSIFY", "DEQUANTIZE"}  # the only operators that it folds into a constant
 # It does not ask whether these have an operand that is no constant.
 _CLAIMED_ON_CONSTANTS = {
@@ -69,6 +71,14 @@ _CASTS = {
 }
 
 
+class Claims(NamedTuple):
+    """What differs from one version of the delegate's parser to another."""
+
+    newest: Mapping[str, int]  # the operators that it knows, and the newest version of each
+    declines: Callable[[FileOperator, Set[Tensor]], str | None]  # besides what all versions do
+    casts_any_booleans: bool = False  # and not only those of a comparison
+
+
 def is_folded(operator: FileOperator) -> bool:
     """Whether the delegate takes the result for a constant of the file."""
     if operator.parts or operator.origin.name not in UNPACKERS:
@@ -77,23 +87,33 @@ def is_folded(operator: FileOperator) -> bool:
     return operator.origin.name == "DENSIFY" or bool(source and source.dtype == np.float16)
 
 
+def sparse_weights(model: Model) -> set[Tensor]:
+    """The constants that are unpacked from sparse ones."""
+    sparse: set[Tensor] = set()
+    for operator in model.file_operators:
+        unpacks_sparse = not operator.parts and not sparse.isdisjoint(operator.inputs)
+        if operator.origin.name == "DENSIFY" or unpacks_sparse:
+            sparse.update(operator.outputs)
+    return sparse
+
+
 def is_stored(tensor: Tensor, computed: Set[Tensor]) -> bool:
     """The importer folds all that it can. To the delegate, most of that is no constant."""
     return tensor.data is not None and tensor not in computed
 
 
 def reason_to_decline(
-    operator: FileOperator, computed: Set[Tensor], early: Set[Tensor] = frozenset()
+    operator: FileOperator, computed: Set[Tensor], early: Set[Tensor], claims: Claims
 ) -> str | None:
     """`computed` are the tensors that the delegate sees an operator write.
 
     Quirk: it does not look at the type of those that the interpreter has worked out `early`.
     """
     name = operator.origin.name
-    if name not in WITH_KERNEL and name not in WITHOUT_KERNEL | SPLITS:
+    if name not in claims.newest:
         return f"the delegate does not know {name}"
-    if operator.version > WITH_KERNEL.get(name, operator.version):
-        return f"it is version {operator.version}, and the delegate stops at {WITH_KERNEL[name]}"
+    if operator.version > claims.newest[name]:
+        return f"it is version {operator.version}, and the delegate stops at {claims.newest[name]}"
     read = [t for t in operator.inputs if t and not is_stored(t, computed)]
     if not read and name not in _CLAIMED_ON_CONSTANTS:
         return "it reads only constants, and the delegate does not fold those"
@@ -109,13 +129,15 @@ def reason_to_decline(
                 return f"a tensor is {kind}, not float or quantized to 8 bits"
     if reason := _declined_operands(operator, computed):
         return reason
-    return _declined_options(operator) if operator.parts else None
+    reason = _declined_options(operator) if operator.parts else None
+    return reason or claims.declines(operator, computed)
 
 
 def reason_to_decline_mask(
     operator: FileOperator,
     writers: Mapping[Tensor | None, FileOperator],
     readers: Mapping[Tensor | None, Sequence[FileOperator]],
+    claims: Claims,
 ) -> str | None:
     """It claims booleans only on their way from a comparison back to floats."""
     name, x, result = operator.origin.name, operator.inputs[0], operator.outputs[0]
@@ -125,8 +147,10 @@ def reason_to_decline_mask(
         if not (is_used and _gives_floats(followers[0])):
             return "its result is not read by just one CAST or SELECT that gives floats"
     elif name == "CAST" and x and x.dtype.kind == "b":
-        if x not in writers or writers[x].origin.name not in COMPARISONS or readers[x][1:]:
-            return "its booleans do not come from a comparison that it alone reads"
+        if x not in writers or readers[x][1:]:
+            return "its booleans do not come from an operator whose result it alone reads"
+        if not claims.casts_any_booleans and writers[x].origin.name not in COMPARISONS:
+            return "its booleans do not come from a comparison"
         if len(followers) != 1:
             return "it casts booleans, and not just one operator reads its result"
     return None
@@ -184,14 +208,10 @@ def _declined_options(operator: FileOperator) -> str | None:
             return "its block size is 1"
         case ops.Softmax(beta) if beta != 1:
             return f"its beta is {beta:g}, not 1"
-        case ops.Depthwise() if x.shape[3] not in (1, first.output.shape[3]):
-            return "it has a depth multiplier and more than one input channel"
         case ops.Elementwise("add") if name == "ADD_N" and len(operator.inputs) > 2:
             return "it has more than two operands"
         case ops.Elementwise("add" | "mul") if not _ranks_combine(*first.inputs):
             return "it broadcasts across ranks"
-        case ops.Elementwise("mul") if _broadcast_each_other(*first.inputs):
-            return "its operands each have to broadcast"
     return None
 
 
@@ -206,3 +226,16 @@ def _ranks_combine(a: Tensor, b: Tensor) -> bool:
     if len(long) == 4 and len(short) == 3:
         return long[0] == 1
     return len(long) == 4 and short in ((1, 1), long[::3])
+
+
+def _declined_by_this_version(operator: FileOperator, computed: Set[Tensor]) -> str | None:
+    for first in operator.parts[:1]:
+        match first.op:
+            case ops.Depthwise() if first.inputs[0].shape[3] not in (1, first.output.shape[3]):
+                return "it has a depth multiplier and more than one input channel"
+            case ops.Elementwise("mul") if _broadcast_each_other(*first.inputs):
+                return "its operands each have to broadcast"
+    return None
+
+
+CLAIMS = Claims(NEWEST, _declined_by_this_version)

@@ -5,8 +5,10 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from glfuse.ir.model import FileOperator
-from glfuse.targets.drift.operations import Attention
-from glfuse.targets.drift.parsing.context import ParseContext, parses
+from glfuse.targets.planner.operations import Attention
+from glfuse.targets.planner.parsing.context import ParseContext, Parsers
+
+PARSERS = parses = Parsers()
 
 _ATTENTION = "odml.scaled_dot_product_attention"
 _NORMALIZATIONS = {"odml.group_norm": "group_normalization", "odml.rms_norm": "rms_normalization"}

@@ -1,42 +1,18 @@
-"""Operators with weights or windows, and reductions."""
-
-from dataclasses import replace
-from typing import Literal
+"""The layers and products that ML Drift reads in a way of its own."""
 
 import numpy as np
 
 from glfuse.faults import weighted
-from glfuse.faults.padding import TRANSPOSE_CONV_PADDING
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect
-from glfuse.ir.layout import LANES, Array, Shape, with_size
+from glfuse.ir.layout import Array, Shape, with_size
 from glfuse.ir.tensor import Tensor
-from glfuse.targets.drift.operations import ComputedWeights, Opaque, Split
-from glfuse.targets.drift.parsing.context import ParseContext, parses
 from glfuse.targets.gl.parsing import spread
-from glfuse.targets.gl.parsing.weighted import has_same_padding, same_padding
+from glfuse.targets.planner.operations import ComputedWeights
+from glfuse.targets.planner.parsing import layers
+from glfuse.targets.planner.parsing.context import ParseContext, Parsers
 
-_REDUCTIONS = {
-    "ARG_MAX": "max_index",
-    "MEAN": "reduce_mean",
-    "REDUCE_ALL": "reduce_all",
-    "REDUCE_ANY": "reduce_any",
-    "REDUCE_MAX": "reduce_maximum",
-    "REDUCE_MIN": "reduce_minimum",
-    "REDUCE_PROD": "reduce_product",
-    "SUM": "reduce_sum",
-}
-_SUMS: dict[str, Literal["mean", "prod", "sum"]] = {
-    "reduce_mean": "mean",
-    "reduce_product": "prod",
-    "reduce_sum": "sum",
-}
-
-
-def _weighted(context: ParseContext) -> ops.Weighted | None:
-    """None if the weights are an operand."""
-    found = (part.op for part in context.operator.parts if isinstance(part.op, ops.Weighted))
-    return next(found, None) if len(context.runtime_operands) == 1 else None
+PARSERS = parses = Parsers()
 
 
 def _keeps_integers(context: ParseContext) -> bool:
@@ -64,20 +40,12 @@ def _note_bias(context: ParseContext) -> None:
 
 @parses("CONV_2D")
 def _convolution(context: ParseContext) -> None:
-    x, op = context.operand(0), _weighted(context)
-    if op is None:
-        steps = ("strideH", "strideW", "dilationHFactor", "dilationWFactor")
-        is_pointwise = (
-            context.in_file(1).shape[1:3] == (1, 1) and max(map(context.option, steps)) <= 1
-        )
-        context.emit("convolution", ComputedWeights(is_pointwise), [x, context.operand(1)])
-    elif _keeps_integers(context):
-        _as_dense_layer(context, op, x)
-    elif op.weights.shape[::3] == (x.shape[3], 1):
-        context.emit("depthwise_conv", ops.Depthwise(op.weights, op.bias, op.window), [x])
+    op = layers.stored_layer(context)
+    if op and _keeps_integers(context):
+        _as_dense_layer(context, op, context.operand(0))
+        context.activate()
     else:
-        _in_groups(context, ops.Convolution(op.weights, op.bias, op.window), x)
-    context.activate()
+        layers.convolution(context)
     _note_bias(context)
 
 
@@ -90,53 +58,15 @@ def _as_dense_layer(context: ParseContext, op: ops.Weighted, x: Tensor) -> None:
         context.hazard(weighted.GROUPS_IGNORED, f"{words}, without its groups")
 
 
-def _in_groups(context: ParseContext, op: ops.Convolution, x: Tensor) -> None:
-    """Groups that are not whole slices get a convolution each."""
-    channels, _, _, depth = op.weights.shape
-    groups = x.shape[3] // depth
-    width = channels // groups
-    if groups == 1 or depth % LANES == width % LANES == 0:
-        context.emit("convolution", op, [x])
-        return
-    pieces = [context.scratch(f"group{n}", with_size(x.shape, 3, depth)) for n in range(groups)]
-    context.add("split", Split(), [x], pieces)
-    part = replace(op, weights=op.weights[:width], bias=None)
-    shape = with_size(context.result.shape, 3, width)
-    results = [context.emit("convolution", part, [piece], shape) for piece in pieces]
-    context.emit("concat", ops.Concat(3), results)
-
-
 @parses("DEPTHWISE_CONV_2D")
 def _depthwise(context: ParseContext) -> None:
-    op = _weighted(context)
-    context.emit("depthwise_conv", op, [context.operand(0)] if op else context.operands()[:2])
-    context.activate()
+    layers.depthwise(context)
     _note_bias(context)
-
-
-@parses("TRANSPOSE_CONV", "Convolution2DTransposeBias")
-def _transposed(context: ParseContext) -> None:
-    op = _weighted(context) or ComputedWeights(is_pointwise=False)
-    context.emit("conv_transposed", op, context.runtime_operands[::-1])
-    if isinstance(layer := context.op, ops.TransposedConvolution):
-        _note_transposed_padding(context, layer.window)
-    if context.option("fusedActivationFunction"):
-        context.hazard(weighted.ACTIVATION_IGNORED, "drops its activation")
-
-
-def _note_transposed_padding(context: ParseContext, window: ops.Window) -> None:
-    if not has_same_padding(context.operator):
-        return
-    sides = context.operator.parts[0].inputs[0].shape[1:3]
-    before = tuple(total // 2 for total in same_padding(window, sides))
-    if before != window.before:
-        words = f"pads its top and left by {before}, not {window.before}"
-        context.hazard(TRANSPOSE_CONV_PADDING, words)
 
 
 @parses("FULLY_CONNECTED")
 def _dense(context: ParseContext) -> None:
-    x, layer = context.operand(0), _weighted(context)
+    x, layer = context.operand(0), layers.stored_layer(context)
     if layer and _keeps_integers(context):
         context.emit("fully_connected_int8", None, [x])
     else:
@@ -204,32 +134,7 @@ def _in_one_batch(shape: Shape) -> Shape:
     return (1, 1, batch, channels) if len(shape) == 2 else (1, batch * height, width, channels)
 
 
-@parses("AVERAGE_POOL_2D", "MAX_POOL_2D", "MaxPoolingWithArgmax2D")
-def _pool(context: ParseContext) -> None:
-    results = [context.maps[tensor] for tensor in context.operator.outputs]
-    context.add("pooling_2d", context.op or Opaque(), [context.operand(0)], results)
-    context.activate()
-
-
-@parses(*_REDUCTIONS)
+@parses("ARG_MAX", "REDUCE_ALL", "REDUCE_ANY")
 def _reduction(context: ParseContext) -> None:
-    x, rank = context.operand(0), context.in_file(0).rank
-    reduced = {axis % max(rank, 1) for axis in context.integers(1)}
-    marks = spread(tuple(axis in reduced for axis in range(rank)), False)
-    axes = tuple(axis for axis in range(4) if marks[axis])
-    label = _REDUCTIONS[context.operator.origin.name]
-    op = ops.Reduce(_SUMS[label], axes) if label in _SUMS else None
-    if context.option("keepDims"):
-        context.emit(label, op, [x])
-    else:
-        shape = tuple(1 if marks[axis] else size for axis, size in enumerate(x.shape))
-        context.reshape(context.emit(label, op, [x], shape))
-
-
-@parses("LSTM")
-def _lstm(context: ParseContext) -> None:
-    """The basic cell. The full one has variable tensors, which it refuses."""
-    activation, state, joined, gates = (context.maps[tensor] for tensor in context.operator.outputs)
-    context.add("concat", ops.Concat(3), [context.operand(0), context.operand(1)], [joined])
-    context.add("fully_connected", Opaque(), [joined], [gates])
-    context.add("lstm", Opaque(), [gates, context.operand(4)], [state, activation])
+    name = context.origin.name
+    layers.reduce(context, "max_index" if name == "ARG_MAX" else name.lower(), None)

@@ -74,7 +74,7 @@ def _bypass_unless_duplicating(graph: Graph[Operator], trace: Trace, key: int) -
 def concat_to_pad(graph: Graph[Operator], trace: Trace) -> None:
     for key in graph.walk():
         node = graph[key]
-        if not isinstance(node.op, ops.Concat) or len(node.inputs) != 2:
+        if not isinstance(node.op, ops.Concat) or len(node.inputs) != 2 or not node.op.axis:
             continue
         for zeros, x in (node.inputs, node.inputs[::-1]):
             if zeros.data is not None and not np.any(zeros.data):

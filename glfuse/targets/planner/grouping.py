@@ -8,23 +8,23 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
-from glfuse.targets.drift import fusion
-from glfuse.targets.drift.kernels import choose_kernels
-from glfuse.targets.drift.limits import limits_for
-from glfuse.targets.drift.subgraphs import THIN_BLOCK, Group, Surroundings, group_from
 from glfuse.targets.gl.outputs import note_removal
+from glfuse.targets.planner import fusion
+from glfuse.targets.planner.dialect import Dialect
+from glfuse.targets.planner.groups import Group, Surroundings
+from glfuse.targets.planner.kernels import choose_kernels
 
 
-def group(state: Compilation) -> None:
+def group(dialect: Dialect, state: Compilation) -> None:
     graph: Graph[Operator] = state.graph
     done: set[Operator] = set()
-    around = Surroundings(graph, limits_for(state.options), done)
+    around = Surroundings(graph, state.options, done)
     nodes = []
     for node in graph:
         if node in done:
             continue
-        found = group_from(node, around)
-        if found and _decide(found, state):
+        found = next(filter(None, (find(node, around) for find in dialect.finders)), None)
+        if found and _decide(dialect, found, state):
             done.update(found.members)
             nodes.append(found.as_one())
         else:
@@ -33,7 +33,7 @@ def group(state: Compilation) -> None:
     state.graph = graph.with_nodes(nodes)
 
 
-def _decide(found: Group, state: Compilation) -> bool:
+def _decide(dialect: Dialect, found: Group, state: Compilation) -> bool:
     trace, (*inner, last) = state.trace, found.members
     verdict = f"{inner[0]} to {last} run as one {found.label}"
     if not trace.decide("subgraph", verdict, *found.members):
@@ -41,22 +41,22 @@ def _decide(found: Group, state: Compilation) -> bool:
     if flaw := found.flaw:
         message = f"{verdict}, which {flaw.words}"
         trace.hazard_of_decision(flaw.fault, flaw.node, message, needs=flaw.needs)
-    if found.label == THIN_BLOCK:
+    if found.is_for_some_gpus:
         trace.lost_outputs.update(node.output for node in inner)
-        trace.hazards += _hazards_if_apart(found, state)
+        trace.hazards += _hazards_if_apart(dialect, found, state)
     else:
         for node in inner:
             note_removal(state.graph, trace, node)
     return True
 
 
-def _hazards_if_apart(block: Group, state: Compilation) -> list[Hazard]:
-    """A GPU that gets no thin blocks joins and links their members. The faults were seen on one."""
+def _hazards_if_apart(dialect: Dialect, block: Group, state: Compilation) -> list[Hazard]:
+    """A GPU that gets no such groups joins and links their members. The faults were seen on one."""
     graph = Graph(block.inputs, block.members[-1].outputs, block.members)
     apart = Compilation(graph, state.options, replace(state.trace, decisions=[], hazards=[]))
-    choose_kernels(apart)
-    fusion.join_elementwise(apart.graph, apart.trace)
-    fusion.link(apart.graph, apart.trace)
+    choose_kernels(dialect, apart)
+    fusion.join_elementwise(dialect, apart.graph, apart.trace)
+    fusion.link(dialect, apart.graph, apart.trace)
     return [replace(hazard, switch=None) for hazard in apart.trace.hazards]
 
 

@@ -1,26 +1,26 @@
-"""One operator of the file, while it is read into ML Drift's operations."""
+"""One operator of the file, while it is read into the planner's operations."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ai_edge_litert.schema_py_generated import ActivationFunctionType
 
 from glfuse.ir import ops
-from glfuse.ir.fault import Effect, Fault, Hazard
+from glfuse.ir.fault import Effect, Fault, Hazard, fault_switch
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
-from glfuse.targets.drift.operations import Opaque
 from glfuse.targets.gl.parsing import spread
 from glfuse.targets.gl.support import is_stored
+from glfuse.targets.planner.operations import Arithmetic, Opaque, replay
 
 
 class Maps(dict[Tensor, Tensor]):
-    """ML Drift's tensor for each of the model's. Its first axis is always the batch."""
+    """The planner's tensor for each of the model's. Its first axis is always the batch."""
 
     def __missing__(self, tensor: Tensor) -> Tensor:
         # Only an input that no operator reads can have more than four axes.
@@ -36,6 +36,8 @@ class ParseContext:
     computed: Set[Tensor]
     trace: Trace
     nodes: list[Operator] = field(default_factory=list)
+    faults_kept: int = 0
+    faults_undone: int = 0  # by a check, to see whether an error goes with them
 
     @property
     def origin(self) -> Origin:
@@ -82,10 +84,33 @@ class ParseContext:
         return [self.operand(n) for n, tensor in enumerate(self.operator.inputs) if tensor]
 
     def hazard(self, fault: Fault, words: str, effect: Effect = Effect.WRONG_NUMBERS) -> None:
-        """`words` follow the operator's name. Call it once the operator has a node."""
-        if self.operator.parts:  # the result of one that the importer has folded is taken as right
-            hazard = Hazard(fault, self.origin, self.result, f"{self.origin} {words}", effect)
-            self.trace.record(hazard, *self.nodes)
+        """`words` follow the operator's name. Call it once the operator has its faulty nodes."""
+        # The result of an operator that the importer has folded is taken as right.
+        if not self.operator.parts or self.trace.engine not in fault.engines:
+            return
+        if not self.trace.switched_off.isdisjoint((fault.code, fault_switch(fault, self.origin))):
+            self.faults_undone += 1
+            return
+        self.faults_kept += 1
+        effect = self.trace.effects.get(fault, effect)
+        hazard = Hazard(fault, self.origin, self.result, f"{self.origin} {words}", effect)
+        self.trace.record(hazard, *self.nodes)
+
+    def as_in_file(self, operands: Sequence[Tensor], with_activation: bool = False) -> Arithmetic:
+        """The operator's right arithmetic, for a node that reads these tensors of the file."""
+        parts, results = self.operator.parts, self.operator.outputs
+        if self.option("fusedActivationFunction") and parts[1:] and not with_activation:
+            parts, results = parts[:-1], parts[-1].inputs[:1]
+        return replay(parts, operands, results)
+
+    def emit_as_in_file(self, label: str, with_activation: bool = False) -> None:
+        """One operation, which reads all that is computed and writes all the results."""
+        variables = {tensor for part in self.operator.parts for tensor in part.outputs}
+        listed = (x for x in self.operator.inputs if x and x not in variables)
+        operands = [x for x in listed if not self.is_stored(x)]
+        op = Opaque(self.as_in_file(operands, with_activation))
+        results = (self.maps[tensor] for tensor in self.operator.outputs)
+        self.add(label, op, (self.maps[x] for x in operands), results)
 
     def scratch(self, label: str, shape: Shape) -> Tensor:
         return Tensor(f"{self.result.name}/{label}", shape, self.result.value_dtype)
@@ -126,12 +151,14 @@ class ParseContext:
 
 
 Parser = Callable[[ParseContext], None]
-PARSERS: dict[str, Parser] = {}
 
 
-def parses(*names: str) -> Callable[[Parser], Parser]:
-    def register(parser: Parser) -> Parser:
-        PARSERS.update(dict.fromkeys(names, parser))
-        return parser
+class Parsers(dict[str, Parser]):
+    def __call__(self, *names: str) -> Callable[[Parser], Parser]:
+        """Decorates the parser of these operators."""
 
-    return register
+        def register(parser: Parser) -> Parser:
+            self.update(dict.fromkeys(names, parser))
+            return parser
+
+        return register

@@ -1,4 +1,4 @@
-"""ML Drift's three ways of making one kernel of several."""
+"""The three ways of making one kernel of several. Only ML Drift merges reorderings."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +10,11 @@ from glfuse.ir.graph import Graph, joined_origins
 from glfuse.ir.kernel import Shader
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
-from glfuse.targets.drift.kernels import kernel_of
-from glfuse.targets.drift.slopes import Slopes
+from glfuse.targets.gl.outputs import note_removal
 from glfuse.targets.gl.rewrites.edits import is_split
+from glfuse.targets.planner.dialect import Dialect
+from glfuse.targets.planner.kernels import kernel_of
+from glfuse.targets.planner.slopes import Slopes
 
 
 def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
@@ -29,15 +31,18 @@ def merge_reorders(graph: Graph[Shader], trace: Trace) -> None:
             graph.replace(readers[0], _merged(trace, [first, second], first.inputs))
 
 
-def join_elementwise(graph: Graph[Shader], trace: Trace) -> None:
+def join_elementwise(dialect: Dialect, graph: Graph[Shader], trace: Trace) -> None:
     for key in graph.walk():
         while arms := _arms(graph, key):
             nodes = [*map(graph.__getitem__, arms), graph[key]]
             shape = "chain" if len(nodes[-1].inputs) == 1 else "diamond"
-            refusals = (_why_stored(graph, arm, nodes[-1]) for arm in nodes[:-1])
+            why_not = _why_shared if dialect.joins_past_outputs else _why_stored
+            refusals = (why_not(graph, arm, nodes[-1]) for arm in nodes[:-1])
             verdict = next(filter(None, refusals), f"{nodes[-1]} ends an elementwise {shape}")
             if not trace.decide("join", verdict, *nodes):
                 break
+            for arm in nodes[:-1]:
+                note_removal(graph, trace, arm)
             joined = _merged(trace, nodes, nodes[0].inputs)
             kernel = replace(kernel_of(joined), slopes=_joined_slopes(graph, trace, nodes))
             for merged in (*sorted(arms)[1:], key):
@@ -89,10 +94,12 @@ def _source(graph: Graph[Shader], tensor: Tensor) -> int | None:
     return key if key is not None and graph[key].output is tensor else None
 
 
-def link(graph: Graph[Shader], trace: Trace) -> None:
+def link(dialect: Dialect, graph: Graph[Shader], trace: Trace) -> None:
     ready = set(graph.inputs)
     for key in graph.walk():
         ready.update(graph[key].outputs)
+        if graph[key].outputs[1:] and not dialect.links_to_splits:
+            continue
         while (reader := _linked_reader(graph, trace, key, ready)) is not None:
             first, second = graph[key], graph[reader]
             _note_renaming(trace, kernel_of(second).slopes)
@@ -133,15 +140,20 @@ def _why_not_linked(
     return None
 
 
-def _why_stored(graph: Graph[Shader], first: Shader, second: Shader) -> Refusal | None:
+def _why_shared(graph: Graph[Shader], first: Shader, second: Shader) -> Refusal | None:
     tensor = first.output
     if graph.consumer_count(tensor) > 1:
         return Refusal("multiple_consumers", graph.describe_other_readers(tensor, second))
     if second.inputs.count(tensor) > 1:
         return Refusal("multiple_consumers", f"{second} reads {tensor.name!r} twice")
-    if graph.is_output(tensor):
-        return Refusal("model_output", f"{tensor.name!r} is an output of the model")
     return None
+
+
+def _why_stored(graph: Graph[Shader], first: Shader, second: Shader) -> Refusal | None:
+    refusal = _why_shared(graph, first, second)
+    if refusal is None and graph.is_output(first.output):
+        return Refusal("model_output", f"{first.output.name!r} is an output of the model")
+    return refusal
 
 
 def _merged(trace: Trace, nodes: list[Shader], inputs: tuple[Tensor, ...]) -> Shader:

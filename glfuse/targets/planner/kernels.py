@@ -12,14 +12,11 @@ from glfuse.ir.kernel import Kernel, Shader
 from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
-from glfuse.targets.drift.limits import limits_for
-from glfuse.targets.drift.operations import UnmergedPad, WithRepackedWeights
-from glfuse.targets.drift.slopes import Slopes
-from glfuse.targets.drift.steps import steps_of
-from glfuse.targets.drift.subgraphs import THIN_BLOCK
+from glfuse.targets.planner.dialect import Dialect
+from glfuse.targets.planner.operations import Opaque, pad_of
+from glfuse.targets.planner.slopes import Slopes
 
 _PLAIN_KERNELS = {ops.FullyConnected: "fully_connected", ops.Pad: "pad"}
-_WITH_WEIGHTS_AND_BIAS = {"fully_connected_int8", THIN_BLOCK, "winograd_backward"}
 
 
 class Part(NamedTuple):
@@ -28,22 +25,9 @@ class Part(NamedTuple):
     node: Operator
     switch: str | None = None  # of the decision that put it behind the part before
 
-    @property
-    def buffers(self) -> int:
-        """Its other operands travel as textures or as uniforms."""
-        match op := self.node.op:
-            case ops.WithConstant():
-                return int(op.kind == "per-channel" and op.function != "prelu")
-            case ops.Weighted():
-                has_buffer_of_weights = isinstance(op, ops.Convolution | ops.FullyConnected)
-                return has_buffer_of_weights + (op.bias is not None)
-            case WithRepackedWeights():
-                return 1
-        return 2 if self.node.label in _WITH_WEIGHTS_AND_BIAS else 0
-
 
 @dataclass(frozen=True, eq=False)
-class DriftKernel(Kernel):
+class LinkedKernel(Kernel):
     is_linkable: bool = False  # it works on one element of its first operand
     is_binary: bool = False  # and on the same element of its second, so it can close a diamond
     only_reorders: bool = False
@@ -51,29 +35,29 @@ class DriftKernel(Kernel):
     slopes: Slopes = field(default_factory=Slopes)
 
 
-def kernel_of(shader: Shader) -> DriftKernel:
-    assert isinstance(shader.kernel, DriftKernel)
+def kernel_of(shader: Shader) -> LinkedKernel:
+    assert isinstance(shader.kernel, LinkedKernel)
     return shader.kernel
 
 
-def choose_kernels(state: Compilation) -> None:
-    limits = limits_for(state.options)
+def choose_kernels(dialect: Dialect, state: Compilation) -> None:
     for node in state.graph:
-        if isinstance(node.op, ops.Pad | UnmergedPad) and math.isinf(node.op.value):
-            message = f"the shader of {node} has no way to spell {node.op.value}"
+        if (op := pad_of(node.op)) and math.isinf(op.value):
+            message = f"the shader of {node} has no way to spell {op.value}"
             state.trace.hazard(INFINITE_PAD_VALUE, node, message, Effect.FAILED)
-    steps = (step for node in state.graph for step in steps_of(node, limits))
-    state.graph = state.graph.with_nodes(map(_shader, steps))
+    steps = (step for node in state.graph for step in dialect.steps(node, state.options))
+    state.graph = state.graph.with_nodes(_shader(dialect, step) for step in steps)
 
 
-def _shader(node: Operator) -> Shader:
+def _shader(dialect: Dialect, node: Operator) -> Shader:
     label = _PLAIN_KERNELS.get(type(node.op), node.label)
     is_elementwise = isinstance(node.op, ops.Elementwise | ops.WithConstant)
     is_linkable = is_elementwise and node.inputs[0].shape == node.output.shape
-    kernel = DriftKernel(
+    is_linkable |= isinstance(node.op, Opaque) and node.op.is_linkable
+    kernel = LinkedKernel(
         (Line(label, node.origins[0], 1),),
         is_linkable=is_linkable,
-        is_binary=is_linkable and len(node.inputs) == 2,
+        is_binary=is_linkable and len(node.inputs) == 2 and dialect.closes_diamond(node),
         only_reorders=_only_reorders(node),
         parts=(Part(node),),
         slopes=Slopes.of(node),

@@ -1,4 +1,4 @@
-"""Follows what ML Drift leaves in the lanes past a tensor's last channel."""
+"""Follows what the kernels leave in the lanes past a tensor's last channel."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
 from glfuse.reference.elementwise import FUNCTIONS
-from glfuse.targets.drift.operations import ROUNDING, Split, UnmergedPad
+from glfuse.targets.planner.operations import ROUNDING, Split, UnmergedPad
 
 # A GPU's own min and max drop a NaN, and its tanh clamps first.
 _ON_GPU: dict[str, Callable[..., Array]] = {
@@ -34,29 +34,40 @@ _PRODUCTS = {
     "fully_connected",
     "fully_connected_int8",
 }
+_ORDINARY = 1.0  # stands for the value of a real channel
 _SLICEWISE = ops.Concat, ops.Depthwise, ops.Pad, ops.Resize, Split, UnmergedPad
 
 
-class _Spare(NamedTuple):
+class Spare(NamedTuple):
     value: float = 0
     path: tuple[Operator, ...] = ()  # the nodes that made it what it is
 
 
-def follow_spare_lanes(state: Compilation) -> None:
-    """A sum over the channels takes the spare lanes times 0, which does not clear a NaN."""
-    graph: Graph[Operator] = state.graph
-    spares: dict[Tensor, _Spare] = {}
+def spares_in(
+    graph: Graph[Operator], fills_with_data: Callable[[Operator], bool] = lambda node: False
+) -> dict[Tensor, Spare]:
+    """Of the tensors that have anything but zeros there."""
+    spares: dict[Tensor, Spare] = {}
     for node in graph:
         read = [spares[x] for x in node.inputs if x in spares]
+        ragged = [tensor for tensor in node.outputs if tensor.shape[3] % LANES]
+        if not (ragged and node.inputs):
+            continue
+        if value := _ORDINARY if fills_with_data(node) else _spare_value(node, spares):
+            path = dict.fromkeys(earlier for spare in read for earlier in spare.path)
+            spares.update(dict.fromkeys(ragged, Spare(value, (*path, node))))
+    return spares
+
+
+def note_sums(state: Compilation, spares: Mapping[Tensor, Spare]) -> None:
+    """A sum over the channels takes the spare lanes times 0, which does not clear a NaN."""
+    for node in state.graph:
         if _sums_channels(node) and (spare := spares.get(node.inputs[0])):
             _note_sum(state, node, spare)
-        if node.output.shape[3] % LANES and (value := _spare_value(node, spares)):
-            path = dict.fromkeys(earlier for spare in read for earlier in spare.path)
-            spares.update(dict.fromkeys(node.outputs, _Spare(value, (*path, node))))
 
 
-def _note_sum(state: Compilation, node: Operator, spare: _Spare) -> None:
-    if math.isfinite(spare.value):
+def _note_sum(state: Compilation, node: Operator, spare: Spare) -> None:
+    if math.isfinite(spare.value) or not state.trace.emulates(SPARE_LANES, node):
         return
     origin, writer = node.origins[0], spare.path[-1].last_origin
     message = f"{writer} leaves {spare.value} in the spare lanes, and {origin} sums them"
@@ -67,19 +78,19 @@ def _note_sum(state: Compilation, node: Operator, spare: _Spare) -> None:
 def _sums_channels(node: Operator) -> bool:
     match op := node.op:
         case ops.Reduce():
-            return 3 in op.axes
+            return 3 in op.axes and op.function not in ("max", "min")
         case ops.MatMul():
             return not op.transpose_left
     return node.label in _PRODUCTS
 
 
-def _spare_value(node: Operator, spares: Mapping[Tensor, _Spare]) -> float:
+def _spare_value(node: Operator, spares: Mapping[Tensor, Spare]) -> float:
     def operand(x: Tensor) -> float:
         if x.data is not None and x.size == 1:
             return float(x.data.item())
         if x.shape[3] < node.output.shape[3]:
-            return 1  # its one channel is repeated, and that holds an ordinary number
-        return spares.get(x, _Spare()).value
+            return _ORDINARY  # its one channel is repeated
+        return spares.get(x, Spare()).value
 
     match op := node.op:
         case ops.Elementwise():

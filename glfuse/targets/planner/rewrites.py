@@ -1,4 +1,4 @@
-"""The graph rewrites that only ML Drift has, or that it makes otherwise than the GL delegate."""
+"""The graph rewrites that the GL delegate lacks, or makes otherwise."""
 
 from dataclasses import replace
 
@@ -10,7 +10,6 @@ from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Refusal, Trace
-from glfuse.targets.drift.operations import ROUNDING
 from glfuse.targets.gl.outputs import note_removal
 from glfuse.targets.gl.rewrites.edits import (
     absorb_follower,
@@ -20,6 +19,7 @@ from glfuse.targets.gl.rewrites.edits import (
     take_over_outputs,
 )
 from glfuse.targets.gl.walk import walk_pairs
+from glfuse.targets.planner.operations import ROUNDING
 
 _LOWEST = -3.4e38
 

@@ -1,0 +1,89 @@
+"""The OpenCL back end's passes, in its order. `native/linked.py` gives the plan its GLSL."""
+
+from collections.abc import Set
+from dataclasses import replace
+from functools import partial
+
+from glfuse.base.choices import CL_ENGINE
+from glfuse.faults.operators import SLOPE_NAMES_CLASH
+from glfuse.faults.padding import INFINITE_PAD_VALUE
+from glfuse.faults.unsupported import blocker
+from glfuse.ir import ops
+from glfuse.ir.fault import Effect
+from glfuse.ir.model import Model
+from glfuse.ir.options import PlanOptions
+from glfuse.ir.passes import Compilation, Pass, run_passes
+from glfuse.ir.plan import Plan
+from glfuse.ir.tensor import Tensor
+from glfuse.ir.trace import Trace
+from glfuse.targets.cl import steps
+from glfuse.targets.cl.failures import reason_to_fail
+from glfuse.targets.cl.lanes import follow_spare_lanes
+from glfuse.targets.cl.parsing import PARSERS
+from glfuse.targets.cl.support import CLAIMS
+from glfuse.targets.gl import passes as gl
+from glfuse.targets.gl.partition import cut_off, partition
+from glfuse.targets.gl.support import sparse_weights
+from glfuse.targets.planner import passes as planner
+from glfuse.targets.planner.dialect import Dialect
+from glfuse.targets.planner.groups import centred_normalization
+from glfuse.targets.planner.parsing import parse
+from glfuse.targets.planner.parsing.context import ParseContext
+
+_DIALECT = Dialect(
+    finders=[centred_normalization],
+    steps=steps.steps_of,
+    closes_diamond=steps.closes_diamond,
+    joins_past_outputs=True,
+    links_to_splits=False,
+)
+# It compiles its kernels as it starts, so one that does not compile stops the start.
+_EFFECTS = dict.fromkeys((INFINITE_PAD_VALUE, SLOPE_NAMES_CLASH), Effect.NO_START)
+
+
+def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
+    operator, name = context.operator, context.origin.name
+    if reason := reason_to_fail(operator, context.computed, sparse):
+        context.trace.hazards.append(blocker(operator, reason, Effect.NO_START, CL_ENGINE))
+        context.emit_as_in_file(name.lower())
+        context.nodes[0] = replace(context.nodes[0], op=ops.Unrunnable(name.lower(), reason))
+    elif operator.parts or name == "DEQUANTIZE":
+        PARSERS[name](context)
+    else:  # the importer has folded it, so its result is taken as right
+        context.emit_as_in_file(name.lower())
+
+
+def _import(state: gl.ModelCompilation) -> None:
+    model, parser = state.model, partial(_parse, sparse_weights(state.model))
+    taken = partition(model, state.trace, CLAIMS)
+    state.graph, state.counterparts = parse(taken, parser, state.trace)
+    parse(cut_off(model, taken), parser, outside := _new_trace(PlanOptions()))
+    gl.note_stoppers(state, taken, outside, plan_cl)
+
+
+_AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
+    *planner.FIRST,
+    gl.drop_no_op(ops.Reshape),
+    *planner.SIMPLIFY,
+    planner.MERGE_PAD_INTO_SUM,
+    planner.POOL_TO_MEAN,
+    planner.group(_DIALECT),
+    Pass("follow_lanes", "follows the values past the last channel", follow_spare_lanes),
+    planner.ORDER_OPERANDS,
+    planner.kernels(_DIALECT),
+    *planner.linking(_DIALECT),
+)
+PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
+    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
+    *_AFTER_IMPORT,
+)
+
+
+def plan_cl(model: Model, options: PlanOptions) -> Plan:
+    state = gl.ModelCompilation(model.graph, options, _new_trace(options), model)
+    run_passes(PASSES, state)
+    return planner.plan_of(state)
+
+
+def _new_trace(options: PlanOptions) -> Trace:
+    return Trace(options.switched_off, CL_ENGINE, _EFFECTS)

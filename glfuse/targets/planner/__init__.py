@@ -1,0 +1,1 @@
+"""One planner, of which the OpenCL back end and its descendant ML Drift are two dialects."""
