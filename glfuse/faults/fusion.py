@@ -1,6 +1,6 @@
 """Faults that come from merging or dropping nodes."""
 
-from glfuse.ir.fault import ON_ALL, ON_DRIFT, ON_GL, Fault
+from glfuse.ir.fault import ON_ALL, ON_CL, ON_DRIFT, ON_GL, Fault
 
 OUTPUT_FUSED_AWAY = Fault(
     "output_fused_away",
@@ -22,6 +22,14 @@ ADD_MERGED_INTO_EXTREMUM = Fault(
     summary="REDUCE_MAX or REDUCE_MIN of an ADD also counts an element of one operand",
     remedy="Put a SUB of 0 between the two operators",
     engines=ON_DRIFT,
+)
+
+
+LINKED_WITHOUT_BATCH = Fault(
+    "linked_without_batch",
+    summary="an ADD with a batch is linked to a kernel without one, which then does not compile",
+    remedy="Repeat the smaller operand with a TILE",
+    engines=ON_CL,
 )
 
 

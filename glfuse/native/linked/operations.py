@@ -1,7 +1,7 @@
 """Writes a planner's operations out as glfuse's own, with the faults that its trace records."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from glfuse.faults.lanes import SPARE_LANES
@@ -9,7 +9,7 @@ from glfuse.faults.operators import POOL_FLOOR
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder, substituted
 from glfuse.ir.graph import Graph
-from glfuse.ir.layout import LANES, divide_up, with_size
+from glfuse.ir.layout import with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
@@ -21,39 +21,39 @@ from glfuse.targets.planner.operations import (
     fitted,
     in_floats,
     pad_of,
+    padded,
 )
 
 
 def written_out(plan: Plan) -> tuple[Graph[Operator], set[Tensor]]:
     """The graph, and those of its tensors that are the results of whole operations."""
     trace = plan.trace
-    spares = {h.tensor: h.spare_value for h in trace.hazards if h.fault is SPARE_LANES}
+    with_lanes = {hazard.tensor for hazard in trace.hazards if hazard.fault is SPARE_LANES}
     lost = {tensor: replace(tensor, index=None) for tensor in trace.lost_outputs}
     nodes: list[Operator] = []
     results: set[Tensor] = set()
     for operation in trace.stage_before("kernels").nodes:
         assert isinstance(operation, Operator)
-        nodes += (substituted(node, lost) for node in _nodes_of(operation, spares))
+        nodes += (substituted(node, lost) for node in _nodes_of(operation, with_lanes))
         results.update(lost.get(tensor, tensor) for tensor in operation.outputs)
     return plan.graph.with_nodes(nodes), results
 
 
-def _nodes_of(node: Operator, spares: Mapping[Tensor, float]) -> list[Operator]:
+def _nodes_of(node: Operator, with_lanes: Container[Tensor]) -> list[Operator]:
     if isinstance(node.op, ops.Unrunnable):
         return [node]
-    builder, spare = Builder.replacing(node), spares.get(node.output)
-    if pad := pad_of(node.op):
-        results: Sequence[Tensor] = [_padded(builder, node, pad, spare)]
-    else:
-        results = _computed(builder, node)
-        if spare is not None:  # it sums the lanes times 0
-            results = [builder.elementwise("add", results[0], math.nan)]
+    builder = Builder.replacing(node)
+    results = _computed(builder, node)
+    if node.output in with_lanes and node.label != "pad":  # it sums an infinity times 0
+        results = [builder.elementwise("add", results[0], math.nan)]
     shaped = [builder.reshape(x, y.shape) for x, y in zip(results, node.outputs, strict=True)]
     return builder.finish(shaped, node.outputs)
 
 
 def _computed(builder: Builder, node: Operator) -> Sequence[Tensor]:
     inputs, shape, dtype = node.inputs, node.output.shape, node.output.value_dtype
+    if pad := pad_of(node.op):
+        return [padded(builder, inputs[0], pad, shape)]
     match op := node.op:
         case Opaque():
             assert op.arithmetic, f"{node} has no arithmetic"
@@ -88,13 +88,3 @@ def _pieces(builder: Builder, node: Operator, axis: int) -> list[Tensor]:
         pieces.append(fitted(builder, builder.take(x, axis, start, size), piece.shape))
         start += size
     return pieces
-
-
-def _padded(builder: Builder, node: Operator, pad: ops.Pad, spare: float | None) -> Tensor:
-    """With a `spare` value, it takes the lanes past the last channel for real ones."""
-    x, shape = node.inputs[0], node.output.shape
-    if spare is not None:
-        x = builder.pad_end(x, with_size(x.shape, 3, divide_up(x.shape[3], LANES) * LANES), spare)
-    sizes = zip(x.shape, pad.before, shape, strict=True)
-    whole = [max(before + old, new) for old, before, new in sizes]
-    return fitted(builder, builder.emit(pad, [x], whole), shape)

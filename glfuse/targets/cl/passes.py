@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from glfuse.base.choices import CL_ENGINE
+from glfuse.faults.fusion import OUTPUT_FUSED_AWAY
 from glfuse.faults.operators import SLOPE_NAMES_CLASH
 from glfuse.faults.padding import INFINITE_PAD_VALUE
 from glfuse.faults.unsupported import blocker
@@ -19,6 +20,7 @@ from glfuse.ir.trace import Trace
 from glfuse.targets.cl import steps
 from glfuse.targets.cl.failures import reason_to_fail
 from glfuse.targets.cl.lanes import follow_spare_lanes
+from glfuse.targets.cl.linking import note_batches
 from glfuse.targets.cl.parsing import PARSERS
 from glfuse.targets.cl.support import CLAIMS
 from glfuse.targets.gl import passes as gl
@@ -29,16 +31,21 @@ from glfuse.targets.planner.dialect import Dialect
 from glfuse.targets.planner.groups import centred_normalization
 from glfuse.targets.planner.parsing import parse
 from glfuse.targets.planner.parsing.context import ParseContext
+from glfuse.targets.planner.parsing.elementwise import is_elementwise
 
 _DIALECT = Dialect(
     finders=[centred_normalization],
     steps=steps.steps_of,
+    is_linkable=steps.is_linkable,
     closes_diamond=steps.closes_diamond,
     joins_past_outputs=True,
     links_to_splits=False,
 )
 # It compiles its kernels as it starts, so one that does not compile stops the start.
-_EFFECTS = dict.fromkeys((INFINITE_PAD_VALUE, SLOPE_NAMES_CLASH), Effect.NO_START)
+_EFFECTS = {
+    **dict.fromkeys((INFINITE_PAD_VALUE, SLOPE_NAMES_CLASH), Effect.NO_START),
+    OUTPUT_FUSED_AWAY: Effect.UNWRITTEN_OUTPUT,
+}
 
 
 def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
@@ -50,7 +57,7 @@ def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
     elif operator.parts or name == "DEQUANTIZE":
         PARSERS[name](context)
     else:  # the importer has folded it, so its result is taken as right
-        context.emit_as_in_file(name.lower())
+        context.emit_as_in_file(name.lower(), is_linkable=is_elementwise(name))
 
 
 def _import(state: gl.ModelCompilation) -> None:
@@ -72,6 +79,7 @@ _AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
     planner.ORDER_OPERANDS,
     planner.kernels(_DIALECT),
     *planner.linking(_DIALECT),
+    Pass("compile", "finds the linked kernels that do not compile", note_batches),
 )
 PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
     Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),

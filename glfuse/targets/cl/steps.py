@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from glfuse.ir import ops
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
+from glfuse.targets.planner.kernels import keeps_shape
 from glfuse.targets.planner.operations import ComputedWeights, Opaque, Split
 from glfuse.targets.planner.steps import Steps, Winograd
 
@@ -51,6 +52,12 @@ def _matrix_product(steps: Steps) -> None:
     else:
         rows = steps.reshape(left, (1, left.shape[0] * left.shape[1], *left.shape[2:]))
         steps.reshape(steps.product(rows, right), shape)
+
+
+def is_linkable(node: Operator) -> bool:
+    """A sum has no kernel of its own to repeat its first operand, unless that lacks channels."""
+    is_sum = node.label == "add" and node.inputs[0].shape[3] == node.output.shape[3]
+    return is_sum or keeps_shape(node)
 
 
 def closes_diamond(node: Operator) -> bool:

@@ -26,6 +26,10 @@ def _declined_operands(operator: FileOperator, computed: Set[Tensor]) -> str | N
             return "a computed branch has rank 2"
         case "ONE_HOT", [indices, *values]:
             return _declined_one_hot(operator, indices, values[1:], computed)
+        case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV", _ if all(
+            gl.is_stored(x, computed) for x in operands
+        ):
+            return "it reads only constants, and the delegate does not fold those"
         case "CUMSUM", [x, _] if x.quantization:
             return "it sums quantized values"
         case "DEPTHWISE_CONV_2D", [x, *_] if (

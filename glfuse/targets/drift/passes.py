@@ -28,6 +28,7 @@ from glfuse.targets.gl.support import sparse_weights
 from glfuse.targets.planner import fusion, lanes, rewrites
 from glfuse.targets.planner import passes as planner
 from glfuse.targets.planner.dialect import Dialect
+from glfuse.targets.planner.kernels import keeps_shape
 from glfuse.targets.planner.parsing import parse
 from glfuse.targets.planner.parsing.context import ParseContext
 
@@ -36,6 +37,7 @@ _EFFECTS = {OUTPUT_FUSED_AWAY: Effect.WRONG_NUMBERS, DUPLICATE_INPUT: Effect.FAI
 _DIALECT = Dialect(
     finders=FINDERS,
     steps=steps_of,
+    is_linkable=keeps_shape,
     closes_diamond=lambda node: True,
     joins_past_outputs=False,
     links_to_splits=True,

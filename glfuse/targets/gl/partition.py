@@ -20,6 +20,7 @@ from glfuse.targets.gl.support import (
     is_stored,
     reason_to_decline,
     reason_to_decline_mask,
+    sparse_weights,
 )
 
 OUTSIDE = Refusal("outside_partition", "it is cut off from the largest run of claimed operators")
@@ -44,18 +45,27 @@ def partition(model: Model, trace: Trace, claims: Claims = CLAIMS) -> Partition:
         if has_dynamic_size(operator, computed, early):
             trace.hazards.append(blocker(operator, DYNAMIC, Effect.NO_START, trace.engine))
         elif refusal := declined.get(operator.origin):
-            trace.hazards.append(
-                blocker(operator, refusal.message, Effect.LEFT_TO_CPU, trace.engine)
-            )
-    return split(model, operators, declined)
+            hazard = blocker(operator, refusal.message, Effect.LEFT_TO_CPU, trace.engine)
+            trace.hazards.append(hazard)
+    return split(model, operators, declined, _unpacking_halves(model) if declined else ())
+
+
+def _unpacking_halves(model: Model) -> list[FileOperator]:
+    """While the runs are formed, these count as the CPU's."""
+    sparse = sparse_weights(model)
+    return [op for op in model.file_operators if is_folded(op) and sparse.isdisjoint(op.outputs)]
 
 
 def split(
-    model: Model, operators: list[FileOperator], declined: Mapping[Origin, Refusal]
+    model: Model,
+    operators: list[FileOperator],
+    declined: Mapping[Origin, Refusal],
+    unpackers: Sequence[FileOperator] = (),
 ) -> Partition:
     """`operators` are all that the engine does not take for constants."""
     computed = {tensor for operator in operators for tensor in operator.outputs}
-    taken = largest_run(operators, declined)
+    in_order = sorted((*operators, *unpackers), key=lambda operator: operator.origin)
+    taken = largest_run(in_order, {*declined, *(operator.origin for operator in unpackers)})
     in_taken = set(taken)
     left = [operator for operator in operators if operator not in in_taken]
     if not left:

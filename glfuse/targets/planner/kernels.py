@@ -52,7 +52,7 @@ def choose_kernels(dialect: Dialect, state: Compilation) -> None:
 def _shader(dialect: Dialect, node: Operator) -> Shader:
     label = _PLAIN_KERNELS.get(type(node.op), node.label)
     is_elementwise = isinstance(node.op, ops.Elementwise | ops.WithConstant)
-    is_linkable = is_elementwise and node.inputs[0].shape == node.output.shape
+    is_linkable = is_elementwise and dialect.is_linkable(node)
     is_linkable |= isinstance(node.op, Opaque) and node.op.is_linkable
     kernel = LinkedKernel(
         (Line(label, node.origins[0], 1),),
@@ -63,6 +63,10 @@ def _shader(dialect: Dialect, node: Operator) -> Shader:
         slopes=Slopes.of(node),
     )
     return Shader(label, node.inputs, node.outputs, node.origins, kernel)
+
+
+def keeps_shape(node: Operator) -> bool:
+    return node.inputs[0].shape == node.output.shape
 
 
 def _only_reorders(node: Operator) -> bool:

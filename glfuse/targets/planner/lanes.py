@@ -1,7 +1,7 @@
 """Follows what the kernels leave in the lanes past a tensor's last channel."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,28 +34,36 @@ _PRODUCTS = {
     "fully_connected",
     "fully_connected_int8",
 }
-_ORDINARY = 1.0  # stands for the value of a real channel
+# Two values that stand for those of real channels, in each lane.
+_DATA = np.array([[0.7] * LANES, [1.3] * LANES])
 _SLICEWISE = ops.Concat, ops.Depthwise, ops.Pad, ops.Resize, Split, UnmergedPad
 
 
 class Spare(NamedTuple):
-    value: float = 0
-    path: tuple[Operator, ...] = ()  # the nodes that made it what it is
+    lanes: Array = np.zeros(LANES)  # of the last slice; two rows, if they depend on the data
+    path: tuple[Operator, ...] = ()  # the nodes that made them what they are
+
+    def past(self, channels: int) -> Array:
+        return np.atleast_2d(self.lanes)[0, channels % LANES :]
 
 
 def spares_in(
-    graph: Graph[Operator], fills_with_data: Callable[[Operator], bool] = lambda node: False
+    graph: Graph[Operator],
+    in_inputs: Sequence[float] = (0,) * LANES,
+    fills_with_data: Callable[[Operator], bool] = lambda node: False,
 ) -> dict[Tensor, Spare]:
     """Of the tensors that have anything but zeros there."""
-    spares: dict[Tensor, Spare] = {}
+    given = Spare(np.array(in_inputs, float))
+    spares = {x: given for x in graph.inputs if any(in_inputs) and x.shape[3] % LANES}
     for node in graph:
-        read = [spares[x] for x in node.inputs if x in spares]
         ragged = [tensor for tensor in node.outputs if tensor.shape[3] % LANES]
         if not (ragged and node.inputs):
             continue
-        if value := _ORDINARY if fills_with_data(node) else _spare_value(node, spares):
+        lanes = _DATA if fills_with_data(node) else _spare_lanes(node, spares)
+        if lanes.any():
+            read = (spares[x] for x in node.inputs if x in spares)
             path = dict.fromkeys(earlier for spare in read for earlier in spare.path)
-            spares.update(dict.fromkeys(ragged, Spare(value, (*path, node))))
+            spares.update(dict.fromkeys(ragged, Spare(lanes, (*path, node))))
     return spares
 
 
@@ -67,11 +75,12 @@ def note_sums(state: Compilation, spares: Mapping[Tensor, Spare]) -> None:
 
 
 def _note_sum(state: Compilation, node: Operator, spare: Spare) -> None:
-    if math.isfinite(spare.value) or not state.trace.emulates(SPARE_LANES, node):
+    value = next((x for x in spare.past(node.inputs[0].shape[3]) if not math.isfinite(x)), None)
+    if value is None or not state.trace.emulates(SPARE_LANES, node):
         return
     origin, writer = node.origins[0], spare.path[-1].last_origin
-    message = f"{writer} leaves {spare.value} in the spare lanes, and {origin} sums them"
-    hazard = Hazard(SPARE_LANES, origin, node.output, message, spare_value=spare.value)
+    message = f"{writer} leaves {value} in the spare lanes, and {origin} sums them"
+    hazard = Hazard(SPARE_LANES, origin, node.output, message, spare_value=float(value))
     state.trace.record(hazard, *spare.path, node)
 
 
@@ -84,13 +93,13 @@ def _sums_channels(node: Operator) -> bool:
     return node.label in _PRODUCTS
 
 
-def _spare_value(node: Operator, spares: Mapping[Tensor, Spare]) -> float:
-    def operand(x: Tensor) -> float:
+def _spare_lanes(node: Operator, spares: Mapping[Tensor, Spare]) -> Array:
+    def operand(x: Tensor) -> Array:
         if x.data is not None and x.size == 1:
-            return float(x.data.item())
-        if x.shape[3] < node.output.shape[3]:
-            return _ORDINARY  # its one channel is repeated
-        return spares.get(x, Spare()).value
+            return np.array(x.data.item(), float)
+        if x.shape[3] < node.output.shape[3] or (x.shape[3] == 1 and x is not node.inputs[0]):
+            return _DATA  # its one channel is repeated
+        return spares.get(x, Spare()).lanes
 
     match op := node.op:
         case ops.Elementwise():
@@ -98,17 +107,21 @@ def _spare_value(node: Operator, spares: Mapping[Tensor, Spare]) -> float:
         case ops.WithConstant():
             operands = [operand(node.inputs[0]), operand(Tensor.constant(op.constant[None]))]
             return _apply(op.function, operands[::-1] if op.constant_first else operands, {})
-        case _ if node.label == "select_v2":
+        case _ if node.label == "select_v2" and len(node.inputs) == 3:
             return _apply("select", list(map(operand, node.inputs)), {})
-    values = [spares[x].value for x in node.inputs if x in spares and _keeps_lanes(node)]
-    return max(values, key=lambda value: not math.isfinite(value), default=0)
+    kept = [spares[x].lanes for x in node.inputs if x in spares and _keeps_lanes(node)]
+    return max(kept, key=lambda lanes: not np.isfinite(lanes).all(), default=Spare().lanes)
 
 
-def _apply(function: str, operands: list[float], parameters: Mapping[str, float]) -> float:
+def _apply(function: str, operands: list[Array], parameters: Mapping[str, float]) -> Array:
     if function not in _ON_GPU:  # a function of integers, which are always finite
-        return 0
+        return Spare().lanes
+    if all(x is _DATA or not x.ndim for x in operands):  # as harmless as in the real channels
+        return _DATA
     with np.errstate(all="ignore"):
-        return float(_ON_GPU[function](*map(np.float64, operands), **parameters))
+        lanes = np.asarray(_ON_GPU[function](*operands, **parameters), float)
+    first, second = np.broadcast_to(lanes, _DATA.shape)
+    return first if np.array_equal(first, second, equal_nan=True) else _DATA
 
 
 def _keeps_lanes(node: Operator) -> bool:

@@ -92,3 +92,10 @@ def fitted(builder: Builder, x: Tensor, shape: Shape) -> Tensor:
     for axis, size in enumerate(shape):
         x = builder.take(x, axis, 0, min(size, x.shape[axis]))
     return builder.pad_end(x, shape)
+
+
+def padded(builder: Builder, x: Tensor, pad: ops.Pad, shape: Shape) -> Tensor:
+    """A faulty pad may shift some of `x` out of its result."""
+    sizes = zip(x.shape, pad.before, shape, strict=True)
+    whole = [max(before + old, new) for old, before, new in sizes]
+    return fitted(builder, builder.emit(pad, [x], whole), shape)

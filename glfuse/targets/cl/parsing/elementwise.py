@@ -120,16 +120,15 @@ def _note_readings(context: ParseContext, readings: Sequence[Reading], is_linkab
 
 @parses("SELECT", "SELECT_V2")
 def _select(context: ParseContext) -> None:
-    condition, *branches = operands = [context.in_file(position) for position in range(3)]
+    operands = [context.in_file(position) for position in range(3)]
     readings = [_reading(context, x).repeating_ones() for x in operands]
     held, grid = readings[0].held, readings[0].grid
-    if condition.size > 1:  # it compares the slices, so 1 channel is not repeated to 2, 3 or 4
+    if operands[0].size > 1:  # it compares the slices, so 1 channel is not repeated to 2, 3 or 4
         has_rows = divide_up(held[3], LANES) != divide_up(grid[3], LANES)
         repeated = readings[0].repeated - {3} | ({3} if has_rows else set())
         readings[0] = readings[0]._replace(repeated=repeated)
-    if all(reading.is_right for reading in readings):
-        context.emit_as_in_file("select_v2")
-        return
-    given = [x if context.is_stored(x) else context.maps[x] for x in (condition, *branches)]
-    context.emit("select_v2", Opaque(partial(_misread, "select", readings)), given)
+    op: ops.Op = Opaque(context.as_in_file(operands))
+    if not all(reading.is_right for reading in readings):
+        op = Opaque(partial(_misread, "select", readings))
+    context.emit("select_v2", op, context.operands())
     _note_readings(context, readings, is_linkable=False)

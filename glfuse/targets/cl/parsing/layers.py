@@ -48,7 +48,9 @@ def _dense(context: ParseContext) -> None:
     pointwise = kind(layer.weights, layer.bias)
     if not _emit_unreshaped(context, pointwise.label, pointwise, shape):
         words = f"does not flatten {list(context.in_file(0).shape)} to rows of {x.shape[3]}"
-        context.hazard(weighted.IMPLICIT_FLATTEN, words, Effect.BROKEN_MEMORY)
+        lacks_batch = x.shape[0] == 1 < context.result.shape[0]  # then its kernel does not compile
+        effect = Effect.NO_START if lacks_batch else Effect.BROKEN_MEMORY
+        context.hazard(weighted.IMPLICIT_FLATTEN, words, effect)
     context.activate()
 
 
@@ -107,9 +109,9 @@ def _mean(context: ParseContext) -> None:
 def _max_pool(context: ParseContext) -> None:
     layers.pool(context)
     pool = context.nodes[0]
-    if isinstance(pool.op, ops.Pool):
-        context.nodes[0] = replace(pool, op=FlooredPool(pool.op.function, pool.op.window))
-    context.hazard(MAX_POOL_FLOOR, f"gives nothing below {POOL_FLOOR}")
+    op, message = pool.op, f"{context.origin} gives nothing below {POOL_FLOOR}"
+    if isinstance(op, ops.Pool) and context.trace.hazard(MAX_POOL_FLOOR, pool, message):
+        context.nodes[0] = replace(pool, op=FlooredPool(op.function, op.window))
 
 
 @parses("LSTM")

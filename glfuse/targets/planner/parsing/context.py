@@ -103,12 +103,14 @@ class ParseContext:
             parts, results = parts[:-1], parts[-1].inputs[:1]
         return replay(parts, operands, results)
 
-    def emit_as_in_file(self, label: str, with_activation: bool = False) -> None:
+    def emit_as_in_file(
+        self, label: str, with_activation: bool = False, is_linkable: bool = False
+    ) -> None:
         """One operation, which reads all that is computed and writes all the results."""
         variables = {tensor for part in self.operator.parts for tensor in part.outputs}
         listed = (x for x in self.operator.inputs if x and x not in variables)
         operands = [x for x in listed if not self.is_stored(x)]
-        op = Opaque(self.as_in_file(operands, with_activation))
+        op = Opaque(self.as_in_file(operands, with_activation), is_linkable)
         results = (self.maps[tensor] for tensor in self.operator.outputs)
         self.add(label, op, (self.maps[x] for x in operands), results)
 

@@ -38,6 +38,10 @@ _LABELS = {
 }
 
 
+def is_elementwise(name: str) -> bool:
+    return name in (*_UNARY.split(), *_RELUS, *BINARY)
+
+
 def label_of(context: ParseContext) -> str:
     name = context.operator.origin.name
     return "gelu_tanh_approx" if context.option("approximate") else _LABELS.get(name, name.lower())
