@@ -15,6 +15,7 @@ from typing import NamedTuple
 from benchmarks.opencl_graphs import opencl_model
 from benchmarks.opencl_judge import Answer, Judge
 from glfuse.base.choices import PRECISIONS
+from glfuse.base.progress import silent
 from glfuse.checking.check import check_model
 from glfuse.checking.examination import as_values
 from glfuse.checking.judge import BARE
@@ -55,7 +56,8 @@ def real(answer: Answer, case: Case, original: Case, is_half: bool) -> Outcome:
     """Its outputs are held to those of the `original`, by the rule that `check` has."""
     if answer.outputs is None:
         return Outcome("fails", set(), [])
-    expectation = expectation_of(original.model(), Sample("graph", case.inputs), BARE.most_elements)
+    sample = Sample("graph", case.inputs)
+    expectation = expectation_of(original.model(), sample, BARE.most_elements, silent)
     expectation = replace(expectation, is_half=is_half)
     is_wrong = expectation.failing(as_values(expectation, answer.outputs))
     folded = {op.origin.position for op in case.model().file_operators if is_folded(op)}

@@ -1,6 +1,6 @@
-"""Outputs that no operator writes for them alone. No operator is to blame, so none is edited."""
+"""Faults in how an engine hands its outputs over."""
 
-from glfuse.ir.fault import ON_DRIFT, Fault
+from glfuse.ir.fault import ON_CL, ON_DRIFT, Fault
 
 INPUT_PASSED_THROUGH = Fault(
     "input_passed_through",
@@ -17,4 +17,12 @@ OUTPUT_LISTED_TWICE = Fault(
     remedy="Let an operator of its own write each output, such as a SUB of 0",
     engines=ON_DRIFT,
     is_at_edge=True,
+)
+
+
+OUTPUT_DISPLACED = Fault(
+    "output_displaced",
+    summary="a result that nothing reads takes the place of an output that something reads",
+    remedy="Give the output a copy of its own, such as a SUB of 0",
+    engines=ON_CL,
 )

@@ -32,7 +32,7 @@ def follow_spare_lanes(state: Compilation) -> None:
         values = values[: node.output.shape[3] - pad.before[3] - channels]
         if (values != pad.value).any() and state.trace.emulates(SPARE_LANES, node):
             message = f"{origin} takes the spare lanes after {channels} channels for its border"
-            worst = float(values[np.abs(values).argmax()])
+            worst = float(max(values, key=abs))
             state.trace.record(Hazard(SPARE_LANES, origin, node.output, message, spare_value=worst))
             op = Opaque(partial(_padded_with_lanes, pad, values, node.output.shape))
             graph.replace(key, replace(node, op=op))

@@ -14,10 +14,8 @@ def note_batches(state: Compilation) -> None:
         if head.node.output.shape[0] > 1 or (is_written_anew and kernel_of(shader).is_linkable):
             continue
         if part := next((part for part in linked if part.node.output.shape[0] > 1), None):
-            origin = part.node.origins[0]
-            message = (
-                f"{origin} has a batch, and is linked to {head.node.origins[0]}, which has none"
-            )
+            origin, host = part.node.origins[0], head.node.origins[0]
+            message = f"{origin} has a batch, and is linked to {host}, which has none"
             hazard = Hazard(
                 LINKED_WITHOUT_BATCH, origin, shader.output, message, Effect.NO_START, part.switch
             )

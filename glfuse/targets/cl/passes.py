@@ -21,6 +21,7 @@ from glfuse.targets.cl import steps
 from glfuse.targets.cl.failures import reason_to_fail
 from glfuse.targets.cl.lanes import follow_spare_lanes
 from glfuse.targets.cl.linking import note_batches
+from glfuse.targets.cl.outputs import note_displaced
 from glfuse.targets.cl.parsing import PARSERS
 from glfuse.targets.cl.support import CLAIMS
 from glfuse.targets.gl import passes as gl
@@ -74,6 +75,7 @@ _AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
     *planner.SIMPLIFY,
     planner.MERGE_PAD_INTO_SUM,
     planner.POOL_TO_MEAN,
+    Pass("outputs", "pairs its outputs with those of the file", note_displaced),
     planner.group(_DIALECT),
     Pass("follow_lanes", "follows the values past the last channel", follow_spare_lanes),
     planner.ORDER_OPERANDS,

@@ -49,7 +49,7 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
     def is_taken_for_copy(node: Operator) -> bool:
         if node.label == "resize":
             return node.inputs[0].shape == node.output.shape
-        return not isinstance(node.op, ops.WithConstant)
+        return node.label != "add" or len(node.inputs) > 1
 
     def rewrite(first: int, second: int) -> bool:
         a, b = graph[first], graph[second]
