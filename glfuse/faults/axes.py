@@ -40,3 +40,11 @@ MEAN_MISPLACED = Fault(
     remedy="Keep the axes, and drop them with a RESHAPE",
     engines=ON_CL,
 )
+
+
+INDICES_OVERRUN = Fault(
+    "indices_overrun",
+    summary="GATHER along the last axis reads past its indices, unless 4 divides their number",
+    remedy="Add a last axis of size 1 before the GATHER, and drop it afterwards",
+    engines=ON_CL,
+)

@@ -64,3 +64,19 @@ SPARSE_WEIGHTS_LOST = Fault(
     remedy="Convert the model without sparsity, so that its weights are stored dense",
     engines=ON_DRIFT,
 )
+
+
+DEPTH_MULTIPLIER_GARBLED = Fault(
+    "depth_multiplier_garbled",
+    summary="DEPTHWISE_CONV_2D with a multiplier and several channels mixes up its weights",
+    remedy="Repeat each input channel beforehand, and use a multiplier of 1",
+    engines=ON_CL,
+)
+
+
+SCALE_FOLDED_WRONGLY = Fault(
+    "scale_folded_wrongly",
+    summary="a MUL is folded into a convolution as if that had one group, or the same channels",
+    remedy="Put a SUB of 0 between the two operators",
+    engines=ON_CL,
+)

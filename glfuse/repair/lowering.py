@@ -1,6 +1,6 @@
 """Chooses what to lower a model for, by the targets' plans, and verifies the result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from glfuse.base.errors import InputError, RepairError
@@ -21,8 +21,31 @@ _MOST_GROWTH_FOR_OPTIONAL = 2  # of a model's work, for the sake of an engine th
 
 
 def after_lowering(start: Attempt) -> Attempt:
+    """For all the engines at once, and then for what one of them takes and another never will."""
+    attempt = _first_good(start, _goals(start.draft))
+    chosen = _chosen(start.draft)
+    for target in chosen[::-1] if chosen[1:] else ():
+        if _has_blockers(attempt.draft, target):
+            alone = _first_good(attempt, [Goal([target], options=start.draft.job.options)])
+            attempt = attempt if alone.draft is attempt.draft else _with_reasons(alone, attempt)
+    return attempt
+
+
+def _with_reasons(new: Attempt, old: Attempt) -> Attempt:
+    return replace(new, left={**old.left, **new.left})
+
+
+def _chosen(draft: Draft) -> list[Target]:
+    return [target for target in draft.forecasts if target.name not in draft.job.optional]
+
+
+def _has_blockers(draft: Draft, target: Target) -> bool:
+    return any(hazard.fault.is_blocker for hazard in draft.forecasts[target].hazards)
+
+
+def _first_good(start: Attempt, goals: Iterable[Goal]) -> Attempt:
     """The first lowering that does good and no harm. If none does, the attempt says why."""
-    for goal in _goals(start.draft):
+    for goal in goals:
         try:
             attempt = _lowered(start, goal, {})
         except RepairError as failure:
@@ -54,12 +77,12 @@ def with_transposes_cancelled(start: Attempt) -> Attempt:
 def _goals(draft: Draft) -> Iterator[Goal]:
     """An optional engine counts only where it computes wrongly, or would be the worse for it."""
     job, forecasts = draft.job, draft.forecasts
-    chosen = [target for target in forecasts if target.name not in job.optional]
+    chosen = _chosen(draft)
     optional = [target for target in forecasts if target not in chosen]
     running = [target for target in optional if forecasts[target].starts]
     if wrong := [target for target in running if forecasts[target].is_blocked]:
         yield Goal((*chosen, *wrong), options=job.options)
-    if any(hazard.fault.is_blocker for target in chosen for hazard in forecasts[target].hazards):
+    if any(_has_blockers(draft, target) for target in chosen):
         yield Goal(chosen, options=job.options)
         if running:
             yield Goal(chosen, running, job.options)

@@ -9,15 +9,18 @@ from glfuse.base.errors import InputError
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.importers import open_module
 from glfuse.ir import ops
+from glfuse.ir.builder import COMPARISONS
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import BrokenGraph, Origin
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
-from glfuse.ir.tensor import BOOL, DType, Tensor
+from glfuse.ir.tensor import BOOL, FLOAT32, DType, Tensor
 from glfuse.module.assembling import assemble_alone
 from glfuse.module.operators import Builtin, Stored
 from glfuse.module.source import Source
+from glfuse.rewriting.export.comparisons import with_copy
 from glfuse.rewriting.export.selection import selected
+from glfuse.rewriting.rule import Abilities
 from glfuse.targets.target import Target
 
 _LARGEST_COMPARED = 64  # values of a constant; of larger ones, only the shape tells nodes apart
@@ -48,17 +51,27 @@ class Legality:
         return self.takes(Operator("reshape", (x,), (y,), (Origin(0, "RESHAPE"),), ops.Reshape()))
 
     @cached_property
-    def has_booleans(self) -> bool:
-        return self.has_type(BOOL)
+    def abilities(self) -> Abilities:
+        x, y, booleans = (Tensor("x", (1, 2, 4), dtype) for dtype in (FLOAT32, FLOAT32, BOOL))
+        less, floor = (
+            Operator(name, inputs, (result,), (Origin(0, name),), ops.Elementwise(name))
+            for name, inputs, result in (("less", (x, y), booleans), ("floor", (x,), y))
+        )
+        compares = not self._planned(_from_floats_to_floats(less))
+        return Abilities(self.has_type(BOOL), compares, self.takes(floor))
 
     def _hazards_of(self, node: Operator) -> list[Hazard]:
         if (key := _key(node)) not in self._hazards:
-            self._hazards[key] = self._planned(node)
+            is_direct = _is_boolean_step(node) and self.abilities.comparisons
+            self._hazards[key] = self._planned(
+                _from_floats_to_floats(node) if is_direct else [node]
+            )
         return self._hazards[key]
 
-    def _planned(self, node: Operator) -> list[Hazard]:
+    def _planned(self, nodes: Sequence[Operator]) -> list[Hazard]:
+        node = nodes[-1]
         try:
-            module = assemble_alone(self._source, selected([node], node.outputs, {}))
+            module = assemble_alone(self._source, selected(nodes, node.outputs, {}))
             model = open_module(module).operators()
         except (BrokenGraph, InputError):
             reason = f"no operator that the GPU has computes its {node.label.replace('_', ' ')}"
@@ -67,6 +80,31 @@ class Legality:
         plans = (target.plan(model, self._options) for target in self._targets)
         hazards = (hazard for plan in plans for hazard in plan.trace.hazards)
         return [hazard for hazard in hazards if not hazard.fault.is_rare]
+
+
+def _function_of(node: Operator) -> str:
+    match op := node.op:
+        case Stored():
+            return op.operator.origin.name.lower()
+        case Builtin():
+            return op.name.lower()
+    return node.label
+
+
+def _is_boolean_step(node: Operator) -> bool:
+    if (function := _function_of(node)) == "cast":
+        return (node.inputs[0].dtype, node.output.dtype) == (BOOL, FLOAT32)
+    return function in COMPARISONS and node.inputs[0].dtype != BOOL
+
+
+def _from_floats_to_floats(node: Operator) -> list[Operator]:
+    """A comparison or a cast of booleans with the other of the two, as a target may need it."""
+    if _function_of(node) == "cast":
+        (booleans,), zero = node.inputs, Tensor.constant(np.zeros((), FLOAT32))
+        operands = Tensor("x", booleans.shape), zero
+        return [Operator.of(ops.Elementwise("less"), operands, booleans, node), *with_copy(node)]
+    mask = Tensor("mask", node.output.shape)
+    return [node, *with_copy(Operator.of(ops.Elementwise("cast"), node.outputs, mask, node))]
 
 
 def _key(node: Operator) -> Hashable:

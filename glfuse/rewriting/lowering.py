@@ -12,10 +12,12 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.ops import Operator
 from glfuse.ir.options import PlanOptions
+from glfuse.ir.tensor import BOOL, Tensor
 from glfuse.module.assembling import assemble
 from glfuse.module.module import Module
 from glfuse.module.operators import Stored
 from glfuse.module.source import Source
+from glfuse.rewriting.export.comparisons import with_single_readers
 from glfuse.rewriting.export.declining import declined, reason_for_cpu
 from glfuse.rewriting.export.ordering import heads_first, with_unpackers
 from glfuse.rewriting.export.outputs import with_outputs_apart
@@ -80,11 +82,15 @@ def lower(
             blocked.add(operator.origin)
     if goal.bystanders:
         legality = Legality(source, (*goal.targets, *goal.bystanders), goal.options)
+    if not legality.abilities.booleans:
+        blocked |= _readers_of_masks(model, blocked)
     rewriter = Rewriter(set(model.graph.outputs), legality)
     placement = Placement(source, rewriter, blocked, barred or {}, progress)
     rewriter.untouched = placement.untouched
     nodes = placement.restored(lowered(placement.nodes, rewriter), fatal)
     nodes = with_outputs_apart(nodes, model.graph, legality)
+    if legality.abilities.comparisons and not legality.abilities.booleans:
+        nodes = alive(with_single_readers(nodes, rewriter.outputs), rewriter.outputs)
     nodes = declined(nodes, placement.left, fatal, legality)
     nodes = alive(selected(nodes, rewriter.outputs, _weight_scales(model)), rewriter.outputs)
     on_cpu = {node for node in nodes if _is_on_cpu(node, placement, legality)}
@@ -97,6 +103,18 @@ def lower(
     if rewrites := _rewrites(model, nodes, blocked, on_cpu, rewriter):
         return Lowered(*assemble(source, nodes), rewrites, left)
     return Lowered(module, unchanged, (), left)
+
+
+def _readers_of_masks(model: Model, blocked: Collection[Origin]) -> set[Origin]:
+    """The booleans of a blocked operator become a mask, and so do all that are made of them."""
+    masks: set[Tensor] = set()
+    readers = set()
+    for operator in model.file_operators:
+        if not masks.isdisjoint(operator.inputs):
+            readers.add(operator.origin)
+        if operator.origin in blocked or operator.origin in readers:
+            masks.update(x for x in operator.outputs if x.dtype == BOOL and x.data is None)
+    return readers
 
 
 def _may_have_batch(operator: FileOperator) -> bool:

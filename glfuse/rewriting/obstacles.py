@@ -46,7 +46,8 @@ def in_kind(operator: FileOperator, model: Model, legality: Legality) -> str | N
     for part in operator.parts:
         if reason := _in_part(part, legality):
             return reason
-        if part.label == "select" and not legality.has_booleans and _hides_nan(part, model.graph):
+        is_blended = part.label == "select" and not legality.abilities.comparisons
+        if is_blended and _hides_nan(part, model.graph):
             return HIDES_NAN
     if not all(tensor.size for tensor in operator.outputs if tensor.data is None):
         return "its result is empty"

@@ -147,7 +147,7 @@ class Placement:
     def _masks(self, operator: FileOperator) -> bool:
         """Whether the booleans that it writes become masks."""
         writes_booleans = any(x.dtype == BOOL and x.data is None for x in operator.outputs)
-        return writes_booleans and not self._legality.has_booleans
+        return writes_booleans and not self._legality.abilities.booleans
 
     def _in_floats(self, operator: FileOperator, reals: dict[Tensor, Tensor]) -> list[Operator]:
         """Its parts between a DEQUANTIZE and a QUANTIZE. Booleans that become masks get twins."""
@@ -159,7 +159,8 @@ class Placement:
                 if tensor.quantization and tensor.data is None and tensor not in reals:
                     reals[tensor] = _twin(tensor)
                     nodes.append(_conversion(tensor, reals[tensor], operator.origin))
-            masks = (x for x in part.outputs if x.dtype == BOOL and not self._legality.has_booleans)
+            has_booleans = self._legality.abilities.booleans
+            masks = (x for x in part.outputs if x.dtype == BOOL and not has_booleans)
             twins = {x: _twin(x) for x in (*masks, *(x for x in part.outputs if x.quantization))}
             plain = {x: _plain(x) for x in part.inputs if x in self._folded or _is_in_steps(x)}
             nodes.append(substituted(part, ChainMap(plain, twins, reals)))

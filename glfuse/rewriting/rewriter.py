@@ -46,7 +46,7 @@ class Rewriter:
         """Front to back. What replaces a node is looked at next, before the node's readers."""
         producers: dict[Tensor, Operator] = {}
         readers = readers_of(nodes)  # they stay as they were when the sweep began
-        around = Surroundings(producers, readers, self.outputs, self.legality.has_booleans)
+        around = Surroundings(producers, readers, self.outputs, self.legality.abilities)
         aliases: dict[Tensor, Tensor] = {}
         computed: dict[Hashable, Tensor] = {}
         done: list[Operator] = []

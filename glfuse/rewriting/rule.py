@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -30,6 +30,17 @@ class Unlowerable(Exception):
     """No rule can put an operator on the GPU. The message tells the user why."""
 
 
+class Abilities(NamedTuple):
+    """What all the targets have, of the things from which a mask can be made."""
+
+    booleans: bool = True  # in any operator that moves or combines them
+    comparisons: bool = True  # at least straight into a CAST or a SELECT
+    floor: bool = True
+
+
+_ALL_ABILITIES = Abilities()
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """What a rule may know of the rest of the graph."""
@@ -37,7 +48,7 @@ class Surroundings:
     producers: Mapping[Tensor, Operator]
     readers: Mapping[Tensor, list[Operator]]
     outputs: Collection[Tensor]  # of the model
-    has_booleans: bool = True  # whether all the targets do
+    abilities: Abilities = _ALL_ABILITIES
     # Only for the repair of a fault:
     hazard: Hazard | None = None
     model: Model | None = None

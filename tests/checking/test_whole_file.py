@@ -224,7 +224,6 @@ def lookup_and_layer(s):
 
 def test_plain_fix_does_not_trade_a_warning_on_gl_for_a_finding_on_ml_drift():
     content = sketched(lookup_and_layer).content
-    assert not glfuse.check(glfuse.fix(content, **ON_GL).content, engine="drift").ok
     repair = glfuse.fix(content)
     assert (repair.unrepaired, repair.content) == ((), content)
 

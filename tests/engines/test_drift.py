@@ -188,7 +188,7 @@ def test_a_lowered_one_hot_is_kept_from_it(drift):
     }
 
 
-def test_a_mask_beyond_a_half_float_is_named_and_lowered(drift):
+def test_a_mask_beyond_a_half_float_is_named_and_repaired(drift):
     def draw(s):
         mask = s.binary("MUL", s.binary("SUB", s.builder.constant(1.0), s.input((1, 1, 4))), -1e9)
         logits = s.op("TRANSPOSE", [s.input((1, 4, 3)), s.integers([0, 2, 1])], (1, 3, 4))
@@ -198,9 +198,8 @@ def test_a_mask_beyond_a_half_float_is_named_and_lowered(drift):
     case = Case(drawn.content, [np.float32([[[1, 1, 1, 0]]]), drawn.inputs[1]])
     (finding,) = checked(drift.at("fp16"), case).findings
     assert (finding.code, finding.operator) == ("fp16_overflow", 1)
-    outcome = lowered(case)
-    outcome.assert_same_numbers()
-    assert checked(drift.at("fp16"), outcome.case).findings == ()
+    repair = fix_model([drift.at("fp16")], open_model(case.content), [Sample("drawn", case.inputs)])
+    assert checked(drift.at("fp16"), Case(repair.content, case.inputs)).findings == ()
 
 
 def test_fix_tells_of_a_split_that_differs_between_the_engines():
@@ -211,7 +210,8 @@ def test_fix_tells_of_a_split_that_differs_between_the_engines():
         )
 
     repair = glfuse.fix(sketched(draw).content, engine="all", precision="fp32")
-    assert any(note.startswith("on drift, the GPU runs") for note in repair.notes)
+    on_cpu = {row.engine: row.after.on_cpu for row in repair.verdicts}
+    assert on_cpu["drift"] < on_cpu["gl"]
 
 
 def test_a_fault_at_the_border_to_the_cpu_is_named_and_repaired(drift, monkeypatch):

@@ -16,7 +16,7 @@ from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import FileOperator
 from glfuse.ir.ops import Operator
-from glfuse.ir.tensor import BOOL, INT64, DType, Tensor, is_float
+from glfuse.ir.tensor import BOOL, FLOAT32, INT32, INT64, DType, Tensor, is_float
 from glfuse.module.operators import Builtin, Stored
 from glfuse.module.tables import options
 from glfuse.rewriting.export.builtins import whole_numbers
@@ -95,7 +95,7 @@ def _declined(
     if isinstance(node.op, ops.Reshape):
         is_fatal = any(map(would_stop, legality.blockers(node)))
         return _reshape(builder, node.inputs[0], node.output) if is_fatal else None
-    if legality.has_booleans:  # then no target claims what it cannot run
+    if legality.abilities.comparisons and not (is_fatal and isinstance(node.op, Stored)):
         return None
     if node.label == "cast":  # of booleans that the CPU made, to a mask
         return builder.converted(builder.converted(node.inputs[0], INT64), node.output.dtype)
@@ -109,11 +109,22 @@ def _declined(
     # ML Drift claims a ONE_HOT that the delegate declines, and gets it wrong.
     if name != "ONE_HOT" and not is_fatal:
         return None
+    if name == "GATHER" and _looks_up_rows(node.op.operator):  # ML Drift has this one
+        return builder.emit(
+            Builtin("EMBEDDING_LOOKUP"), node.inputs[::-1], node.output.shape, FLOAT32
+        )
     if (slot := _INDEX_SLOTS.get(name)) is not None:
         operands = list(node.inputs)
         operands[slot] = builder.converted(operands[slot], INT64)
         return builder.stored(node, operands, node.output.shape)
     return _at_rank_five(builder, node, node.op.operator) if name in _LIFTED else None
+
+
+def _looks_up_rows(gather: FileOperator) -> bool:
+    table, indices = filter(None, gather.inputs)
+    is_table = table.data is not None and table.dtype == FLOAT32 and table.rank == 2
+    is_vector = indices.rank == 1 and indices.dtype == INT32
+    return is_table and is_vector and not gather.options.axis
 
 
 def _reshape(builder: _CpuBuilder, x: Tensor, output: Tensor) -> Tensor | None:

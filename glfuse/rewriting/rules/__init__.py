@@ -7,6 +7,7 @@ from glfuse.rewriting.rule import Role, Rule
 from glfuse.rewriting.rules import (
     borders,
     cleanup,
+    comparisons,
     copies,
     functions,
     indexing,
@@ -33,6 +34,7 @@ KEEPING = tuple(
         operands.expand_branches,
         indexing.reversal_on_maps,
         products.product_on_maps,
+        products.plain_product,
         reductions.reduction_on_maps,
         running_sums.running_sum_on_maps,
         swaps.transpose_in_fewer_axes,
@@ -54,6 +56,7 @@ SIMPLIFYING = (
     *transposes.RULES,
     *cleanup.JOINING_RULES,
     *_DECOMPOSING,
+    *comparisons.RULES,
     *masks.RULES,
 )
 # Down to operators on maps, which every engine has kernels for.
@@ -61,6 +64,7 @@ LEGALIZING = (
     *cleanup.RULES,
     *transposes.RULES,
     products.product_as_layer,
+    *comparisons.RULES,
     *KEEPING,
     *_DECOMPOSING,
     *swaps.RULES,
@@ -73,14 +77,21 @@ LEGALIZING = (
 
 _REPAIRING = (
     *borders.RULES,
+    *comparisons.REPAIRS,
     *copies.RULES,
     *functions.REPAIRS,
     *indexing.REPAIRS,
+    layers.repeat_channels,
     layers.rows_on_maps,
     layers.split_groups,
     masks.huge_factor_in_steps,
+    operands.swap_operands,
     operands.expand_operands,
     products.product_as_layer,
+    products.product_on_maps,
+    products.plain_product,
+    reductions.keep_reduced_axes,
+    reductions.pool_as_maxima,
     reductions.mean_as_pool,
     *rescaling.RULES,
     masks.finite_logit_mask,

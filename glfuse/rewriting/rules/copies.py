@@ -8,6 +8,7 @@ import numpy as np
 
 from glfuse.faults import fusion, normalizing, padding, weighted
 from glfuse.faults.lanes import SPARE_LANES
+from glfuse.faults.outputs import OUTPUT_DISPLACED
 from glfuse.ir import ops
 from glfuse.ir.layout import LANES, with_size
 from glfuse.ir.tensor import Tensor
@@ -53,6 +54,7 @@ def copy_second_operand(site: Site, stored: Stored) -> Tensor:
     "put a copy after it",
     cures=[
         fusion.DUPLICATE_INPUT,
+        weighted.SCALE_FOLDED_WRONGLY,
         normalizing.NORM_OPERANDS_CONFUSED,
         normalizing.VARIANCE_IN_ONE_PASS,
     ],
@@ -61,7 +63,11 @@ def copy_after(site: Site, stored: Stored) -> Tensor:
     return _copy(site, site.emit_stored(stored))
 
 
-@rule(Stored, "gave the model output a copy of its own", cures=[fusion.OUTPUT_FUSED_AWAY])
+@rule(
+    Stored,
+    "gave the model output a copy of its own",
+    cures=[fusion.OUTPUT_FUSED_AWAY, OUTPUT_DISPLACED],
+)
 def copy_output(site: Site, stored: Stored) -> list[Tensor] | None:
     hazard, outputs = site.around.hazard, site.node.outputs
     assert hazard

@@ -7,13 +7,15 @@ import numpy as np
 from glfuse.faults import operators
 from glfuse.ir import ops
 from glfuse.ir.layout import with_size
-from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.ir.tensor import FLOAT32, INT32, Tensor
 from glfuse.module.operators import Stored
 from glfuse.rewriting.export.builtins import RELUS
 from glfuse.rewriting.rule import FINITE, Site, floats, rule
 from glfuse.rewriting.rules.masks import below, opposite
 
 _HIGHEST_POWER = 8
+_ALL_WHOLE = 2.0**23
+_GELU_CUBIC = 0.044715
 # Of atan(t) / t in powers of t squared, for t up to tan(pi / 8), where eight terms give 2e-8.
 _ATAN_SERIES = [(-1) ** n / (2 * n + 1) for n in range(8)]
 
@@ -47,6 +49,38 @@ def rounding_as_floor(site: Site, op: ops.Elementwise) -> Tensor | None:
             up = apply("maximum", below(site, 0.5, fraction), apply("mul", reaches_half, is_odd))
             return apply("add", whole, up)
     return None
+
+
+@rule(ops.Elementwise, "rounded down by way of a CAST to integers")
+def floor_by_cast(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function != "floor" or not site.around.abilities.comparisons:
+        return None
+    apply, x = site.elementwise, site.x
+    # Beyond these every float is whole, and within them a cast does not overflow.
+    inner = apply("minimum", apply("maximum", x, -_ALL_WHOLE), _ALL_WHOLE)
+    whole = apply("cast", apply("cast", inner, dtype=INT32), dtype=FLOAT32)
+    beyond = apply("subtract", x, inner)
+    return apply("add", apply("subtract", whole, below(site, inner, whole)), beyond)
+
+
+@rule(ops.Elementwise, "wrote it with DIV and FLOOR")
+def floor_division(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function not in ("floor_div", "floor_mod") or site.output.dtype != FLOAT32:
+        return None
+    a, b = site.node.inputs
+    quotient = site.elementwise("floor", site.elementwise("div", a, b))
+    if op.function == "floor_div":
+        return quotient
+    site.condition = f"{FINITE}, and no quotient is so large that it loses its fraction"
+    return site.elementwise("subtract", a, site.elementwise("mul", quotient, b))
+
+
+@rule(ops.Elementwise, "wrote it out with TANH", cures=[operators.GELU_APPROXIMATION_IGNORED])
+def gelu_by_tanh(site: Site, op: ops.Elementwise) -> Tensor:
+    apply, x, scale = site.elementwise, site.x, math.sqrt(2 / math.pi)
+    factor = apply("add", apply("mul", apply("square", x), scale * _GELU_CUBIC), scale)
+    share = apply("add", apply("mul", apply("tanh", apply("mul", factor, x)), 0.5), 0.5)
+    return apply("mul", share, x)
 
 
 @rule(ops.Elementwise, "wrote it as a series")
@@ -134,10 +168,12 @@ def power_as_product(site: Site, op: ops.Elementwise) -> Tensor | None:
     return power
 
 
-REPAIRS = (leaky_as_prelu, power_as_product)
+REPAIRS = (gelu_by_tanh, leaky_as_prelu, power_as_product)
 RULES = (
     clamp_as_extremes,
     rounding_as_floor,
+    floor_by_cast,
+    floor_division,
     atan2_as_series,
     prelu_as_product,
     drop_float_cast,

@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from glfuse.faults import axes, splitting
+from glfuse.faults.broadcasting import ONE_HOT_FIRST_INDEX
 from glfuse.ir import ops
 from glfuse.ir.gather import Gather
 from glfuse.ir.layout import Array, with_size
@@ -178,7 +179,27 @@ def split_as_slices(site: Site, stored: Stored) -> list[Tensor]:
     ]
 
 
-REPAIRS = (reversal_on_maps, split_as_slices)
+@rule(
+    Stored,
+    "gathered along the width of a map",
+    cures=[axes.FIRST_AXIS_AS_BATCH, axes.INDICES_OVERRUN],
+)
+def gather_on_maps(site: Site, stored: Stored) -> Tensor | None:
+    if stored.operator.origin.name != "GATHER":
+        return None
+    axis, x = stored.operator.options.axis % site.x.rank, site.x
+    maps = stored.with_operands({0: site.reshape(x, along_width(x.shape, axis))})
+    return site.emit_stored(maps.with_options(axis=2), along_width(site.output.shape, axis))
+
+
+@rule(Stored, "gave it its indices as a vector", cures=[ONE_HOT_FIRST_INDEX])
+def one_hot_of_vector(site: Site, stored: Stored) -> Tensor:
+    indices = site.reshape(site.x, (site.x.size,))
+    rows = stored.with_operands({0: indices}).with_options(axis=-1)
+    return site.emit_stored(rows, (indices.size, site.output.shape[-1]))
+
+
+REPAIRS = (reversal_on_maps, split_as_slices, gather_on_maps, one_hot_of_vector)
 RULES = (
     scattered_gather,
     gather_by_constants,

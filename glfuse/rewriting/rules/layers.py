@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from glfuse.faults.weighted import GROUPS_IGNORED, IMPLICIT_FLATTEN
+from glfuse.faults.weighted import DEPTH_MULTIPLIER_GARBLED, GROUPS_IGNORED, IMPLICIT_FLATTEN
 from glfuse.ir import ops
 from glfuse.ir.groups import ungrouped
 from glfuse.ir.layout import divide_up, divisors, with_size
@@ -48,13 +48,21 @@ def split_groups(site: Site, op: ops.Convolution) -> Tensor | None:
     return site.concat(pieces, 3)
 
 
-@rule(ops.Depthwise, "repeated its input channels in place of a depth multiplier")
+@rule(
+    ops.Depthwise,
+    "repeated its input channels in place of a depth multiplier",
+    cures=[DEPTH_MULTIPLIER_GARBLED],
+)
 def repeat_channels(site: Site, op: ops.Depthwise) -> Tensor | None:
     x, channels = site.x, len(op.weights)
     if x.shape[3] in (1, channels):
         return None
-    repeated = site.expand(site.reshape(x, (*x.shape, 1)), (*x.shape, channels // x.shape[3]))
-    return site.again([site.reshape(repeated, with_size(x.shape, 3, channels))], site.output.shape)
+    column = site.reshape(x, (1, x.size // x.shape[3], x.shape[3], 1))
+    repeated = site.expand(column, with_size(column.shape, 3, channels // x.shape[3]))
+    x = site.reshape(repeated, with_size(x.shape, 3, channels))
+    if site.stored:
+        return site.emit_stored(site.stored.with_operands({0: x}).with_options(depthMultiplier=1))
+    return site.again([x], site.output.shape)
 
 
 @rule(ops.Op, "stacked the items of its batch into one map")

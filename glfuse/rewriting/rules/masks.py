@@ -20,20 +20,28 @@ MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Tile, ops.Concat, ops.Pa
 _MASKED_LOGIT = -30000.0  # gives a softmax of exactly 0, and a half float holds twice as much
 _LARGEST = float(np.finfo(FLOAT32).max)
 _STEP = 2.0**15  # the largest power of two that a half float holds
+_STEPS_FROM_LEAST = 10  # so many take the least float32 past 1
 
 
 def below(site: Site, a: Tensor | float, b: Tensor | float) -> Tensor:
     """1 where a < b, else 0."""
+    if site.around.abilities.comparisons:
+        return mask_of(site, site.elementwise("less", a, b))
     site.needs_finite(*(x for x in (a, b) if isinstance(x, Tensor)))
-    difference = site.clamp(site.elementwise("subtract", a, b), -1, 0)
-    return site.elementwise("abs", site.elementwise("floor", difference))
+    if site.around.abilities.floor:
+        difference = site.clamp(site.elementwise("subtract", a, b), -1, 0)
+        return site.elementwise("abs", site.elementwise("floor", difference))
+    gap = site.clamp(site.elementwise("subtract", b, a), 0, math.inf)
+    for _ in range(_STEPS_FROM_LEAST):
+        gap = site.elementwise("mul", gap, _STEP)
+    return site.elementwise("minimum", gap, 1.0)
 
 
 def opposite(site: Site, mask: Tensor) -> Tensor:
     return site.elementwise("subtract", 1.0, mask)
 
 
-def _mask(site: Site, x: Tensor) -> Tensor:
+def mask_of(site: Site, x: Tensor) -> Tensor:
     if x.data is not None:
         return floats(x.data)
     return site.elementwise("cast", x, dtype=FLOAT32)
@@ -61,13 +69,17 @@ def _equality(site: Site, function: str, a: Tensor, b: Tensor) -> Tensor:
 
 @rule(ops.Elementwise, "computed the condition as a mask of 0 and 1")
 def mask_of_condition(site: Site, op: ops.Elementwise) -> Tensor | None:
+    return None if site.around.abilities.comparisons else moved_cast(site, op)
+
+
+def moved_cast(site: Site, op: ops.Elementwise) -> Tensor | None:
     """Moves a cast to float up through whatever made its booleans."""
     if op.function != "cast" or site.x.dtype != BOOL or site.output.dtype != FLOAT32:
         return None
-    if site.around.has_booleans or (source := site.around.producers.get(site.x)) is None:
+    if (source := site.around.producers.get(site.x)) is None:
         return None
     if isinstance(source.op, (*MOVEMENTS, ops.Reduce, Gather)):
-        masks = [_mask(site, x) if x.dtype == BOOL else x for x in source.inputs]
+        masks = [mask_of(site, x) if x.dtype == BOOL else x for x in source.inputs]
         return site.emit(source.op, masks, source.output.shape)
     if isinstance(source.op, ops.Elementwise):
         return _mask_of_function(site, source.op.function, source)
@@ -75,7 +87,7 @@ def mask_of_condition(site: Site, op: ops.Elementwise) -> Tensor | None:
 
 
 def _mask_of_function(site: Site, function: str, source: Operator) -> Tensor:
-    operands = [_mask(site, x) if x.dtype == BOOL else x for x in source.inputs]
+    operands = [mask_of(site, x) if x.dtype == BOOL else x for x in source.inputs]
     if function in COMPARISONS:
         return _compared(site, function, *operands)
     match function:
@@ -96,7 +108,7 @@ def select_as_blend(site: Site, op: ops.Elementwise) -> Tensor | None:
         return None
     condition, *sides = site.node.inputs
     site.needs_finite(*(x for x in sides if x.data is None))
-    mask, guard = _mask(site, condition), Guard(site, _one_unless_chosen)
+    mask, guard = mask_of(site, condition), Guard(site, _one_unless_chosen)
     masks = mask, opposite(site, mask)
     chosen, other = (
         x if x.data is not None else guard.guarded(x, where)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glfuse.faults import broadcasting
+from glfuse.faults import broadcasting, fusion
 from glfuse.ir import ops
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import FLOAT32, Tensor
@@ -32,7 +32,7 @@ def _without_repeats(values: Array) -> Array:
     return values
 
 
-@rule(ops.Elementwise, "swapped its operands")
+@rule(ops.Elementwise, "swapped its operands", cures=[broadcasting.OPERAND_NOT_REPEATED])
 def swap_operands(site: Site, op: ops.Elementwise) -> Tensor | None:
     if op.function not in _COMMUTING:
         return None
@@ -63,19 +63,21 @@ def expand_first_operand(site: Site, op: ops.Elementwise) -> Tensor | None:
     cures=[
         broadcasting.BROADCAST_OPERAND_REBOUND,
         broadcasting.CONSTANT_BROADCAST,
+        broadcasting.OPERAND_NOT_REPEATED,
         broadcasting.SMALL_OPERAND_FIRST,
+        fusion.LINKED_WITHOUT_BATCH,
     ],
 )
 def expand_operands(site: Site, op: ops.Elementwise) -> Tensor | None:
     operands, shape = site.node.inputs, site.output.shape
-    whole = tuple(
-        x if x.data is not None and _is_per_channel(x.data) else _whole(site, x, shape)
+    expanded = tuple(
+        x if x.data is not None and _is_per_channel(x.data) else whole(site, x, shape)
         for x in operands
     )
-    return site.again(whole, shape) if operands[1:] and whole != operands else None
+    return site.again(expanded, shape) if operands[1:] and expanded != operands else None
 
 
-def _whole(site: Site, x: Tensor, shape: Shape) -> Tensor:
+def whole(site: Site, x: Tensor, shape: Shape) -> Tensor:
     if x.data is None:
         return site.expand(x, shape)
     if x.shape == shape or not x.rank:
@@ -89,7 +91,7 @@ def expand_branches(site: Site, op: ops.Elementwise) -> Tensor | None:
         return None
     shape = site.output.shape
     view = rows_as_map(shape) if len(shape) > 4 else shape
-    operands = (_whole(site, x, shape) for x in site.node.inputs)
+    operands = (whole(site, x, shape) for x in site.node.inputs)
     return site.again([site.reshape(x, view) if x.rank else x for x in operands], view)
 
 
@@ -123,9 +125,9 @@ def broadcast_constant(site: Site, op: ops.Elementwise) -> Tensor | None:
         return site.elementwise("add", site.elementwise("neg", x), constant)
     if op.function == "subtract":
         return site.elementwise("add", x, floats(-values))
-    whole = (*shape[:3], values.shape[3])
-    if op.function == "mul" and np.prod(whole) <= max(values.size, _LARGEST_REPEATED):
-        return with_operands(x, floats(np.broadcast_to(values, whole)))
+    sides = (*shape[:3], values.shape[3])
+    if op.function == "mul" and np.prod(sides) <= max(values.size, _LARGEST_REPEATED):
+        return with_operands(x, floats(np.broadcast_to(values, sides)))
     return with_operands(x, _at_run_time(site, floats(values), x))
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from glfuse.faults.axes import FIRST_AXIS_AS_BATCH
+from glfuse.faults.broadcasting import OPERAND_NOT_REPEATED
 from glfuse.faults.weighted import MATMUL_TRANSPOSE_IGNORED
 from glfuse.ir import ops
 from glfuse.ir.layout import divide_up
@@ -38,7 +40,11 @@ def product_as_layer(site: Site, op: ops.MatMul) -> Tensor | None:
     return None
 
 
-@rule(ops.MatMul, "gave its operands rank 4 and the same batch")
+@rule(
+    ops.MatMul,
+    "gave its operands rank 4 and the same batch",
+    cures=[FIRST_AXIS_AS_BATCH, OPERAND_NOT_REPEATED],
+)
 def product_on_maps(site: Site, op: ops.MatMul) -> Tensor:
     left, right = site.node.inputs
     *batch, height, width = site.output.shape
@@ -47,12 +53,32 @@ def product_on_maps(site: Site, op: ops.MatMul) -> Tensor:
         shape = (1, math.prod(batch), width, height)
         operands = [_in_one_batch(site, x, batch) for x in (right, left)]
         return _transposed(site, site.emit(swapped, operands, shape))
+    return _on_maps(site, op, left, right)
+
+
+def _on_maps(site: Site, op: ops.MatMul, left: Tensor, right: Tensor) -> Tensor:
+    *batch, height, width = site.output.shape
     if _is_one_matrix(right) and not op.transpose_left:
         rows = site.reshape(left, (1, 1, left.size // left.shape[-1], left.shape[-1]))
         matrix = site.reshape(right, (1, 1, *right.shape[-2:]))
-        return site.again([rows, matrix], (*rows.shape[:3], width))
+        return site.emit_like(site.output, op, [rows, matrix], (*rows.shape[:3], width))
     operands = [_in_one_batch(site, x, batch) for x in (left, right)]
-    return site.again(operands, (1, math.prod(batch), height, width))
+    return site.emit_like(site.output, op, operands, (1, math.prod(batch), height, width))
+
+
+@rule(ops.MatMul, "transposed its operands beforehand", cures=[MATMUL_TRANSPOSE_IGNORED])
+def plain_product(site: Site, op: ops.MatMul) -> Tensor | None:
+    """For two computed operands, which may be one tensor."""
+    left, right = site.node.inputs
+    if left.data is not None or right.data is not None:
+        return None
+    left = _transposed(site, left) if op.transpose_left else left
+    right = _transposed(site, right) if op.transpose_right else right
+    if left is right:
+        right = site.elementwise("subtract", right, 0.0)
+    if left.shape[:-2] == right.shape[:-2] and 2 < left.rank <= 4:
+        return site.emit_like(site.output, ops.MatMul(), [left, right], site.output.shape)
+    return _on_maps(site, ops.MatMul(), left, right)
 
 
 def _in_one_batch(site: Site, x: Tensor, batch: Sequence[int]) -> Tensor:

@@ -1,8 +1,11 @@
 """Reductions become pools and convolutions; products go by halving."""
 
+from functools import partial, reduce
+
 import numpy as np
 
-from glfuse.faults.operators import TILED_MEAN
+from glfuse.faults.axes import MEAN_MISPLACED
+from glfuse.faults.operators import MAX_POOL_FLOOR, TILED_MEAN
 from glfuse.ir import ops
 from glfuse.ir.layout import divide_up, divisors, with_size
 from glfuse.ir.tensor import FLOAT32, Tensor
@@ -23,6 +26,30 @@ def reduction_on_maps(site: Site, op: ops.Reduce) -> Tensor | None:
     axes = sorted({view.axis(axis) for axis in op.axes if site.x.shape[axis] > 1})
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     return site.again([x], shape, axes=tuple(axes))
+
+
+@rule(ops.Reduce, "kept its axes, and dropped them with a RESHAPE", cures=[MEAN_MISPLACED])
+def keep_reduced_axes(site: Site, op: ops.Reduce) -> Tensor | None:
+    kept = tuple(1 if axis in op.axes else size for axis, size in enumerate(site.x.shape))
+    return None if kept == site.output.shape else site.again([site.x], kept)
+
+
+@rule(ops.Pool, "wrote it as the MAXIMUM of slices", cures=[MAX_POOL_FLOOR])
+def pool_as_maxima(site: Site, op: ops.Pool) -> Tensor:
+    """Along one axis after the other. Where the window overhangs, it takes the edge again."""
+    x, window = site.x, op.window
+    for side, axis in enumerate((1, 2)):
+        size, count, stride = x.shape[axis], site.output.shape[axis], window.stride[side]
+        edges = site.take(x, axis, 0, 1), site.take(x, axis, size - 1, 1)
+        pieces = [edges[0]] * window.before[side] + [x] + [edges[1]] * window.after[side]
+        padded, shape = site.concat(pieces, axis), with_size(x.shape, axis, count)
+        steps = with_size((1,) * 4, axis, stride)
+        taps = (
+            site.emit(ops.Slice(with_size((0,) * 4, axis, tap), steps), [padded], shape)
+            for tap in range(window.size[side])
+        )
+        x = reduce(partial(site.elementwise, "maximum"), taps)
+    return x
 
 
 def _view_of(x: Tensor, op: ops.Reduce) -> View | None:
@@ -53,8 +80,8 @@ def reduction_as_windows(site: Site, op: ops.Reduce) -> Tensor | None:
         return site.elementwise("neg", negated)
     if (view := _view_of(x, op)) is None:
         *others, last = (axis for axis in op.axes if x.shape[axis] > 1)
-        partial = site.again([x], with_size(x.shape, last, 1), axes=(last,))
-        return site.again([partial], site.output.shape, axes=tuple(others))
+        partly = site.again([x], with_size(x.shape, last, 1), axes=(last,))
+        return site.again([partly], site.output.shape, axes=tuple(others))
     axes = {view.axis(axis) for axis in op.axes if x.shape[axis] > 1}
     x = site.reshape(x, view.shape(x.shape))
     for axis in sorted(axes - {3}):

@@ -73,10 +73,15 @@ def _aligned(x: Tensor, rank: int) -> Shape:
 
 @rule(ops.Elementwise, _DESCRIPTION, cures=[FIRST_AXIS_AS_BATCH])
 def elementwise_on_maps(site: Site, op: ops.Elementwise) -> Tensor | None:
-    operands, shape = site.node.inputs, site.output.shape
-    is_mask = site.x.dtype == BOOL and not site.around.has_booleans
+    is_mask = site.x.dtype == BOOL and not site.around.abilities.booleans
     if is_mask or (op.function == "copy" and not _changes_type(site)):
         return None
+    return on_maps(site)
+
+
+def on_maps(site: Site) -> Tensor | None:
+    """A function of single elements; None if it is on maps already."""
+    operands, shape = site.node.inputs, site.output.shape
     if is_map(site.output) and all(is_map(x) or _is_number(x) for x in operands):
         return None
     shapes = [_aligned(x, len(shape)) for x in operands]

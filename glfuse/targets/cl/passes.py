@@ -1,8 +1,6 @@
 """The OpenCL back end's passes, in its order. `native/linked.py` gives the plan its GLSL."""
 
-from collections.abc import Set
 from dataclasses import replace
-from functools import partial
 
 from glfuse.base.choices import CL_ENGINE
 from glfuse.faults.fusion import OUTPUT_FUSED_AWAY
@@ -15,7 +13,6 @@ from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.passes import Compilation, Pass, run_passes
 from glfuse.ir.plan import Plan
-from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
 from glfuse.targets.cl import steps
 from glfuse.targets.cl.failures import reason_to_fail
@@ -49,9 +46,9 @@ _EFFECTS = {
 }
 
 
-def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
+def _parse(context: ParseContext) -> None:
     operator, name = context.operator, context.origin.name
-    if reason := reason_to_fail(operator, context.computed, sparse):
+    if reason := reason_to_fail(operator, context.computed, context.sparse):
         context.trace.hazards.append(blocker(operator, reason, Effect.NO_START, CL_ENGINE))
         context.emit_as_in_file(name.lower())
         context.nodes[0] = replace(context.nodes[0], op=ops.Unrunnable(name.lower(), reason))
@@ -62,10 +59,10 @@ def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
 
 
 def _import(state: gl.ModelCompilation) -> None:
-    model, parser = state.model, partial(_parse, sparse_weights(state.model))
+    model, sparse = state.model, sparse_weights(state.model)
     taken = partition(model, state.trace, CLAIMS)
-    state.graph, state.counterparts = parse(taken, parser, state.trace)
-    parse(cut_off(model, taken), parser, outside := _new_trace(PlanOptions()))
+    state.graph, state.counterparts = parse(taken, sparse, _parse, state.trace)
+    parse(cut_off(model, taken), sparse, _parse, outside := _new_trace(PlanOptions()))
     gl.note_stoppers(state, taken, outside, plan_cl)
 
 

@@ -1,8 +1,6 @@
 """ML Drift's passes, in its order. The result is a plan without code, which cannot run."""
 
-from collections.abc import Set
 from dataclasses import replace
-from functools import partial
 
 from glfuse.base.choices import DRIFT_ENGINE
 from glfuse.faults.fusion import DUPLICATE_INPUT, OUTPUT_FUSED_AWAY
@@ -44,17 +42,17 @@ _DIALECT = Dialect(
 )
 
 
-def _parse(sparse: Set[Tensor], context: ParseContext) -> None:
+def _parse(context: ParseContext) -> None:
     PARSERS[context.origin.name](context)
-    if not sparse.isdisjoint(context.operator.inputs):
+    if not context.sparse.isdisjoint(context.operator.inputs):
         context.hazard(SPARSE_WEIGHTS_LOST, "has sparse weights, which do not reach the GPU")
 
 
 def _import(state: gl.ModelCompilation) -> None:
     note_shared_outputs(state.model, state.trace)
     taken = partition(state.model, state.trace)
-    parser = partial(_parse, sparse_weights(state.model))
-    state.graph, state.counterparts = parse(taken, parser, state.trace)
+    sparse = sparse_weights(state.model)
+    state.graph, state.counterparts = parse(taken, sparse, _parse, state.trace)
     state.on_cpu = taken.on_cpu
 
 
@@ -105,7 +103,7 @@ def predict_drift(model: Model) -> list[Hazard]:
     note_shared_outputs(model, trace)
     taken = partition(model, trace)
     for part in (taken, cut_off(model, taken)):
-        graph, _ = parse(part, partial(_parse, sparse), trace)
+        graph, _ = parse(part, sparse, _parse, trace)
         run_passes(_AFTER_IMPORT, Compilation(graph, PlanOptions(), trace))
     faults = [hazard for hazard in trace.hazards if hazard.fault is not UNSUPPORTED]
     return _in_order(model, faults + trace.rare_hazards)

@@ -5,6 +5,7 @@ from glfuse.faults.broadcasting import ONE_HOT_FIRST_INDEX
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.fault import Effect
+from glfuse.ir.layout import LANES
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.planner.operations import Opaque, fitted
 from glfuse.targets.planner.parsing import movement
@@ -37,7 +38,11 @@ def _cumulative_sum(context: ParseContext) -> None:
 def _gather(context: ParseContext) -> None:
     context.emit_as_in_file("gather")
     x, result = context.in_file(0), context.operator.outputs[0]
-    if context.option("axis") % x.rank == 0 and x.shape[0] == result.shape[0] == 1:
+    axis = movement.axis_in_bhwc(context.option("axis"), x.rank)
+    if axis == 3 and result.shape[-1] % LANES:
+        words = f"reads past its {result.shape[-1]} indices, and follows whatever lies there"
+        context.hazard(axes.INDICES_OVERRUN, words, Effect.BROKEN_MEMORY)
+    elif axis == 0 and x.shape[0] == result.shape[0] == 1:
         words = "has no kernel for a first axis of 1"
         context.hazard(axes.FIRST_AXIS_AS_BATCH, words, Effect.NO_START)
 

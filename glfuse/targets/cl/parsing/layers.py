@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from ai_edge_litert.schema_py_generated import LSTMKernelType
 
 from glfuse.faults import axes, weighted
@@ -32,6 +33,30 @@ def _emit_unreshaped(context: ParseContext, label: str, op: ops.Op, shape: Shape
     return shape == grid
 
 
+def _effect_of_misfit(context: ParseContext) -> Effect:
+    """A convolution has a batch only if its input has, and without one cannot store to a batch."""
+    lacks_batch = context.operand(0).shape[0] == 1 < context.result.shape[0]
+    return Effect.NO_START if lacks_batch else Effect.BROKEN_MEMORY
+
+
+@parses("DEPTHWISE_CONV_2D")
+def _depthwise(context: ParseContext) -> None:
+    layers.depthwise(context)
+    node, layer = context.nodes[0], layers.stored_layer(context)
+    if layer and 1 < node.inputs[0].shape[3] < len(layer.weights):
+        context.nodes[0] = replace(node, op=Opaque(partial(_garbled, layer, node.output.shape)))
+        words = "reads only its first channel, and with the wrong weights"
+        context.hazard(weighted.DEPTH_MULTIPLIER_GARBLED, words)
+
+
+def _garbled(layer: ops.Weighted, shape: Shape, builder: Builder, x: Tensor) -> list[Tensor]:
+    """It takes all the output channels for the multiplier, and lays out too few weights for it."""
+    weights, depth = layer.weights, x.shape[3]
+    taken = np.pad(weights.ravel(), (0, weights.size * (depth - 1)))[::depth]
+    op = ops.Depthwise(taken.reshape(weights.shape), layer.bias, layer.window)
+    return [builder.emit(op, [builder.take(x, 3, 0, 1)], shape)]
+
+
 @parses("FULLY_CONNECTED")
 def _dense(context: ParseContext) -> None:
     x, layer = context.operand(0), layers.stored_layer(context)
@@ -48,9 +73,7 @@ def _dense(context: ParseContext) -> None:
     pointwise = kind(layer.weights, layer.bias)
     if not _emit_unreshaped(context, pointwise.label, pointwise, shape):
         words = f"does not flatten {list(context.in_file(0).shape)} to rows of {x.shape[3]}"
-        lacks_batch = x.shape[0] == 1 < context.result.shape[0]  # then its kernel does not compile
-        effect = Effect.NO_START if lacks_batch else Effect.BROKEN_MEMORY
-        context.hazard(weighted.IMPLICIT_FLATTEN, words, effect)
+        context.hazard(weighted.IMPLICIT_FLATTEN, words, _effect_of_misfit(context))
     context.activate()
 
 
@@ -58,7 +81,7 @@ def _dense(context: ParseContext) -> None:
 def _matrix_product(context: ParseContext) -> None:
     is_transposed = context.option("adjX") or context.option("adjY")
     fits = _by_constant(context) if context.is_stored(context.in_file(1)) else _of_two(context)
-    effect = Effect.WRONG_NUMBERS if fits else Effect.BROKEN_MEMORY
+    effect = Effect.WRONG_NUMBERS if fits else _effect_of_misfit(context)
     left, right = (list(context.in_file(position).shape) for position in (0, 1))
     if is_transposed:
         context.hazard(weighted.MATMUL_TRANSPOSE_IGNORED, "ignores adj_x and adj_y", effect)

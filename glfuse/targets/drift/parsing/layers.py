@@ -25,7 +25,7 @@ def _keeps_integers(context: ParseContext) -> bool:
 
 def _note_bias(context: ParseContext) -> None:
     _, weights, bias, *_ = *context.operator.inputs, None
-    if not (weights and bias):
+    if not (weights and bias) or weights in context.sparse:
         return
     # A convolution takes the weights that a DEQUANTIZE unpacks; a dense layer does not.
     is_unpacked = context.maps[weights].data is not None

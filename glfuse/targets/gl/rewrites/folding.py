@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glfuse.faults.weighted import SCALE_FOLDED_WRONGLY
 from glfuse.ir import ops
 from glfuse.ir.deferred import deferred
 from glfuse.ir.graph import Graph
@@ -62,10 +63,18 @@ def fold_preceding(function: str, graph: Graph[Operator], trace: Trace) -> None:
         verdict: Refusal | str = f"{a} is folded into the weights of {b}"
         if function == "add" and op.window.is_padded:
             verdict = Refusal("padded", f"{b} pads with zeros, to which {a} must not add")
+        channels, _, _, depth = op.weights.shape
+        is_grouped = isinstance(op, ops.Convolution) and depth < len(constant)
+        has_fault = is_grouped and trace.engine in SCALE_FOLDED_WRONGLY.engines
+        if has_fault and function == "add":
+            verdict = Refusal("grouped", f"{b} has groups")
         if not trace.decide(PASS, verdict, a, b):
             return False
+        if has_fault and (constant != constant[0]).any():
+            message = f"every group of {b} gets the factors of {a} that are meant for the first"
+            trace.hazard_of_decision(SCALE_FOLDED_WRONGLY, a, message, origin=a.last_origin)
+            constant = np.resize(constant[:depth], len(constant))
         # The constant that each weight meets, whatever the grouping.
-        channels, _, _, depth = op.weights.shape
         groups = constant.reshape(-1, depth)
         factors = deferred(
             (channels, depth), groups.dtype, np.repeat, groups, channels // len(groups), 0

@@ -1,6 +1,6 @@
 """Reads the operators of a partition onto BHWC maps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
@@ -14,13 +14,13 @@ COMMON_PARSERS = {**elementwise.PARSERS, **layers.PARSERS, **movement.PARSERS}
 
 
 def parse(
-    part: Partition, parser: Callable[[ParseContext], None], trace: Trace
+    part: Partition, sparse: Set[Tensor], parser: Callable[[ParseContext], None], trace: Trace
 ) -> tuple[Graph[Operator], dict[Tensor, Tensor]]:
     """The graph, and the model's tensor for each of the graph's."""
     maps = Maps()
     nodes: list[Operator] = []
     for operator in part.operators:
-        context = ParseContext(operator, maps, part.computed, trace)
+        context = ParseContext(operator, maps, part.computed, sparse, trace)
         parser(context)
         if context.faults_undone and not context.faults_kept:
             context.nodes.clear()

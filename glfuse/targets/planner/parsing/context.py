@@ -34,6 +34,7 @@ class ParseContext:
     operator: FileOperator
     maps: Maps
     computed: Set[Tensor]
+    sparse: Set[Tensor]  # the constants that are unpacked from sparse ones
     trace: Trace
     nodes: list[Operator] = field(default_factory=list)
     faults_kept: int = 0
@@ -91,8 +92,11 @@ class ParseContext:
         if not self.trace.switched_off.isdisjoint((fault.code, fault_switch(fault, self.origin))):
             self.faults_undone += 1
             return
-        self.faults_kept += 1
         effect = self.trace.effects.get(fault, effect)
+        if effect is Effect.NO_START:  # it gives no numbers, so the others are judged on right ones
+            self.faults_undone += 1
+        else:
+            self.faults_kept += 1
         hazard = Hazard(fault, self.origin, self.result, f"{self.origin} {words}", effect)
         self.trace.record(hazard, *self.nodes)
 
