@@ -65,8 +65,10 @@ def real(answer: Answer, case: Case, original: Case, is_half: bool) -> Outcome:
 
 
 def differences(ours: Outcome, theirs: Outcome) -> list[str]:
+    if (ours.verdict == "right") != (theirs.verdict == "right"):
+        return ["false OK" if ours.verdict == "right" else "false alarm"]
     if ours.verdict != theirs.verdict:
-        return ["false OK" if ours.verdict == "right" else "verdict"]
+        return ["wrong or fails"]
     if ours.on_gpu != theirs.on_gpu:
         return ["split"]
     return ["kernels"] if ours.links != theirs.links else []

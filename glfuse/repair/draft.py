@@ -47,6 +47,10 @@ class Job:
         return [TARGETS[engine.name] for engine in self.engines]
 
     @property
+    def chosen(self) -> list[Target]:
+        return [target for target in self.targets if target.name not in self.optional]
+
+    @property
     def options(self) -> PlanOptions:
         """With the device, which only some engines are given."""
         devices = (engine.options.device for engine in self.engines)

@@ -16,7 +16,7 @@ class Forecast:
     hazards: Sequence[Hazard]
     on_cpu: Collection[Origin]
     dispatches: Sequence[int]  # for each, the position of its main operator
-    cost: int | None  # None if the engine does not start
+    cost: int | None  # None if a blocker stops the engine
 
     @classmethod
     def of(cls, target: Target, model: Model, options: PlanOptions) -> "Forecast":
@@ -30,7 +30,7 @@ class Forecast:
 
     @property
     def starts(self) -> bool:
-        return self.cost is not None
+        return not any(hazard.is_fatal for hazard in self.hazards)
 
     @property
     def is_blocked(self) -> bool:

@@ -23,7 +23,7 @@ _MOST_GROWTH_FOR_OPTIONAL = 2  # of a model's work, for the sake of an engine th
 def after_lowering(start: Attempt) -> Attempt:
     """For all the engines at once, and then for what one of them takes and another never will."""
     attempt = _first_good(start, _goals(start.draft))
-    chosen = _chosen(start.draft)
+    chosen = start.draft.job.chosen
     for target in chosen[::-1] if chosen[1:] else ():
         if _has_blockers(attempt.draft, target):
             alone = _first_good(attempt, [Goal([target], options=start.draft.job.options)])
@@ -33,10 +33,6 @@ def after_lowering(start: Attempt) -> Attempt:
 
 def _with_reasons(new: Attempt, old: Attempt) -> Attempt:
     return replace(new, left={**old.left, **new.left})
-
-
-def _chosen(draft: Draft) -> list[Target]:
-    return [target for target in draft.forecasts if target.name not in draft.job.optional]
 
 
 def _has_blockers(draft: Draft, target: Target) -> bool:
@@ -77,7 +73,7 @@ def with_transposes_cancelled(start: Attempt) -> Attempt:
 def _goals(draft: Draft) -> Iterator[Goal]:
     """An optional engine counts only where it computes wrongly, or would be the worse for it."""
     job, forecasts = draft.job, draft.forecasts
-    chosen = _chosen(draft)
+    chosen = job.chosen
     optional = [target for target in forecasts if target not in chosen]
     running = [target for target in optional if forecasts[target].starts]
     if wrong := [target for target in running if forecasts[target].is_blocked]:
@@ -159,7 +155,7 @@ def _harm(old: Draft, new: Draft, target: Target) -> str | None:
 def _why_it_does_not_pay(old: Draft, new: Draft, goal: Goal) -> str | None:
     """Of a lowering that only moves work onto the GPU."""
     pairs = [(old.forecasts[target], new.forecasts[target]) for target in goal.targets]
-    pairs = [(before, after) for before, after in pairs if after.starts]
+    pairs = [(before, after) for before, after in pairs if after.cost is not None]
     if not any(len(after.on_cpu) < len(before.on_cpu) for before, after in pairs):
         return "its rewrite would not put more of the model on the GPU"
     cost_before = sum(before.cost or 0 for before, _ in pairs)

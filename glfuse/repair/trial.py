@@ -12,6 +12,7 @@ from glfuse.ir.graph import BrokenGraph, Origin
 from glfuse.repair.draft import Draft
 from glfuse.repair.problems import Finder
 from glfuse.repair.result import dispatches_added
+from glfuse.rewriting.lowering import Goal
 from glfuse.rewriting.repairing import Offer, Repairs
 from glfuse.rewriting.rules import rules_for
 
@@ -42,7 +43,8 @@ class Trial:
         self._old, self._parents = old, list[int]()
         self._left: dict[int, list[Hazard]] = defaultdict(list)  # the new draft's problems
         self._brought: dict[int, list[Hazard]] = defaultdict(list)  # those that the old one lacked
-        repairs = Repairs(old.file.module, old.model, [old.job.samples[0].arrays])
+        goal = Goal(old.job.chosen, options=old.job.options)
+        repairs = Repairs(old.file.module, old.model, [old.job.samples[0].arrays], goal)
         self._choose_edits(repairs, choices)
         if not self.edits:
             return
@@ -108,6 +110,8 @@ class Trial:
         forecasts = {target.name: forecast for target, forecast in others}
 
         def counts(hazard: Hazard) -> bool:
+            if hazard.effect is Effect.LEFT_TO_CPU and hazard.tensor.value_dtype.kind == "i":
+                return False  # indices are cheap there, and have no other form
             if (forecast := forecasts.get(hazard.engine)) is None:
                 return True
             is_split_anyway = hazard.effect is Effect.LEFT_TO_CPU and forecast.on_cpu

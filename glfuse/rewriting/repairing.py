@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from glfuse.base.errors import InputError
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
@@ -14,9 +15,15 @@ from glfuse.module.operators import Stored
 from glfuse.module.source import Source
 from glfuse.rewriting.export.selection import selected
 from glfuse.rewriting.forms import Form, form_by
+from glfuse.rewriting.legality import Legality
+from glfuse.rewriting.lowering import Goal
 from glfuse.rewriting.nodes import alive, readers_of
-from glfuse.rewriting.rule import Surroundings
+from glfuse.rewriting.rewriter import Rewriter
+from glfuse.rewriting.rule import Surroundings, Unlowerable
 from glfuse.rewriting.rules import rules_for
+from glfuse.rewriting.stages import lowered
+
+_ANY_OPERATORS = Goal(())
 
 
 class Offer(NamedTuple):
@@ -32,9 +39,14 @@ class Repairs:
     """Offers that touch no operator in common can be taken together."""
 
     def __init__(
-        self, module: Module, model: Model, samples: Sequence[Sequence[Array]] = ()
+        self,
+        module: Module,
+        model: Model,
+        samples: Sequence[Sequence[Array]] = (),
+        goal: Goal = _ANY_OPERATORS,
     ) -> None:
         self._source, graph = Source(module, model), model.graph
+        self._legality = Legality(self._source, goal.targets, goal.options)
         self._stored = {
             operator.origin: Stored(operator, has_effect=self._source.has_effect(operator))
             for operator in model.file_operators
@@ -50,7 +62,23 @@ class Repairs:
         for rule in rules_for(hazard.fault) if stored and stored.operator.parts else ():
             assert stored
             if form := form_by(rule, stored.node(), around):
-                yield Offer(site, form)
+                yield Offer(site, self._legalized(form, stored))
+
+    def _legalized(self, form: Form, stored: Stored) -> Form:
+        """If the targets took the old operator, any new ones that they lack are lowered."""
+        legality = self._legality
+        new = [node for node in form.nodes if not isinstance(node.op, Stored)]
+        if all(map(legality.takes, new)) or form.elsewhere or not legality.takes(stored.node()):
+            return form
+        rewriter = Rewriter(stored.operator.outputs, legality)
+        try:
+            nodes = lowered(form.nodes, rewriter)
+        except (Unlowerable, InputError):
+            return form
+        if not all(map(legality.takes, nodes)):
+            return form
+        condition = form.condition or next(iter(rewriter.conditions.values()), None)
+        return form._replace(nodes=nodes, condition=condition)
 
     def with_offers(self, offers: Sequence[Offer]) -> Assembled:
         forms = {origin: [stored.node()] for origin, stored in self._stored.items()}

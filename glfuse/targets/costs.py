@@ -25,8 +25,8 @@ class Costs(NamedTuple):
 
 
 def cost_of_plan(model: Model, plan: Plan) -> int | None:
-    """The work of one run, with the plan's split and fusion. None if the engine does not start."""
-    if any(hazard.is_fatal for hazard in plan.trace.hazards):
+    """The work of one run, with the plan's split and fusion. None if a blocker stops the engine."""
+    if any(hazard.is_fatal and hazard.fault.is_blocker for hazard in plan.trace.hazards):
         return None
     on_gpu = [node for node in model.graph if node.origins[0] not in plan.on_cpu]
     on_cpu = [node for node in model.graph if node.origins[0] in plan.on_cpu]
