@@ -66,7 +66,7 @@ def check(
     """Run a model on an engine and in the reference, and report what differs and why.
 
     By default it covers every engine, fp32 and fp16, and every signature of a .tflite model.
-    `engine` is "gl", "drift", "gl,drift" or "all"; docs/engines.md describes the choices.
+    `engine` is "gl", "cl", "drift", a list like "cl,drift", or "all"; see docs/engines.md.
     `inputs` is a file, a folder of samples, or the arrays themselves; by default they are random.
     """
     request = Request(

@@ -36,6 +36,8 @@ class Expectation:
     refused: frozenset[Fault] = frozenset()  # excuses that do not count
     # By `rounds`. Its copies share these, since each costs several runs of the reference.
     spreads: dict[bool, Spread] = field(default_factory=dict, repr=False)
+    # What the model gives without fusion, by whether that is in halves. Engines share it.
+    unfused: dict[bool, Values] = field(default_factory=dict, repr=False)
 
     @property
     def graph(self) -> Graph[Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from glfuse.base.choices import MIXED
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress, during, silent
 from glfuse.checking import outside
@@ -29,6 +30,7 @@ from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import frugal
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
+from glfuse.ir.fault import Detection
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
@@ -36,6 +38,10 @@ from glfuse.reference.compare import Tolerance, tolerances_of
 
 _OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
 _ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
+_MIXED_CURES = (
+    "on cl it is right in the middle precision, which keeps its sums in floats: set the delegate's "
+    "inference_priority1 to MIN_LATENCY and inference_priority2 to MAX_PRECISION"
+)
 
 
 @dataclass(frozen=True)
@@ -157,6 +163,7 @@ class Judge:
         outcome = outcome_of(session, expectation, seen, unfused, tensors)
         self._make_room()
         fp16 = self._try_fp16(expectation, seen, findings)
+        advice = self._try_mixed(expectation, findings)
         self._make_room()
         litert_error = self._ask_litert(expectation, findings)
         self._make_room()
@@ -174,7 +181,7 @@ class Judge:
                 *sample.remarks,
                 *session.notes,
                 *notes_on_reference(self._model),
-                *filter(None, [self._cpu_refusal, self._hint(expectation, seen)]),
+                *filter(None, [self._cpu_refusal, self._hint(expectation, seen), advice]),
                 *([outside.NOTE] if self._is_large and session.inspector else []),
             ],
         )
@@ -241,10 +248,12 @@ class Judge:
             return {}
         with during(self._progress if meanwhile else silent, "running without fusion"):
             outputs = meanwhile.result() if meanwhile else None
-        if outputs is None:
-            delivered = delivered_by(self._session(engine), expectation)
-        else:
-            delivered = as_values(expectation, outputs)
+        known = expectation.unfused
+        if outputs is not None:
+            known[expectation.is_half] = as_values(expectation, outputs)
+        elif expectation.is_half not in known:
+            known[expectation.is_half] = delivered_by(self._session(engine), expectation)
+        delivered = known[expectation.is_half]
         if set(expectation.failing(delivered)) - set(expectation.failing(fused)):
             examine(self._session(engine), expectation, delivered, unfused := Findings())
             findings.adopt_unfused(unfused)
@@ -266,6 +275,16 @@ class Judge:
         if session.starts and not seen.failure and not seen.wrong:
             return Fp16Try(is_ok=True)
         return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows)
+
+    def _try_mixed(self, expectation: Expectation, findings: Findings) -> str | None:
+        """Where fp16 fails, whether sums in floats would do."""
+        engine = self._engine
+        fails = any(hazard.fault.detection is Detection.FP16_RUN for hazard in findings.striking)
+        if not (fails and engine.has_mixed_precision) or engine.options.precision == MIXED:
+            return None
+        mixed, in_halves = engine.at(MIXED), expectation.in_fp16()
+        seen = outside.examine_from_outside(mixed, self._session(mixed), in_halves, Findings())
+        return _MIXED_CURES if seen.verdicts and not seen.wrong else None
 
     def _examine_shaders_in_fp16(
         self, engine: Engine, expectation: Expectation, in_fp32: Examination, findings: Findings

@@ -67,8 +67,9 @@ def _on_each(
         engines = [ready(engine, file, model, must_run=not is_default) for engine in engines]
         known = expectation_of(model, first, scope.most_elements, progress)
     for engine in engines:
-        # The reference is the same for all, so LiteRT is asked about it once.
-        once = replace(scope, asks_litert=scope.asks_litert and engine is engines[0])
+        # The reference and the run without fusion are the same for all, so each is made once.
+        is_first = engine is engines[0]
+        once = scope if is_first else replace(scope, asks_litert=False, runs_apart=False)
         checked = check_model(engine, file, samples, tolerance, progress, once, known)
         checked = _with_stoppers(checked, engine, unasked)
         engine.close()

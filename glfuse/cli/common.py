@@ -61,7 +61,8 @@ PRECISION = [
     click.option(
         "--precision",
         type=click.Choice(PRECISIONS),
-        help="[default: both for a verdict, else fp32]",
+        help="mixed, for cl: halves with sums in floats.  "
+        "[default: fp32 and fp16 for a verdict, else fp32]",
     )
 ]
 DEVICE = [
@@ -130,7 +131,7 @@ CAPTURED = [
 
 def engine_option(default: str = "all, and gl need not take the model") -> list[Command]:
     summaries = "; ".join(f"{name}: {summary}" for name, summary in ENGINE_SUMMARIES.items())
-    text = f"{summaries}; a list such as gl,drift; or all."
+    text = f"{summaries}; a list such as cl,drift; or all."
     return [
         click.option("--engine", metavar="NAMES", help=f"{text}  [default: {default}]"),
         *TIMEOUT,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from glfuse.base.choices import CPU_ENGINE, DRIFT_ENGINE, ENGINES, GL_ENGINE
+from glfuse.base.choices import CPU_ENGINE, DRIFT_ENGINE, EMULATED_ENGINES, ENGINES
 from glfuse.cli import common
 from glfuse.request import Request
 
@@ -48,7 +48,7 @@ def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> 
     else:
         found = examine(request.gl, is_full=False)
     engines = {
-        name: _state_of(request, name, found.error if name == GL_ENGINE else None)
+        name: _state_of(request, name, found.error if name in EMULATED_ENGINES else None)
         for name in (*ENGINES, CPU_ENGINE)
     }
     if as_json:

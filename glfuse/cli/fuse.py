@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from glfuse.base.choices import ENGINES
+from glfuse.base.choices import EMULATED_ENGINES, ENGINES
 from glfuse.base.errors import require
 from glfuse.cli import common
 from glfuse.request import Request
@@ -16,7 +16,7 @@ _ENGINE = [
     click.option(
         "--engine",
         type=click.Choice(ENGINES),
-        help="Whose plan: the GL delegate's, or ML Drift's.  [default: gl]",
+        help="Whose plan: the GL delegate's, the OpenCL back end's, or ML Drift's.  [default: gl]",
     )
 ]
 
@@ -53,6 +53,7 @@ def fuse(
     from glfuse.cli.outputs import protect_inputs, reserve
     from glfuse.glsl.codegen.dispatch import generate
     from glfuse.importers.arrays import dynamic_axes_note, fit_shapes
+    from glfuse.native.linked import with_glsl
     from glfuse.views.console import say
     from glfuse.views.exports import exporter_for
     from glfuse.views.graph.diagram import Diagram
@@ -62,7 +63,7 @@ def fuse(
 
     target = request.target()
     complaint = f"{target.title}'s plan has no GLSL for --shaders to write"
-    require(target.has_glsl or not shaders, complaint)
+    require(target.name in EMULATED_ENGINES or not shaders, complaint)
     exporters = {path: exporter_for(path) for path in exports}
     options, file = request.options(), request.open(model)
     if shaders:
@@ -76,7 +77,9 @@ def fuse(
     diagram = Diagram(imported, plan, options)
     operator = None if why is None else find_operator(diagram, why)
     if shaders:
-        sources = {name: generate(region, d).text for name, region, d in plan.named_dispatches()}
+        compiled = plan if plan.has_glsl else with_glsl(plan, options)
+        dispatches = compiled.named_dispatches()
+        sources = {name: generate(region, dispatch).text for name, region, dispatch in dispatches}
         for number, relay in enumerate(plan.relays):
             sources[f"relay-{number:03}"] = relay.glsl(plan)
         files = {f"{name}.glsl": text.encode() for name, text in sources.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from glfuse.base.choices import ENGINES, FUSIONS, GL_ENGINE
+from glfuse.base.choices import CL_ENGINE, EMULATED_ENGINES, ENGINES, FUSIONS, GL_ENGINE, MIXED
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
 from glfuse.checking.check import Checked
 from glfuse.checking.judge import Scope
@@ -125,8 +125,12 @@ def _sides(
 
 
 def _asking_for(plain: Request, name: str) -> Request:
+    if plain.precision == MIXED and name != CL_ENGINE:
+        plain = replace(plain, precision="fp16")
     if name == GL_ENGINE:
         return replace(plain, fusion="delegate")
+    if name in EMULATED_ENGINES:
+        return replace(plain, engine=name, fusion="delegate")
     if name in ENGINES:
         return replace(plain, engine=name, fusion="delegate", device="generic", switch_off=())
     if name in FUSIONS:

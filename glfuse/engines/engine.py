@@ -125,6 +125,11 @@ class Engine(ABC):
         return False
 
     @property
+    def has_mixed_precision(self) -> bool:
+        """Whether an application can ask for halves whose sums are kept in floats."""
+        return False
+
+    @property
     def stand_ins(self) -> Sequence["Engine"]:
         """Engines that could have given its outputs, for one that runs no other models."""
         return ()

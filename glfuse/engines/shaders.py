@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glfuse.base.choices import ANY_GL, ENGINE_SUMMARIES, GL_ENGINE, GLChoice
+from glfuse.base.choices import ANY_GL, CL_ENGINE, ENGINE_SUMMARIES, GL_ENGINE, GLChoice
 from glfuse.base.errors import NotForEngine
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Profile, Session
@@ -26,6 +26,7 @@ from glfuse.runtime.edges import require_runnable, returned_outputs, stored_inpu
 from glfuse.runtime.executable import Executable
 from glfuse.runtime.memory import peak_bytes
 from glfuse.runtime.opening import open_context
+from glfuse.targets import TARGETS
 
 _TITLES = {
     **ENGINE_SUMMARIES,
@@ -60,11 +61,17 @@ class ShaderEngine(Engine):
     def is_last_resort(self) -> bool:
         return self.name == GL_ENGINE
 
+    @property
+    def has_mixed_precision(self) -> bool:
+        return self.name == CL_ENGINE
+
     def unfused(self) -> Engine:
         precision = "fp16" if self.options.fp16 else "fp32"
         return replace(self, options=PlanOptions("none", precision=precision))
 
     def plan(self, model: Model) -> Plan:
+        if self.options.engine != GL_ENGINE:  # its shaders add nothing to it, and take time
+            return TARGETS[self.options.engine].plan(model, self.options)
         return plan_for_this_host(model, self.options, self.gl)
 
     def load(

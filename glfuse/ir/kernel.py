@@ -42,7 +42,7 @@ class Kernel:
     portable: bool = False  # stays within its buffers and uses only `gid`, so it needs no guards
     runs: bool = True  # false where the delegate has no kernel, and this only holds the place
     auto_input_fusions: tuple[str, ...] = ()
-    linked: tuple[str, ...] = ()  # the operations that ML Drift appends to it
+    linked: tuple[str, ...] = ()  # the operations that `cl` or `drift` appends to it
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.module.module import Module
 from glfuse.repair.forecast import Forecast
 from glfuse.targets import TARGETS
+from glfuse.targets.gl.target import GL
 from glfuse.targets.target import Target
 
 # Lower than that of `check`, since several versions of the model are held at once.
@@ -83,8 +84,7 @@ class Draft:
     @property
     def dispatches(self) -> list[int]:
         """Of the GL delegate, if it is among the engines."""
-        forecasts = (forecast for target, forecast in self.forecasts.items() if target.has_glsl)
-        return [position for forecast in forecasts for position in forecast.dispatches]
+        return list(self.forecasts[GL].dispatches) if GL in self.forecasts else []
 
     @property
     def idle(self) -> set[str]:

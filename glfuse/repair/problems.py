@@ -20,7 +20,7 @@ def predicted(draft: Draft) -> list[Hazard]:
 def seen_on(engine: Engine, draft: Draft) -> list[Hazard]:
     checked, foreseen = draft.checked(engine), set(map(draft.key, draft.predicted))
     if checked.plan:
-        seen = [h for h in checked.hazards if h.fault.detection is Detection.RUN]
+        seen = [h for h in checked.hazards if h.fault.detection is Detection.RUN or h.fault.is_rare]
     else:  # a search can name a fault that no pattern foretold, such as one at the CPU's border
         struck = {
             (found.code, found.operator) for found in checked.report.findings if found.pattern

@@ -10,7 +10,7 @@ import jinja2
 import networkx as nx
 import numpy as np
 
-from glfuse.base.choices import DRIFT_ENGINE, GL_ENGINE
+from glfuse.base.choices import DRIFT_ENGINE, EMULATED_ENGINES
 from glfuse.base.errors import InputError
 from glfuse.base.minimize import minimize
 from glfuse.base.progress import Progress, silent
@@ -122,7 +122,7 @@ def _files(
         "operators": kept,
         "inputs": [tensor.describe() for tensor in graph_of(checked.model).inputs],
         "report": report,
-        "is_emulated": report.engine == GL_ENGINE,
+        "is_emulated": report.engine in EMULATED_ENGINES,
         "is_drift": report.engine == DRIFT_ENGINE,
         "finding": next(found for found in report.findings if found.code == code),
         "error": max((row.fused for row in checked.outcome.rows if row.fails), default=None),

@@ -22,7 +22,6 @@ class Target:
     # What each kind of application sees. docs/engines.md names the sources.
     if_split: str
     if_stopped: str
-    has_glsl: bool = False  # if not, its plan is only a forecast of the real engine's
     is_last_resort: bool = False  # phones take it only where they have no other
 
     @property

@@ -111,7 +111,7 @@ def details(report: Report) -> list[str]:
             f"The first tensor to diverge is {elided(first.name)!r} (operator {first.operator}), "
             f"by {first.error:.2g}; the error is {source}."
         )
-    if report.precision == "fp16" and report.tensors:
+    if report.precision != "fp32" and report.tensors:
         least = min(report.tensors, key=lambda tensor: tensor.fp16_headroom)
         lines.append(
             f"The least fp16 headroom is {least.fp16_headroom:.3g}x, at {elided(least.name)!r}."

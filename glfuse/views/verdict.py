@@ -1,6 +1,6 @@
 """The words that open and close a report, in every view of it."""
 
-from glfuse.base.choices import GL_ENGINE
+from glfuse.base.choices import EMULATED_ENGINES
 from glfuse.base.text import counted, elided, printable
 from glfuse.checking.report import Report
 from glfuse.checking.verdict import REASONS
@@ -17,7 +17,7 @@ def opening(report: Report) -> list[tuple[str, str]]:
     if report.engines:
         return [("engines", report.engine_title), *closing]
     split = report.partition
-    device = f", as on a {report.device} device" if report.engine == GL_ENGINE else ""
+    device = f", as on a {report.device} device" if report.engine in EMULATED_ENGINES else ""
     # glfuse cannot set the precision of these, and only judges by it.
     judged = "judged as" if report.engine in ("command", "captured") else "in"
     starts = "yes" if split.starts else "NO, so nothing runs on the GPU"
@@ -66,7 +66,7 @@ def coverage(report: Report) -> str:
         return f"No output was judged, since {rows[0].reason}."
     precision = report.precision if report.fp16_ok is None else "fp32 and fp16"
     gaps = ["other inputs"]
-    if split.on_cpu and report.engine == GL_ENGINE:
+    if split.on_cpu and report.engine in EMULATED_ENGINES:
         gaps.append(f"the {counted(split.on_cpu, 'operator')} on the CPU")
     if unrun := sum(row.status == "not run" for row in report.outputs):
         gaps.append(f"the {counted(unrun, 'output')} not run")

@@ -27,7 +27,7 @@ def _copy(site: Site, x: Tensor) -> Tensor:
 
 
 def _tiled_once(site: Site, x: Tensor) -> Tensor:
-    """A copy that both engines make lane by lane, so that its spare lanes are zeros."""
+    """A copy that `gl` and `drift` make lane by lane, so that its spare lanes are zeros."""
     return site.emit(ops.Tile(), [x], x.shape)
 
 

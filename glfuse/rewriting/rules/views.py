@@ -1,4 +1,4 @@
-"""Reshapes operands to maps, [1, height, width, channels], which both engines get right."""
+"""Reshapes operands to maps, [1, height, width, channels], which all the engines get right."""
 
 import math
 from collections.abc import Hashable, Sequence

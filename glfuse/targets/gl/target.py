@@ -17,6 +17,5 @@ GL = Target(
         "Where the delegate does not start, Java's Interpreter throws, MediaPipe fails, and C++ "
         "gets an error from ModifyGraphWithDelegate, after which it can go on with the CPU."
     ),
-    has_glsl=True,
     is_last_resort=True,
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from glfuse.base.choices import ANY_GL, GL_ENGINE, SHADER_ENGINES, GLChoice
+from glfuse.base.choices import ANY_GL, EMULATED_ENGINES, SHADER_ENGINES, GLChoice
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
@@ -46,7 +46,7 @@ class Variant:
 
     @property
     def name(self) -> str:
-        has_device = self.engine == GL_ENGINE and self.options.device != "generic"
+        has_device = self.engine in EMULATED_ENGINES and self.options.device != "generic"
         device = f" on {self.options.device}" if has_device else ""
         label = TARGETS[self.engine].label if self.engine in TARGETS else self.engine
         return label + device + ", fixed" * self.is_fixed
