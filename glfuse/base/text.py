@@ -1,6 +1,7 @@
 """Small helpers for messages."""
 
 import re
+from collections.abc import Sequence
 
 # An underscore within a word, and the mark before a number, mean nothing to Markdown.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@!]|(?<![^\W_])_|_(?![^\W_])|#(?!\d)|:(?=//)|(?<=www)\.")
@@ -26,6 +27,13 @@ def markdown_code(text: str) -> str:
 def counted(count: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("ch", "s")) else "s")
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a, b and c`."""
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def elided(text: str, length: int = 48) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from glfuse.base.choices import ALL_ENGINES, ENGINES
+from glfuse.base.text import listed
 from glfuse.checking.check import Checked
 from glfuse.checking.report import EngineRow, Finding, Report
 from glfuse.engines.partition import Partition
@@ -35,7 +36,7 @@ def summed_up(
     report = replace(
         reports[place],
         engine=ALL_ENGINES if len(engines) > 1 else reports[0].engine,
-        engine_title=" and ".join(report.engine_title for report in engines.values()),
+        engine_title=listed([report.engine_title for report in engines.values()]),
         renderer="; ".join(f"{name}: {report.renderer}" for name, report in engines.items()),
         inputs=tuple(dict.fromkeys(inputs)),
         findings=_labelled(reports, lambda report: report.findings),

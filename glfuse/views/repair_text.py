@@ -8,7 +8,7 @@ from pathlib import Path
 
 from glfuse.base.choices import ALL_ENGINES
 from glfuse.base.progress import Item, Progress
-from glfuse.base.text import counted, elided
+from glfuse.base.text import counted, elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
@@ -146,7 +146,7 @@ def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
 def _show_verdict(
     repair: Repair, written: Path | None, is_changed: bool, stopped: set[str]
 ) -> None:
-    engines = " and ".join(name for name in repair.run_on if name not in stopped) or "no engine"
+    engines = listed([name for name in repair.run_on if name not in stopped]) or "no engine"
     what = written if is_changed else f"{written}, an unchanged copy"
     if written is None:
         say("Nothing could be repaired, so nothing was written.", "bold red")
