@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import glfuse
-from glfuse.base.choices import PRECISIONS
+from glfuse.base.choices import COMMON_PRECISIONS
 from glfuse.engines.modes import make_plan
 from glfuse.ir.layout import Array
 from glfuse.ir.options import PlanOptions
@@ -135,7 +135,7 @@ def campaign(options: PlanOptions, named_cases: Iterator[tuple[str, Case]]) -> i
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=RENDERERS, default="generic")
-    parser.add_argument("--precision", choices=PRECISIONS, default="fp32")
+    parser.add_argument("--precision", choices=COMMON_PRECISIONS, default="fp32")
     parser.add_argument("--graphs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--operators", action="store_true", help="run the operator cases instead")

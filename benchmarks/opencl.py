@@ -1,6 +1,7 @@
 """Holds `--engine cl` to the real OpenCL back end on random graphs, and repairs those that fail.
 
 python -m benchmarks.opencl --judge COMMAND [--graphs N] [--first-seed N] [--precision P] [--fix N]
+python -m benchmarks.opencl --judge COMMAND --record
 
 `opencl_judge.py` says what the command must do.
 """
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.opencl_graphs import opencl_model
 from benchmarks.opencl_judge import Answer, Judge
+from benchmarks.record import write
 from glfuse.base.choices import PRECISIONS
 from glfuse.base.progress import silent
 from glfuse.checking.check import check_model
@@ -23,16 +25,27 @@ from glfuse.checking.recomputed import expectation_of
 from glfuse.engines.engine import Engine
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
+from glfuse.ir.model import Model
+from glfuse.ir.plan import Plan
 from glfuse.request import Request
 from glfuse.selftest.case import Case
 from glfuse.targets.cl.target import CL
 from glfuse.targets.gl.support import is_folded
+from tests.support import cl_answers
+from tests.support.quirks import sketched
 
 
 class Outcome(NamedTuple):
     verdict: str  # right, wrong or fails
     on_gpu: set[int]
     links: list[int]
+
+
+def planned(model: Model, plan: Plan) -> tuple[set[int], list[int]]:
+    """The operators on the GPU, and the count of the operations that are linked to each kernel."""
+    taken = (operator for operator in model.file_operators if not is_folded(operator))
+    on_gpu = {operator.origin.position for operator in taken if operator.origin not in plan.on_cpu}
+    return on_gpu, [len(shader.kernel.linked) for shader in plan.graph]
 
 
 def emulated(engine: Engine, case: Case) -> tuple[Outcome, list[str]]:
@@ -45,10 +58,7 @@ def emulated(engine: Engine, case: Case) -> tuple[Outcome, list[str]]:
     if not report.partition.starts:
         return Outcome("fails", set(), []), codes
     model = case.model()
-    plan = CL.plan(model, engine.options)
-    taken = (operator for operator in model.file_operators if not is_folded(operator))
-    on_gpu = {operator.origin.position for operator in taken if operator.origin not in plan.on_cpu}
-    links = [len(shader.kernel.linked) for shader in plan.graph]
+    on_gpu, links = planned(model, CL.plan(model, engine.options))
     return Outcome("wrong" if codes else "right", on_gpu, links), codes
 
 
@@ -90,6 +100,33 @@ def repaired(request: Request, judge: Judge, case: Case) -> str:
     return f"right, partly on the CPU, with {'float' if has_floats else 'integer'} edges"
 
 
+def entry(judge: Judge, case: Case, precision: str, has_spots: bool) -> dict[str, object]:
+    answer = judge.ask(case, precision)
+    verdict, on_gpu, links = real(answer, case, case, precision != "fp32")
+    spots = {"spots": cl_answers.spots(answer.outputs)} if has_spots and answer.outputs else {}
+    return {"verdict": verdict, "on_gpu": sorted(on_gpu), "links": links, **spots}
+
+
+def _can_be_judged(case: Case) -> bool:
+    """The judge has no custom operators, and does not tell the kernels of two subgraphs apart."""
+    file = open_model(case.content)
+    operators = [operator for operator in file.model().file_operators if not is_folded(operator)]
+    names = [operator.origin.name for operator in operators]
+    are_builtin = [name.isupper() and not name.startswith("STABLEHLO") for name in names]
+    return bool(names) and all(are_builtin) and len(file.module.subgraphs) == 1
+
+
+def record(judge: Judge) -> None:
+    entries = {
+        name: entry(judge, case, "fp32", name in cl_answers.FAULTY)
+        for name, build in cl_answers.MODELS.items()
+        if _can_be_judged(case := build())
+    }
+    for name, precision in cl_answers.IN_HALVES.items():
+        entries[name] = entry(judge, sketched(cl_answers.long_sum), precision, True)
+    write(cl_answers.RECORD, entries)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--judge", required=True)
@@ -97,7 +134,12 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--precision", choices=PRECISIONS, default="fp32")
     parser.add_argument("--fix", type=int, default=0, help="how many failing graphs to repair")
+    parser.add_argument("--record", action="store_true", help="rewrite the tests' real answers")
     args = parser.parse_args()
+    if args.record:
+        with closing(Judge(args.judge)) as judge:
+            record(judge)
+        return 0
     request = Request(engine="cl", device="mali", precision=args.precision)
     (engine,), tally, to_fix = request.engines(), Counter[str](), args.fix
     with closing(Judge(args.judge)) as judge:

@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.differential import REAL_DELEGATE
 from benchmarks.processes import GLFUSE, Usage, run_cold
-from glfuse.base.choices import PRECISIONS
+from glfuse.base.choices import COMMON_PRECISIONS
 from glfuse.importers import known_models
 from glfuse.selftest.builder import ModelBuilder, options
 
@@ -49,7 +49,7 @@ def time_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
     """`check` against the least that a user could do without it: one run on each side."""
     run_cold(REAL_DELEGATE)  # its first call installs it
     ratios = []
-    for name, precision in product(arguments.model or MODELS, PRECISIONS):
+    for name, precision in product(arguments.model or MODELS, COMMON_PRECISIONS):
         model = known_models.fetch(name, print)
         ours = glfuse("check", model, "--engine", "gl", "--precision", precision)
         theirs = [real_delegate(model, backend) for backend in (precision, "cpu")]

@@ -6,6 +6,7 @@ Run it as `python -m scripts.fault_table`.
 import re
 from pathlib import Path
 
+from glfuse.base.choices import EMULATED_ENGINES
 from glfuse.base.files import replacing
 from glfuse.faults import FAULTS
 from glfuse.ir.fault import Detection, Fault
@@ -25,7 +26,8 @@ def _row(fault: Fault) -> str:
     repairs = "yes" if has_repair(fault) else "no"
     link = f"[`{fault.code}`](#{fault.code})"
     engines = ", ".join(fault.engines) or "any"
-    seen_by = _SEEN_BY[fault.detection] if "gl" in fault.engines else "`check`"
+    is_planned = not (fault.is_rare or set(EMULATED_ENGINES).isdisjoint(fault.engines))
+    seen_by = _SEEN_BY[fault.detection] if is_planned else "`check`"
     return f"| {link} | {fault.summary} | {engines} | {seen_by} | {repairs} |\n"
 
 

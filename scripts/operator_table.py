@@ -4,11 +4,14 @@ Run it as `python -m scripts.operator_table`.
 """
 # ruff: noqa: RUF001
 
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from glfuse.base.files import replacing
 from glfuse.importers.tflite.reader import CONVERTERS
-from glfuse.targets.gl.support import ANY_VERSION, SPLITS, WITH_KERNEL, WITHOUT_KERNEL
+from glfuse.targets.cl import support as cl
+from glfuse.targets.cl.failures import WITHOUT_KERNEL
+from glfuse.targets.gl import support as gl
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 
@@ -17,18 +20,19 @@ _OPENING = """\
 
 <!-- Written by `python -m scripts.operator_table`. -->
 
-glfuse imports every operator below, and `none` and `tuned` run them all. The `delegate` column says
-what the real delegate's OpenGL back end does:
+glfuse imports every operator below, and `none` and `tuned` run them all. The other columns say
+what the real delegate's OpenGL back end (`gl`) and its OpenCL back end (`cl`) do:
 
 - **runs**: it has a kernel, up to the version shown and under the conditions beside it.
 - **fails**: it claims the operator and has no kernel, so the whole delegate fails to start.
 - **declines**: the operator stays on the CPU, and [splits the graph](delegate.md#the-partition).
 
-An operator that runs also needs tensors of rank 1 to 4 that are float or quantized to 8 bits, a
-first axis of 1, and at least one operand that is not a constant. Codes such as `tiled_mean` are
+An operator that runs on `gl` also needs tensors of rank 1 to 4 that are float or quantized to
+8 bits, a first axis of 1, and at least one operand that is not a constant.
+[opencl.md](opencl.md#what-it-takes) has the conditions for `cl`. Codes such as `tiled_mean` are
 [faults](faults.md). Any other operator is [foreign](limits.md#foreign-operators).
 
-| operator | `none`, `tuned` | `delegate` | conditions in `delegate` |
+| operator | `cl` | `gl` | conditions on `gl` |
 |---|---|---|---|
 """
 
@@ -72,7 +76,7 @@ _CONDITIONS = {
     "STRIDED_SLICE": "positive strides; bounds for every axis that need no clamping; "
     "no ellipsis, new-axis or shrink-axis mask",
     "SOFTMAX": "β = 1",
-    " ".join(SPLITS): "with a single output it runs, as a reshape",
+    " ".join(gl.SPLITS): "with a single output it runs, as a reshape",
     "Landmarks2TransformMatrix": "after a RESHAPE and a MUL by a scalar; `landmarks_rotation`",
     "TransformLandmarks": "between two RESHAPEs",
     "MaxPoolingWithArgmax2D": "only MaxUnpooling2D reads the indices; `argmax_indices`",
@@ -80,10 +84,18 @@ _CONDITIONS = {
 }
 
 
-def _verdict(name: str) -> str:
-    if name not in WITH_KERNEL:
-        return "fails" if name in WITHOUT_KERNEL | SPLITS else "declines"
-    return "runs" if WITH_KERNEL[name] == ANY_VERSION else f"runs, to version {WITH_KERNEL[name]}"
+def _verdict(name: str, newest: Mapping[str, int], failing: Container[str]) -> str:
+    if name not in newest:
+        return "declines"
+    if name in failing:
+        return "fails"
+    return "runs" if newest[name] == gl.ANY_VERSION else f"runs, to version {newest[name]}"
+
+
+def _row(name: str, conditions: list[str]) -> str:
+    on_cl = _verdict(name, cl.NEWEST, WITHOUT_KERNEL)
+    on_gl = _verdict(name, gl.NEWEST, gl.WITHOUT_KERNEL | gl.SPLITS)
+    return f"| {name} | {on_cl} | {on_gl} | {'; '.join(conditions)} |\n"
 
 
 def page() -> str:
@@ -91,10 +103,7 @@ def page() -> str:
     for names, condition in _CONDITIONS.items():
         for name in names.split():
             conditions[name].append(condition)
-    return _OPENING + "".join(
-        f"| {name} | runs | {_verdict(name)} | {'; '.join(listed)} |\n"
-        for name, listed in conditions.items()
-    )
+    return _OPENING + "".join(_row(name, listed) for name, listed in conditions.items())
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ CPU_ENGINE = "cpu"
 ALL_ENGINES = "all"
 DEVICE_NAMES = ("generic", "amd", "mali", "adreno630")  # that an engine is emulated on
 MIXED = "mixed"  # halves, with sums in floats; only cl has it
-PRECISIONS = ("fp32", "fp16", MIXED)
+COMMON_PRECISIONS = ("fp32", "fp16")
+PRECISIONS = (*COMMON_PRECISIONS, MIXED)
 BACKENDS = ("auto", "egl", "glfw")
 PIXEL_RANGES = {"0,1": (0, 1), "-1,1": (-1, 1), "0,255": (0, 255)}
 

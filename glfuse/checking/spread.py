@@ -76,6 +76,10 @@ class Spread:
             for node in self._sources(tensor)
         )
 
+    def has_steps(self, tensor: Tensor) -> bool:
+        """Whether a tensor on the way to it is stored as integers."""
+        return any(x.quantization for node in self._sources(tensor) for x in node.inputs)
+
     def can_jump(self, tensor: Tensor) -> bool:
         return any(map(can_jump, self._sources(tensor)))
 

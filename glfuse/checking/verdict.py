@@ -174,7 +174,12 @@ class _Comparison:
         standard = self.standard
         least = _LEAST_SIZE * np.minimum(standard.scale, 1)
         sizes = np.maximum(np.nan_to_num(np.abs(standard.right), posinf=0), least)
-        return np.asarray(_FREE_SHARE * standard.tolerance * sizes)
+        free = np.asarray(_FREE_SHARE * standard.tolerance * sizes)
+        if standard.spread and standard.spread.has_steps(standard.tensor):
+            # A GPU counts steps up from the lowest value, so even a zero gets that one's rounding.
+            last_bit = np.finfo(np.float16 if standard.is_half else np.float32).eps
+            return np.asarray(np.maximum(free, _MARGIN * float(last_bit) * standard.scale))
+        return free
 
     def _unexplained(
         self, spread: Spread, arithmetic: Arithmetic, gaps: Array, pools: bool

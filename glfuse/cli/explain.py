@@ -33,7 +33,7 @@ from glfuse.request import Request
     type=click.Choice([*ENGINES, *FUSIONS, *DEVICE_NAMES]),
     multiple=True,
     help="An engine, a mode, or the GL delegate on a device, to run and set beside it.  "
-    "[default: gl, tuned and drift]",
+    "[default: tuned, and every engine]",
 )
 @click.option(
     "--fixed",

@@ -74,6 +74,7 @@ LSTM_UNITS = Fault(
     "lstm_units",
     summary="the basic LSTM is wrong unless 4 divides its units",
     remedy="Pad the cell to a multiple of four units",
+    engines=ON_GL + ON_CL,
 )
 
 

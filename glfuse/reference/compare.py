@@ -11,7 +11,7 @@ from glfuse.ir.tensor import Tensor
 
 Tolerance = float | Mapping[str, float] | None  # for all outputs, or by name ("*": the rest)
 
-TOLERANCES = {"fp32": 3e-3, "fp16": 5e-2, "mixed": 5e-2}
+TOLERANCES = {"fp32": 3e-3, "fp16": 5e-2}
 # Against a baseline: far below a check's tolerance, and above a driver's rounding.
 DRIFT = {"fp32": 1e-4, "fp16": 1e-2, "mixed": 1e-2}
 _LEAST_NORMAL = float(np.finfo(np.float32).tiny)  # a driver may flush anything less to zero

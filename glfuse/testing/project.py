@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from glfuse.base.choices import SHADER_ENGINES
+from glfuse.base.choices import GL_ENGINE, SHADER_ENGINES
 from glfuse.base.errors import InputError
 from glfuse.base.files import decode_text, read_bytes
 from glfuse.checking.report import Report
@@ -145,5 +145,6 @@ def _as_file_name(name: str) -> str:
 
 def _variant(report: Report) -> str:
     if report.engine in SHADER_ENGINES:
-        return f"{report.fusion}-{report.precision}-{report.device}"
+        mode = report.fusion if report.engine == GL_ENGINE else report.engine
+        return f"{mode}-{report.precision}-{report.device}"
     return f"{report.engine}-{report.precision}"

@@ -1,7 +1,7 @@
 """The words that open and close a report, in every view of it."""
 
 from glfuse.base.choices import EMULATED_ENGINES
-from glfuse.base.text import counted, elided, printable
+from glfuse.base.text import counted, elided, listed, printable
 from glfuse.checking.report import Report
 from glfuse.checking.verdict import REASONS
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
@@ -98,7 +98,10 @@ def _coverage_of_several(report: Report, samples: str) -> str:
     forecast = "".join(f" The verdict on {name} is only predicted." for name in predicted)
     if not ran:
         return f"No output was computed.{forecast}"
-    covered = ", ".join(f"{name} in {' and '.join(precisions)}" for name, precisions in ran.items())
+    alike: dict[str, list[str]] = {}
+    for name, precisions in ran.items():
+        alike.setdefault(listed(list(precisions)), []).append(name)
+    covered = ", ".join(f"{listed(names)} in {precisions}" for precisions, names in alike.items())
     absent = dict.fromkeys(row.engine for row in report.engines if row.engine not in ran)
     unproven = {found.tensor for found in report.warnings if found.code in _UNSETTLED}
     unsettled = [f"{counted(len(unproven), 'result')} that these inputs cannot settle"]

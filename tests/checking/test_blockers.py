@@ -71,7 +71,7 @@ def test_what_cannot_be_accepted_is_an_error(word, complaint):
 @pytest.mark.parametrize("command", ["check", "fuse"])
 def test_the_terminal_shows_one_row_for_each_group(command, glfuse_cli, tmp_path):
     (tmp_path / "model").write_bytes(STOPPING)
-    shown = glfuse_cli(command, tmp_path / "model").stdout
+    shown = glfuse_cli(command, tmp_path / "model", "--engine=gl").stdout
     lines = [" ".join(line.split()) for line in shown.splitlines()]
     rows = "stops the delegate SIGN 0", "would stop it SPLIT 5", "stays on the CPU CEIL 3,4"
     for start in rows:
@@ -88,6 +88,6 @@ def test_the_declined_operators_of_each_engine_are_listed_and_accepted():
         (blocker.engine, blocker.blocks, blocker.name, blocker.operators)
         for blocker in report.blockers
     ]
-    assert sorted(found) == [(engine, "on_cpu", "PAD", (2,)) for engine in ("drift", "gl")]
+    assert sorted(found) == [(engine, "on_cpu", "PAD", (2,)) for engine in ("cl", "drift", "gl")]
     assert len({blocker.reason for blocker in report.blockers}) == 2
     assert {row.verdict for row in report.accepting(["unsupported:cpu"]).engines} == {"accepted"}

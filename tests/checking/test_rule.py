@@ -137,7 +137,7 @@ def test_a_nan_excuses_no_overflow_beside_it():
     assert glfuse.check(content, inputs=[x], precision="fp32").ok
     findings = glfuse.check(content, inputs=[x], precision="fp16").findings
     assert {(found.engine, found.code) for found in findings} == {
-        (engine, "fp16_overflow") for engine in ("gl", "drift")
+        (engine, "fp16_overflow") for engine in ("gl", "cl", "drift")
     }
 
 
@@ -308,3 +308,20 @@ def test_a_short_campaign_catches_its_plants_with_no_false_alarm(tmp_path):
     for tally in campaign.tally.values():
         assert (tally["caught 30"], tally["falsely flagged"]) == (tally["planted 30"], 0)
     assert sum(tally["planted 30"] for tally in campaign.tally.values()) > 40
+
+
+def test_a_dequantized_zero_may_carry_the_rounding_of_its_range(tmp_path):
+    """A GPU computes it as the lowest value plus so many steps."""
+
+    def draw(s):
+        return s.builder.op(
+            "DEQUANTIZE", [s.builder.input((1, 8), "int8", quantization=(0.02, 0))], dtype="float32"
+        )
+
+    content, steps = sketched(draw).content, np.int8([[0, 100, -100, 0, 50, 3, -7, 0]])
+    for zero, is_right in (2.4e-7, True), (2e-5, False):
+        np.savez(tmp_path / "out.npz", out0=np.float32(np.where(steps, steps * 0.02, zero)))
+        report = glfuse.check(
+            content, inputs=[steps], captured=tmp_path / "out.npz", precision="fp32"
+        )
+        assert report.ok == is_right

@@ -11,6 +11,7 @@ from glfuse.importers import open_model
 from glfuse.importers.samples import load_samples
 from glfuse.importers.tflite import arithmetic
 from glfuse.repair.evidence import evidence_from
+from tests.support import cl_patterns
 from tests.support.drift_patterns import PATTERNS, pad
 from tests.support.files import pack, unpack
 from tests.support.quirks import sketched
@@ -26,7 +27,8 @@ WRONG_ON_GL = sketched(
 STOPS_GL = sketched(
     lambda s: s.op("TRANSPOSE", [s.input((1, 2, 3, 4)), s.integers([0, 2, 1, 3])], (1, 3, 2, 4))
 ).content
-WRONG_ON_DRIFT = sketched(PATTERNS["slope_names_clash"][0][0]).content
+WRONG_ON_CL = sketched(cl_patterns.PATTERNS["mean_misplaced"][0][0]).content
+WRONG_ON_DRIFT = sketched(PATTERNS["add_merged_into_extremum"][0][0]).content
 STOPS_DRIFT = sketched(PATTERNS["matmul_same_operand"][0][0]).content
 DIFFERENCE = sketched(
     lambda s: s.binary("SUB", s.unary("NEG", s.input((1, 2, 2, 4))), s.input((1, 2, 2, 4)))
@@ -37,9 +39,13 @@ def places(findings):
     return [(found.code, found.engine, found.signature) for found in findings]
 
 
-def test_a_fault_of_ml_drift_alone_is_a_finding():
-    assert places(glfuse.check(WRONG_ON_DRIFT).findings) == [("slope_names_clash", "drift", None)]
-    assert glfuse.check(WRONG_ON_DRIFT, **ON_GL).ok
+@pytest.mark.parametrize(
+    ("content", "code", "engine"),
+    [(WRONG_ON_CL, "mean_misplaced", "cl"), (WRONG_ON_DRIFT, "add_merged_into_extremum", "drift")],
+    ids=["cl", "drift"],
+)
+def test_a_fault_of_one_engine_alone_is_a_finding(content, code, engine):
+    assert places(glfuse.check(content).findings) == [(code, engine, None)]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +79,7 @@ def test_the_report_says_what_applications_make_of_an_operator_on_the_cpu(glfuse
 
 
 def test_an_engine_that_does_not_exist_is_refused():
-    with pytest.raises(glfuse.InputError, match="engine must be one of gl, drift, not 'metal'"):
+    with pytest.raises(glfuse.InputError, match="engine must be one of gl, cl, drift, not 'metal'"):
         glfuse.check(RIGHT, engine="gl,metal")
 
 
@@ -87,7 +93,7 @@ def test_a_fault_in_any_signature_is_found_and_repaired():
     content = with_signatures(first=RIGHT, second=WRONG_ON_GL, third=WRONG_ON_DRIFT)
     assert places(glfuse.check(content).findings) == [
         ("tiled_mean", "gl", "second"),
-        ("slope_names_clash", "drift", "third"),
+        ("add_merged_into_extremum", "drift", "third"),
     ]
     assert glfuse.check(content, signature="first").ok
 
@@ -225,7 +231,8 @@ def lookup_and_layer(s):
 def test_plain_fix_does_not_trade_a_warning_on_gl_for_a_finding_on_ml_drift():
     content = sketched(lookup_and_layer).content
     repair = glfuse.fix(content)
-    assert (repair.unrepaired, repair.content) == ((), content)
+    assert repair.content == content
+    assert [left.engine for left in repair.unrepaired] == ["cl"]
 
 
 def test_fix_draws_an_integer_mask_again_as_zeros_and_ones():

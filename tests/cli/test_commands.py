@@ -32,7 +32,7 @@ def test_check_says_how_many_dispatches_and_how_close_on_which_renderer(glfuse_c
 
 
 def test_a_finding_is_status_1_and_json_is_one_object(glfuse_cli):
-    done = glfuse_cli("check", model_of("output_feeds_relu"), "--json")
+    done = glfuse_cli("check", model_of("output_feeds_relu"), "--engine=gl", "--json")
     (finding,) = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["code"], finding["operator"]) == (1, "output_fused_away", 0)
     assert {"tensor", "message", "remedy"} <= finding.keys()

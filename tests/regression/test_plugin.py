@@ -163,13 +163,14 @@ def test_a_released_baseline_still_guards_and_says_how_to_add_an_engine(project,
     baselines = shutil.copytree(stored, project / "glfuse-baselines" / "models")
     output = run_pytest(project)
     assert "1 passed" in output
-    assert "no baseline guards drift; run pytest with --glfuse-update" in output
+    assert "no baseline guards cl, drift; run pytest with --glfuse-update" in output
 
     (project / "models" / "net.tflite").write_bytes(trained(nudge=0.003))
     assert "moved by" in run_pytest(project)
 
     (project / "models" / "net.tflite").write_bytes(trained())
     assert "no baseline" not in run_pytest(project, "--glfuse-update")
+    assert (baselines / "net.tflite.cl-fp32-generic.json").exists()
     assert (baselines / "net.tflite.drift-fp32.json").exists()
     assert all((baselines / old.name).read_bytes() == old.read_bytes() for old in stored.iterdir())
 

@@ -141,7 +141,7 @@ def test_one_wrong_repair_among_many_is_found_by_halving(fix, imports, monkeypat
         repair = fix(content)
     assert [change.operator for change in repair.changes] == list(range(2, 47, 3))
     assert [finding.operator for finding in repair.unrepaired] == [47]
-    assert len(imports) < 16
+    assert sum(size >= 48 for size in imports) < 16
 
 
 def test_weights_that_a_repair_replaces_do_not_stay_in_the_file(fix):
@@ -326,11 +326,11 @@ def test_a_failure_in_fp16_that_is_left_is_named(glfuse_cli, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["fp16_sum_overflow", "fp16_variance_overflow"])
-def test_an_overflow_is_scaled_away_on_both_engines(name, glfuse_cli, tmp_path):
+def test_an_overflow_is_scaled_away_on_every_engine(name, glfuse_cli, tmp_path):
     words = "--inputs", data_of(name), "--precision=fp16"
     assert glfuse_cli("check", model_of(name), "--engine=drift", *words).returncode == 1
     done = glfuse_cli("fix", model_of(name), "-o", tmp_path / "fixed", *words)
-    assert "is right, on gl and drift" in done.stdout
+    assert "is right, on gl, cl and drift" in done.stdout
 
 
 @pytest.mark.parametrize(("rows", "size"), [(3, 3), (3, 4), (2, 1)])

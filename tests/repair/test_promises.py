@@ -24,7 +24,8 @@ def standings(repair):
 
 def attention(s):
     x = s.input((1, 2, 6, 8))
-    scores = s.op("BATCH_MATMUL", [x, s.unary("TANH", x)], (1, 2, 6, 6), "BatchMatMul", adjY=True)
+    keys = s.op("TRANSPOSE", [x, s.integers([0, 1, 3, 2])], (1, 2, 8, 6))
+    scores = s.op("BATCH_MATMUL", [x, keys], (1, 2, 6, 6), "BatchMatMul")
     return s.op("SOFTMAX", [scores], kind="Softmax", beta=1.0)
 
 
@@ -57,14 +58,14 @@ def test_plain_fix_keeps_attention_and_only_a_named_gl_spreads_it_out():
     assert (before.verdict, after.verdict, after.on_cpu) == ("does not start", "right", 0)
 
 
-def test_a_repair_for_gl_that_would_cost_ml_drift_operators_is_not_made():
+def test_a_repair_for_gl_that_would_cost_the_others_operators_is_not_made():
     content = sketched(lambda s: s.unary("TANH", s.input((2, 3, 3, 4)))).content
 
     repair = glfuse.fix(content, **IN_FP32)
 
     (left,) = repair.unrepaired
     assert (left.code, repair.content, repair.is_usable) == ("batch_ignored", content, False)
-    assert "more operators to the CPU on drift" in left.why_left
+    assert "more operators to the CPU on cl" in left.why_left
     assert glfuse.fix(content, engine="gl", **IN_FP32).changes
 
 

@@ -122,7 +122,7 @@ def test_a_late_head_does_not_split_the_partition():
     outcome = lowered(sketched(draw))
     outcome.assert_same_numbers()
     outcome.assert_starts()
-    assert [hazard.origin.position for hazard in outcome.blockers()] == [0, 1, 2]
+    assert [hazard.origin.position for hazard in outcome.blockers()] == [0, 1]
 
 
 def test_costs_are_counted_from_the_shapes():

@@ -30,13 +30,25 @@ def halves(s, join):
     return join(*pieces)
 
 
+def unpacked_sum(s):
+    pieces = [s.builder.tensor((1, 3, 4)) for _ in range(2)]
+    s.builder.operator("UNPACK", [s.input((1, 2, 3, 4))], pieces, options("Unpack", num=2, axis=1))
+    return s.binary("ADD", *pieces)
+
+
+def dequantized(s, shape):
+    steps = s.builder.constant(s.rng.integers(-127, 128, shape), "int8", quantization=(STEP, 0))
+    return s.builder.op("DEQUANTIZE", [steps], dtype="float32", version=2)
+
+
 def only_piece(s, x):
     return s.op("SPLIT", [s.integers(1), x], x.shape, "Split", numSplits=1)
 
 
-def transposed(s, side, activation=0):
+def transposed(s, side, activation=0, has_computed_weights=False):
     shape = 1, 2 * side, 2 * side, 4
-    operands = [s.integers(shape), s.constant((4, 3, 3, 4)), s.input((1, side, side, 4))]
+    weights = (s.input if has_computed_weights else s.constant)((4, 3, 3, 4))
+    operands = [s.integers(shape), weights, s.input((1, side, side, 4))]
     fields = {"strideH": 2, "strideW": 2, "fusedActivationFunction": activation}
     return s.op("TRANSPOSE_CONV", operands, shape, "TransposeConv", **fields)
 
@@ -340,6 +352,8 @@ PATTERNS = {
         [
             lambda s: dense(s, s.input((3, 4)), 4, weights=s.input((5, 4))),
             lambda s: dense(s, s.input((1, 4)), 4, bias=s.input((5,))),
+            lambda s: dense(s, s.input((3, 4)), 4, weights=dequantized(s, (5, 4))),
+            lambda s: dense(s, s.input((1, 4)), 4, bias=s.unary("NEG", s.constant((5,)))),
         ],
         [],
     ),
@@ -375,6 +389,7 @@ PATTERNS = {
             lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
             lambda s: halves(s, lambda a, b: s.concat([b, a])),
             lambda s: halves(s, lambda a, b: [s.binary("ADD", b, a), a]),
+            unpacked_sum,
         ],
         [lambda s: halves(s, lambda a, b: s.concat([s.unary("TANH", b), a]))],
     ),
@@ -404,7 +419,10 @@ PATTERNS = {
             lambda s: prelu(s, constants(s, 16)),
         ],
     ),
-    "transpose_conv_padding": ([lambda s: transposed(s, 3)], [lambda s: transposed(s, 4)]),
+    "transpose_conv_padding": (
+        [lambda s: transposed(s, 3), lambda s: transposed(s, 3, has_computed_weights=True)],
+        [lambda s: transposed(s, 4)],
+    ),
     "variance_in_one_pass": (
         [
             lambda s: centring(s, far_from_zero(s))["result"],

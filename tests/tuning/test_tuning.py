@@ -106,8 +106,9 @@ def test_a_wrong_candidate_never_wins(context, monkeypatch):
     default = context.target().utmost().tile(node)
     right = tiled.convolution_kernel
 
-    def wrong_unless_default(op, node, tile):
-        return right(op if tile == default else replace(op, weights=op.weights * 1.01), node, tile)
+    def wrong_unless_default(op, node, tile, sums):
+        op = op if tile == default else replace(op, weights=op.weights * 1.01)
+        return right(op, node, tile, sums)
 
     monkeypatch.setattr(tiled, "convolution_kernel", wrong_unless_default)
     monkeypatch.setattr(search, "speedup", lambda *arguments, **keywords: 2.0)

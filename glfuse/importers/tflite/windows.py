@@ -9,6 +9,7 @@ from glfuse.importers.tflite.reader import Reader, converts, require, require_fl
 from glfuse.ir import ops
 from glfuse.ir.deferred import converted
 from glfuse.ir.layout import Array, Shape, divide_up
+from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import FLOAT32, MAX_ELEMENTS, Tensor
 
 
@@ -39,6 +40,16 @@ def _window(reader: Reader, size: Shape, shape: Shape) -> ops.Window:
     dilation = reader.option("dilationHFactor", 1), reader.option("dilationWFactor", 1)
     same = reader.option("padding") == schema.Padding.SAME
     return padded(ops.Window((size[0], size[1]), stride, dilation), shape, same)
+
+
+def transposed_window(operator: FileOperator) -> ops.Window:
+    """Of a transposed convolution that has been read, also if its weights are computed."""
+    if isinstance(op := operator.parts[0].op, ops.TransposedConvolution):
+        return op.window
+    weights, options = operator.inputs[1], operator.options
+    assert weights
+    window = ops.Window((weights.shape[1], weights.shape[2]), (options.strideH, options.strideW))
+    return padded(window, operator.outputs[0].shape, options.padding == schema.Padding.SAME)
 
 
 def weights_of(reader: Reader, position: int = 1, rank: int = 4) -> Array:

@@ -36,7 +36,15 @@ def written_out(plan: Plan) -> tuple[Graph[Operator], set[Tensor]]:
         assert isinstance(operation, Operator)
         nodes += (substituted(node, lost) for node in _nodes_of(operation, with_lanes))
         results.update(lost.get(tensor, tensor) for tensor in operation.outputs)
-    return plan.graph.with_nodes(nodes), results
+    return Graph(plan.graph.inputs, _with_constant_outputs(plan), nodes), results
+
+
+def _with_constant_outputs(plan: Plan) -> Sequence[Tensor]:
+    """The delegate never sees an output that is stored in the file, but the caller gets it."""
+    if plan.on_cpu:
+        return plan.graph.outputs
+    written, seen = iter(plan.graph.outputs), set(plan.counterparts.values())
+    return [next(written) if x.data is None or x in seen else x for x in plan.outputs]
 
 
 def _nodes_of(node: Operator, with_lanes: Container[Tensor]) -> list[Operator]:

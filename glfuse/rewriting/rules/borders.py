@@ -6,6 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.faults.padding import INFINITE_PAD_VALUE, PAD_VALUE_IGNORED, TRANSPOSE_CONV_PADDING
+from glfuse.importers.tflite.windows import transposed_window
 from glfuse.ir import ops
 from glfuse.ir.tensor import Tensor
 from glfuse.module.operators import Stored
@@ -35,18 +36,19 @@ def add_border(site: Site, stored: Stored) -> Tensor | None:
 
 @rule(Stored, "made its padding VALID, and cropped the result", cures=[TRANSPOSE_CONV_PADDING])
 def crop_transposed(site: Site, stored: Stored) -> Tensor | None:
-    op, x = stored.operator.parts[0].op, stored.operator.parts[0].inputs[0]
-    if not isinstance(op, ops.TransposedConvolution):
-        return None
-    window = op.window
+    operator = stored.operator
+    op, x = operator.parts[0].op, operator.parts[0].inputs[0]
+    window, channels = transposed_window(operator), site.output.shape[3]
     # Without padding, a window below the stride would leave the last rows and columns out.
     size = tuple(map(max, window.size, window.stride))
     if size != window.size:
+        if not isinstance(op, ops.TransposedConvolution):
+            return None
         zeros = [(0, new - old) for new, old in zip(size, window.size, strict=True)]
         weights = floats(np.pad(op.weights, [(0, 0), *zeros, (0, 0)]))
         stored = stored.with_operands({1: stored_like(weights, x)})
     sides = zip(x.shape[1:3], window.stride, size, strict=True)
-    whole = x.shape[0], *((n - 1) * stride + taps for n, stride, taps in sides), len(op.weights)
+    whole = x.shape[0], *((n - 1) * stride + taps for n, stride, taps in sides), channels
     if isinstance(fields := stored.operator.options, bytes):
         stored = replace(stored, new_options=_CUSTOM_VALID.to_bytes(4, "little") + fields[4:])
     else:

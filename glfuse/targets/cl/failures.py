@@ -11,7 +11,7 @@ from glfuse.targets.gl.parsing import miscounts, spread
 from glfuse.targets.gl.support import is_real, is_stored
 from glfuse.targets.planner.parsing.elementwise import BINARY
 
-_WITHOUT_KERNEL = "FLOOR", "FLOOR_DIV", "FLOOR_MOD"
+WITHOUT_KERNEL = "FLOOR", "FLOOR_DIV", "FLOOR_MOD"
 _WITH_CONSTANT_PIECES = "CONCATENATION", "PACK"
 _WEIGHTED = "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"
 _TWICE = "it takes the same tensor twice"
@@ -22,7 +22,7 @@ def reason_to_fail(
 ) -> str | None:
     name, operands = operator.origin.name, list(filter(None, operator.inputs))
     read = [x for x in operands if not is_stored(x, computed)]
-    if name in _WITHOUT_KERNEL:
+    if name in WITHOUT_KERNEL:
         return f"the OpenCL back end has no kernel for {name}"
     if reason := next(filter(None, map(_unfit_tensor, (*read, *operator.outputs))), None):
         return reason
@@ -32,6 +32,10 @@ def reason_to_fail(
         return "only a convolution can take sparse weights"
     if name == "DEQUANTIZE" and not read:
         return None if operands[0].rank == 4 else "it unpacks a constant whose rank is not 4"
+    if name == "DEQUANTIZE" and not operands[0].quantization:
+        return "it unpacks half floats that are no constant"
+    if name == "LSTM" and any(isinstance(part.op, ops.ReadVariable) for part in operator.parts):
+        return "it keeps its state in variable tensors"
     if not read and name not in _WITH_CONSTANT_PIECES:
         return "it reads only constants"
     if name in _WEIGHTED:
@@ -63,6 +67,8 @@ def _failing_layer(
         return "its input's last axis is not as wide as its weights"
     if name == "CONV_2D" and weights in read and channels != weights.shape[3]:
         return "it has groups, and its weights are computed"
+    if name == "DEPTHWISE_CONV_2D" and weights in read and channels != weights.shape[3]:
+        return "it has a depth multiplier, and its weights are computed"
     return None
 
 

@@ -1,4 +1,4 @@
-"""The OpenCL back end's passes, in its order. `native/linked.py` gives the plan its GLSL."""
+"""The OpenCL back end's passes, in its order. `native/linked` gives the plan its GLSL."""
 
 from dataclasses import replace
 
@@ -15,9 +15,9 @@ from glfuse.ir.passes import Compilation, Pass, run_passes
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Trace
 from glfuse.targets.cl import steps
+from glfuse.targets.cl.compiling import note_uncompilable
 from glfuse.targets.cl.failures import reason_to_fail
 from glfuse.targets.cl.lanes import follow_spare_lanes
-from glfuse.targets.cl.linking import note_batches
 from glfuse.targets.cl.outputs import note_displaced
 from glfuse.targets.cl.parsing import PARSERS
 from glfuse.targets.cl.support import CLAIMS
@@ -78,7 +78,7 @@ _AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
     planner.ORDER_OPERANDS,
     planner.kernels(_DIALECT),
     *planner.linking(_DIALECT),
-    Pass("compile", "finds the linked kernels that do not compile", note_batches),
+    Pass("compile", "finds the kernels that do not compile", note_uncompilable),
 )
 PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
     Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),

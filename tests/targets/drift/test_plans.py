@@ -202,7 +202,7 @@ def test_fuse_plans_without_any_driver(glfuse_cli, no_opengl, split_model, monke
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        (["--fusion", "tuned"], "belong to --engine gl"),
+        (["--fusion", "tuned"], "belongs to --engine gl"),
         (["--device", "mali"], "belong to --engine gl"),
         (["--shaders", "glsl"], "no GLSL"),
     ],

@@ -4,16 +4,15 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import LSTMKernelType
 
 from glfuse.faults import axes, weighted
 from glfuse.faults.broadcasting import OPERAND_NOT_REPEATED
-from glfuse.faults.operators import MAX_POOL_FLOOR, POOL_FLOOR
+from glfuse.faults.operators import LSTM_UNITS, MAX_POOL_FLOOR, POOL_FLOOR
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.deferred import zero_padded
 from glfuse.ir.fault import Effect
-from glfuse.ir.layout import Shape, with_size
+from glfuse.ir.layout import LANES, Shape, with_size
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.planner.operations import FlooredPool, Opaque, fitted
 from glfuse.targets.planner.parsing import layers
@@ -139,7 +138,7 @@ def _max_pool(context: ParseContext) -> None:
 
 @parses("LSTM")
 def _lstm(context: ParseContext) -> None:
-    if context.option("kernelType") == LSTMKernelType.BASIC:
-        layers.basic_lstm(context)
-    else:
-        context.emit_as_in_file("lstm", with_activation=True)
+    layers.basic_lstm(context)
+    if (units := context.result.shape[3]) % LANES:
+        words = f"takes each gate of {units} units to start on a group of {LANES}"
+        context.hazard(LSTM_UNITS, words, Effect.BROKEN_MEMORY)

@@ -1,12 +1,17 @@
 """Operators with weights or windows, and reductions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from glfuse.faults import weighted
 from glfuse.faults.padding import TRANSPOSE_CONV_PADDING
+from glfuse.importers.tflite import runtime_weights
+from glfuse.importers.tflite.windows import transposed_window
 from glfuse.ir import ops
+from glfuse.ir.builder import Builder
 from glfuse.ir.layout import LANES, Shape, with_size
+from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.gl.parsing import spread
 from glfuse.targets.gl.parsing.weighted import has_same_padding, same_padding
@@ -85,28 +90,33 @@ def depthwise(context: ParseContext) -> None:
 
 @parses("TRANSPOSE_CONV", "Convolution2DTransposeBias")
 def _transposed(context: ParseContext) -> None:
-    layer, data = context.op, 2 if context.origin.name == "TRANSPOSE_CONV" else 0
-    window = _transposed_window(context) if isinstance(layer, ops.Weighted) else None
-    if (stored := stored_layer(context)) and window:
-        context.emit("conv_transposed", replace(stored, window=window), context.runtime_operands)
+    data = 2 if context.origin.name == "TRANSPOSE_CONV" else 0
+    right = taken = transposed_window(context.operator) if context.op else ops.Window((1, 1))
+    if has_same_padding(context.operator):
+        # Quirk: it takes SAME padding from the input's size, as a forward convolution would.
+        top, left = (total // 2 for total in same_padding(right, context.in_file(data).shape[1:3]))
+        taken = replace(right, before=(top, left))
+    if stored := stored_layer(context):
+        context.emit("conv_transposed", replace(stored, window=taken), context.runtime_operands)
     else:
         op = computed_weights(context, data, is_pointwise=False)
+        if taken != right:
+            op = replace(op, arithmetic=partial(_transposed_by, taken, context.operator))
         context.emit("conv_transposed", op, context.runtime_operands[::-1])
-    if window and window != layer.window:
-        words = f"pads its top and left by {window.before}, not {layer.window.before}"
+    if taken != right:
+        words = f"pads its top and left by {taken.before}, not {right.before}"
         context.hazard(TRANSPOSE_CONV_PADDING, words)
     if context.option("fusedActivationFunction"):
         context.hazard(weighted.ACTIVATION_IGNORED, "drops its activation")
 
 
-def _transposed_window(context: ParseContext) -> ops.Window:
-    """Quirk: it takes SAME padding from the input's size, as a forward convolution would."""
-    window: ops.Window = context.op.window
-    if not has_same_padding(context.operator):
-        return window
-    sides = context.operator.parts[0].inputs[0].shape[1:3]
-    top, left = (total // 2 for total in same_padding(window, sides))
-    return replace(window, before=(top, left))
+def _transposed_by(
+    window: ops.Window, operator: FileOperator, builder: Builder, x: Tensor, weights: Tensor
+) -> list[Tensor]:
+    result = runtime_weights.transposed(builder, x, weights, window, operator.outputs[0].shape)
+    for bias in filter(None, operator.inputs[3:]):
+        result = builder.elementwise("add", result, bias)
+    return [result]
 
 
 @parses("AVERAGE_POOL_2D", "MAX_POOL_2D", "MaxPoolingWithArgmax2D")

@@ -1,0 +1,43 @@
+"""The kernels whose code does not compile, once it is known what is linked to each."""
+
+from dataclasses import replace
+
+from glfuse.faults.fusion import LINKED_WITHOUT_BATCH
+from glfuse.faults.unsupported import UNSUPPORTED
+from glfuse.ir import ops
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.passes import Compilation
+from glfuse.targets.planner.kernels import kernel_of
+
+
+def note_uncompilable(state: Compilation) -> None:
+    _note_lone_pieces(state)
+    _note_batches(state)
+
+
+def _note_lone_pieces(state: Compilation) -> None:
+    """Most concatenations of one tensor have been dropped by now."""
+    reason = "it joins a single tensor"
+    for shader in state.graph:
+        node = kernel_of(shader).parts[0].node
+        if isinstance(node.op, ops.Concat) and len(node.inputs) == 1:
+            origin, engine = node.origins[0], state.trace.engine
+            message = f"the kernel of {origin} does not compile: {reason}"
+            hazard = Hazard(UNSUPPORTED, origin, node.output, message, Effect.NO_START)
+            state.trace.hazards.append(replace(hazard, engine=engine, reason=reason))
+
+
+def _note_batches(state: Compilation) -> None:
+    """Linking does not ask whether a kernel has all the coordinates of its new result."""
+    for shader in state.graph:
+        head, *linked = kernel_of(shader).parts
+        is_written_anew = isinstance(head.node.op, ops.Elementwise | ops.WithConstant)
+        if head.node.output.shape[0] > 1 or (is_written_anew and kernel_of(shader).is_linkable):
+            continue
+        if part := next((part for part in linked if part.node.output.shape[0] > 1), None):
+            origin, host = part.node.origins[0], head.node.origins[0]
+            message = f"{origin} has a batch, and is linked to {host}, which has none"
+            hazard = Hazard(
+                LINKED_WITHOUT_BATCH, origin, shader.output, message, Effect.NO_START, part.switch
+            )
+            state.trace.record(hazard)
