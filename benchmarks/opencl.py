@@ -113,7 +113,7 @@ def _can_be_judged(case: Case) -> bool:
     operators = [operator for operator in file.model().file_operators if not is_folded(operator)]
     names = [operator.origin.name for operator in operators]
     are_builtin = [name.isupper() and not name.startswith("STABLEHLO") for name in names]
-    return bool(names) and all(are_builtin) and len(file.module.subgraphs) == 1
+    return bool(names) and all(are_builtin) and len(file.module.root.subgraphs) == 1
 
 
 def record(judge: Judge) -> None:

@@ -28,7 +28,7 @@ STOPS_GL = sketched(
     lambda s: s.op("TRANSPOSE", [s.input((1, 2, 3, 4)), s.integers([0, 2, 1, 3])], (1, 3, 2, 4))
 ).content
 WRONG_ON_CL = sketched(cl_patterns.PATTERNS["mean_misplaced"][0][0]).content
-WRONG_ON_DRIFT = sketched(PATTERNS["add_merged_into_extremum"][0][0]).content
+WRONG_ON_DRIFT = sketched(PATTERNS["stride_ignored"][0][0]).content
 STOPS_DRIFT = sketched(PATTERNS["matmul_same_operand"][0][0]).content
 DIFFERENCE = sketched(
     lambda s: s.binary("SUB", s.unary("NEG", s.input((1, 2, 2, 4))), s.input((1, 2, 2, 4)))
@@ -41,7 +41,7 @@ def places(findings):
 
 @pytest.mark.parametrize(
     ("content", "code", "engine"),
-    [(WRONG_ON_CL, "mean_misplaced", "cl"), (WRONG_ON_DRIFT, "add_merged_into_extremum", "drift")],
+    [(WRONG_ON_CL, "mean_misplaced", "cl"), (WRONG_ON_DRIFT, "stride_ignored", "drift")],
     ids=["cl", "drift"],
 )
 def test_a_fault_of_one_engine_alone_is_a_finding(content, code, engine):
@@ -93,7 +93,7 @@ def test_a_fault_in_any_signature_is_found_and_repaired():
     content = with_signatures(first=RIGHT, second=WRONG_ON_GL, third=WRONG_ON_DRIFT)
     assert places(glfuse.check(content).findings) == [
         ("tiled_mean", "gl", "second"),
-        ("add_merged_into_extremum", "drift", "third"),
+        ("stride_ignored", "drift", "third"),
     ]
     assert glfuse.check(content, signature="first").ok
 

@@ -375,7 +375,7 @@ def test_without_a_driver_its_plan_is_judged_and_called_predicted(draw, code, no
 def test_a_check_that_computed_nothing_does_not_say_ok(no_vulkan, tmp_path, glfuse_cli):
     model = saved(tmp_path, lambda s: s.unary("CEIL", s.input()))
     text = glfuse_cli("check", *model, "--accept=unsupported").stdout
-    assert ("NOT RUN: no findings" in text, "OK" in text) == (True, False)
+    assert ("No output was computed" in text, "OK" in text) == (True, False)
 
 
 @pytest.fixture

@@ -163,7 +163,8 @@ def test_a_released_baseline_still_guards_and_says_how_to_add_an_engine(project,
     baselines = shutil.copytree(stored, project / "glfuse-baselines" / "models")
     output = run_pytest(project)
     assert "1 passed" in output
-    assert "no baseline guards cl, drift; run pytest with --glfuse-update" in output
+    for engine in ("cl", "drift"):
+        assert f"no baseline guards {engine}; run pytest with --glfuse-update" in output
 
     (project / "models" / "net.tflite").write_bytes(trained(nudge=0.003))
     assert "moved by" in run_pytest(project)

@@ -129,7 +129,7 @@ PATTERNS = {
         [lambda s: mean(s, MAP, [3]), lambda s: mean(s, (2, 3, 4), [2])],
         [lambda s: mean(s, MAP, [1, 2]), lambda s: mean(s, MAP, [1])],
     ),
-    "negative_axis": like_drift("negative_axis", (1,), ()),
+    "negative_axis": like_drift("negative_axis", (0, 1)),
     "norm_operands_confused": like_drift("norm_operands_confused", (1,)),
     "one_hot_first_index": ([lambda s: one_hot(s, (1, 4))], [lambda s: one_hot(s, (4,))]),
     "operand_not_repeated": (

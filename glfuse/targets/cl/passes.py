@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from glfuse.base.choices import CL_ENGINE
 from glfuse.faults.fusion import OUTPUT_FUSED_AWAY
-from glfuse.faults.operators import SLOPE_NAMES_CLASH
-from glfuse.faults.padding import INFINITE_PAD_VALUE
 from glfuse.faults.unsupported import blocker
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect
@@ -39,11 +37,7 @@ _DIALECT = Dialect(
     joins_past_outputs=True,
     links_to_splits=False,
 )
-# It compiles its kernels as it starts, so one that does not compile stops the start.
-_EFFECTS = {
-    **dict.fromkeys((INFINITE_PAD_VALUE, SLOPE_NAMES_CLASH), Effect.NO_START),
-    OUTPUT_FUSED_AWAY: Effect.UNWRITTEN_OUTPUT,
-}
+_EFFECTS = {OUTPUT_FUSED_AWAY: Effect.UNWRITTEN_OUTPUT}
 
 
 def _parse(context: ParseContext) -> None:

@@ -66,7 +66,7 @@ def _joined_slopes(graph: Graph[Shader], trace: Trace, nodes: list[Shader]) -> S
 def _note_renaming(trace: Trace, slopes: Slopes, needs: Sequence[Shader] = ()) -> None:
     for leaky in slopes.lost_if_renamed:
         message = f"{leaky.origins[0]} shares a kernel with a PRELU, and its slope loses its name"
-        trace.hazard_of_decision(SLOPE_NAMES_CLASH, leaky, message, Effect.FAILED, needs=needs)
+        trace.hazard_of_decision(SLOPE_NAMES_CLASH, leaky, message, Effect.NO_START, needs=needs)
 
 
 def _arms(graph: Graph[Shader], key: int) -> list[int]:

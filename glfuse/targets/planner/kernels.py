@@ -44,7 +44,7 @@ def choose_kernels(dialect: Dialect, state: Compilation) -> None:
     for node in state.graph:
         if (op := pad_of(node.op)) and math.isinf(op.value):
             message = f"the shader of {node} has no way to spell {op.value}"
-            state.trace.hazard(INFINITE_PAD_VALUE, node, message, Effect.FAILED)
+            state.trace.hazard(INFINITE_PAD_VALUE, node, message, Effect.NO_START)
     steps = (step for node in state.graph for step in dialect.steps(node, state.options))
     state.graph = state.graph.with_nodes(_shader(dialect, step) for step in steps)
 

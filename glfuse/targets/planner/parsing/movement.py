@@ -37,7 +37,7 @@ def _softmax(context: ParseContext) -> None:
 
 def note_negative_axes(context: ParseContext) -> None:
     if any(axis < 0 for axis in context.integers(1)):
-        context.hazard(axes.NEGATIVE_AXIS, "counts an axis from the end", Effect.FAILED)
+        context.hazard(axes.NEGATIVE_AXIS, "counts an axis from the end", Effect.NO_START)
 
 
 @parses("RESHAPE")
