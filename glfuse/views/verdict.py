@@ -86,8 +86,9 @@ def _precisions_run(report: Report) -> dict[str, dict[str, None]]:
     """By engine."""
     ran: dict[str, dict[str, None]] = {}
     for row in report.engines:
-        starts = row.partition and row.partition.starts
-        if starts and row.verdict != "not run" and not row.why_not_run:
+        split = row.partition
+        computes = split and split.starts and (split.on_gpu or not split.on_cpu)
+        if computes and row.verdict != "not run" and not row.why_not_run:
             ran.setdefault(row.engine, {})[row.precision] = None
     return ran
 

@@ -109,7 +109,9 @@ def _note_readings(context: ParseContext, readings: Sequence[Reading], is_linkab
         return
     effect = Effect.BROKEN_MEMORY if any(r.overruns for r in wrong) else Effect.WRONG_NUMBERS
     shape, result = list(wrong[0].shape), list(wrong[0].result)
-    if is_linkable and any(reading.held[0] > reading.grid[0] == 1 for reading in readings):
+    with_batch = [reading for reading in readings if reading.held[0] > reading.grid[0] == 1]
+    if is_linkable and with_batch:
+        shape = list(with_batch[0].shape)
         words = f"takes {shape} for a batch, which {result} lacks, so its kernel does not compile"
         context.hazard(FIRST_AXIS_AS_BATCH, words, Effect.NO_START)
     elif all(reading.repeating_ones().is_right for reading in wrong):
