@@ -73,7 +73,7 @@ BATCH_IGNORED = Fault(
 LSTM_UNITS = Fault(
     "lstm_units",
     summary="the basic LSTM is wrong unless 4 divides its units",
-    remedy="Pad the cell to a multiple of four units",
+    remedy="Write the cell out with elementwise operators",
     engines=ON_GL + ON_CL,
 )
 

@@ -124,7 +124,10 @@ def _objection(old: Draft, new: Draft, goal: Goal) -> str | None:
     # An engine that was asked for must run the model, even if another then runs less of it.
     is_needed = any(target.name not in optional for target in cured)
     for target in before:
-        if (harm := _harm(old, new, target)) and not (is_needed and target in goal.targets):
+        harm, gives_way = _harm(old, new, target), is_needed and target in goal.targets
+        if harm and gives_way and after[target].is_blocked:
+            return f"its rewrite would {harm}"
+        if harm and not gives_way:
             return f"its rewrite would {harm}; `--engine {_names(goal)}` makes it anyway"
     growth = costs_of(new.model.graph).work / max(costs_of(old.model.graph).work, 1)
     concerned = (*goal.targets, *goal.bystanders)

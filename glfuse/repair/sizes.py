@@ -49,7 +49,11 @@ def with_true_axes(old: Draft, new: Draft, is_lowered: bool) -> tuple[Draft, lis
 def _resized(old: Draft, new: Draft, axes: Collection[int], is_lowered: bool) -> list[Model]:
     """The new model at other sizes of these axes; nothing, unless it equals the old at all."""
     models = []
-    for shapes in (_grown(old, axes, 1, 1), _grown(old, axes, 2, 0)):
+    sizes = [_grown(old, axes, 1, 1), _grown(old, axes, 2, 0)]
+    if sum(map(bool, old.file.reader.dynamic_axes)) > 1:  # inputs need not grow together
+        sizes.append([sizes[place % 2][place] for place in range(len(sizes[0]))])
+        sizes.append([sizes[0][0], *old.job.samples[0].shapes[1:]])
+    for shapes in sizes:
         try:
             sample = random_sample(old.file, shapes, 0, 1, seed=1)
             before = old.on(sample)

@@ -51,6 +51,8 @@ def harm_in(rows: Sequence[VerdictRow], optional: Sequence[str]) -> str | None:
         where = f"{row.engine} in {row.precision}"
         if before.is_right and after.verdict.endswith("wrong"):
             return f"make the model wrong on {where}"
+        if before.is_right and after.verdict == NO_START and row in chosen:
+            return f"stop {row.engine} from running the model"
         has_lost = not after.is_right or (after.on_cpu or 0) > (before.on_cpu or 0)
         if before.is_right and has_lost and row in chosen and not is_needed:
             return f"leave more operators to the CPU on {where}"

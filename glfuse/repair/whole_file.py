@@ -40,7 +40,9 @@ def fix_file(
             repair = replace(repair, notes=(*repair.notes, note))
         repairs.append(repair)
     if repairs[-1].content != first.content:
-        _require_others_equal(signatures, repairs[-1], progress)
+        # The first is held to its own repair, which may have changed its edges.
+        spared = [_reopened(first, repairs[0])] if repairs[1:] else []
+        _require_equal([*spared, *first.other_signatures()], signatures[1:], repairs[-1], progress)
     if repairs[1:]:
         return _joined(repairs, bytes(first.content))
     counting = [engine for engine in engines if not (is_default and engine.is_last_resort)]
@@ -51,12 +53,12 @@ def _reopened(file: ModelFile, repair: Repair) -> ModelFile:
     return replace(open_model(repair.content, file.signature), name=file.name)
 
 
-def _require_others_equal(
-    signatures: Sequence[Signature], last: Repair, progress: Progress
+def _require_equal(
+    files: Sequence[ModelFile], signatures: Sequence[Signature], last: Repair, progress: Progress
 ) -> None:
     """The repair of one signature must spare the others, also those that were not asked for."""
     given = {signature.file.signature_name: signature.samples[0] for signature in signatures}
-    for file in signatures[0].file.other_signatures():
+    for file in files:
         shapes = [tensor.shape for tensor in file.reader.inputs]
         try:
             sample = given.get(file.signature_name) or random_sample(file, shapes, 0, 1, seed=0)

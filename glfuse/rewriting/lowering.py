@@ -44,7 +44,7 @@ class Goal:
     simplified: Collection[Origin] = ()  # operators that are opened to the rules in any case
 
 
-class Rewrite(NamedTuple):
+class Rewritten(NamedTuple):
     origin: Origin
     description: str
     condition: str | None = None
@@ -54,7 +54,7 @@ class Rewrite(NamedTuple):
 class Lowered:
     module: Module
     positions: Sequence[int]  # for each operator, the old one that it stems from
-    rewrites: Sequence[Rewrite]
+    rewrites: Sequence[Rewritten]
     left: Mapping[int, str]  # the old operators that stay on the CPU, and why
 
 
@@ -143,7 +143,7 @@ def _rewrites(
     blocked: Collection[Origin],
     on_cpu: Collection[Operator],
     rewriter: Rewriter,
-) -> list[Rewrite]:
+) -> list[Rewritten]:
     """What became of each operator that blocked the model."""
     successors = defaultdict(list)
     for node in nodes:
@@ -167,7 +167,7 @@ def _rewrites(
             description = "gave it a form that the delegate leaves to the CPU"
         else:
             description = _INLINED.get(origin.name) or said or "wrote it as the GPU takes it"
-        rewrites.append(Rewrite(origin, description, rewriter.conditions.get(origin)))
+        rewrites.append(Rewritten(origin, description, rewriter.conditions.get(origin)))
     return rewrites
 
 

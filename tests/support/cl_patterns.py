@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from glfuse.selftest.builder import options
 from tests.support import drift_patterns as shared
 from tests.support.drift_patterns import BORDER, MAP, cumulative, halves, pad
 from tests.support.normalizations import centring
+
+GRID = 0.02, 3
 
 
 def product(s, left, right, shape, **flags):
@@ -67,6 +70,33 @@ def with_unread_piece(s, is_read_again):
     return halves(s, join)
 
 
+def in_steps(s, name, operands, shape, table=None):
+    """The operator, in int8, of an input and of these further operands."""
+    steps = s.builder.op("QUANTIZE", [s.input(MAP)], dtype="int8", quantization=GRID)
+    result = s.builder.op(name, [steps, *operands], shape, table, "int8", GRID, version=2)
+    return s.builder.op("DEQUANTIZE", [result], dtype="float32", version=2)
+
+
+def padded_in_steps(s, value):
+    operands = [s.integers(BORDER), s.builder.constant(value, "int8", quantization=GRID)]
+    return in_steps(s, "PADV2", operands, (1, 6, 6, 4))
+
+
+def padded_by_a_half(s, value):
+    half = s.builder.constant(value, "float16")
+    value = s.builder.op("DEQUANTIZE", [half], dtype="float32", version=3)
+    return pad(s, s.input(MAP), BORDER, "PADV2", value)
+
+
+def cell(s, units):
+    layer = [s.constant((4 * units, 4 + units)), s.constant((4 * units,))]
+    operands = [s.input((1, 4)), s.input((1, units)), *layer, s.input((1, units))]
+    results = [s.builder.tensor((1, width)) for width in (units, units, 4 + units, 4 * units)]
+    table = options("LSTM", fusedActivationFunction=4, kernelType=1)
+    s.builder.operator("LSTM", operands, results, table, version=2)
+    return results
+
+
 def like_drift(code, faulty=(0,), right=(0,)):
     """Those of ML Drift's patterns that hold here too, by their places."""
     sides = zip(shared.PATTERNS[code], (faulty, right), strict=True)
@@ -115,7 +145,7 @@ PATTERNS = {
         [lambda s: s.binary("ADD", s.input((2, 4, 4, 4)), s.convolution(s.input(MAP)))],
         [lambda s: s.binary("ADD", s.convolution(s.input(MAP)), s.input((2, 4, 4, 4)))],
     ),
-    "lstm_units": ([], []),  # the operators' cases LSTM-plain and LSTM-odd_batch are its two sides
+    "lstm_units": ([lambda s: cell(s, 3)], [lambda s: cell(s, 4)]),
     "matmul_transpose_ignored": (
         [
             lambda s: product(s, s.input(MAP), s.input(MAP), MAP, adjY=True),
@@ -126,7 +156,11 @@ PATTERNS = {
     ),
     "max_pool_floor": ([lambda s: sunken(s, 20000)], [lambda s: sunken(s, 2000)]),
     "mean_misplaced": (
-        [lambda s: mean(s, MAP, [3]), lambda s: mean(s, (2, 3, 4), [2])],
+        [
+            lambda s: mean(s, MAP, [3]),
+            lambda s: mean(s, (2, 3, 4), [2]),
+            lambda s: in_steps(s, "MEAN", [s.integers([3])], (1, 4, 4), options("Reducer")),
+        ],
         [lambda s: mean(s, MAP, [1, 2]), lambda s: mean(s, MAP, [1])],
     ),
     "negative_axis": like_drift("negative_axis", (0, 1)),
@@ -157,8 +191,28 @@ PATTERNS = {
     ),
     "pad_axes_shifted": like_drift("pad_axes_shifted"),
     "pad_merged_into_pool": like_drift("pad_merged_into_pool"),
-    "pad_value_ignored": like_drift("pad_value_ignored", (0, 1), (0,)),
-    "scale_folded_wrongly": ([lambda s: scaled_groups(s, (8,))], [lambda s: scaled_groups(s, 2.0)]),
+    "pad_value_ignored": (
+        [
+            *shared.PATTERNS["pad_value_ignored"][0],
+            lambda s: padded_in_steps(s, 50),
+            lambda s: padded_by_a_half(s, -2.5),
+        ],
+        [
+            shared.PATTERNS["pad_value_ignored"][1][0],
+            lambda s: padded_in_steps(s, GRID[1]),
+            lambda s: s.op(
+                "MAX_POOL_2D", [padded_by_a_half(s, -np.inf)], MAP, "Pool2D", **shared.WINDOW
+            ),
+        ],
+    ),
+    "scale_folded_wrongly": (
+        [
+            lambda s: scaled_groups(s, (8,)),
+            lambda s: s.binary("MUL", s.convolution(s.input(MAP), channels=1), (4,)),
+            lambda s: s.convolution(s.binary("MUL", s.input((1, 4, 4, 1)), (4,))),
+        ],
+        [lambda s: scaled_groups(s, 2.0)],
+    ),
     "slope_names_clash": like_drift("slope_names_clash"),
     "spare_lanes": (
         [

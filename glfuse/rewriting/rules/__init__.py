@@ -84,6 +84,7 @@ _REPAIRING = (
     layers.repeat_channels,
     layers.rows_on_maps,
     layers.split_groups,
+    layers.write_out_cell,
     masks.huge_factor_in_steps,
     operands.swap_operands,
     operands.expand_operands,

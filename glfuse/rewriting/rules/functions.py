@@ -14,6 +14,7 @@ from glfuse.rewriting.rule import FINITE, Site, floats, rule
 from glfuse.rewriting.rules.masks import below, opposite
 
 _HIGHEST_POWER = 8
+_NO_CLOSE_QUOTIENT = "no quotient lies within float32's rounding of a whole number"
 _ALL_WHOLE = 2.0**23
 _GELU_CUBIC = 0.044715
 # Of atan(t) / t in powers of t squared, for t up to tan(pi / 8), where eight terms give 2e-8.
@@ -69,9 +70,12 @@ def floor_division(site: Site, op: ops.Elementwise) -> Tensor | None:
         return None
     a, b = site.node.inputs
     quotient = site.elementwise("floor", site.elementwise("div", a, b))
+    # The CPU divides in float64, and float32 can round a quotient up to a whole number.
+    if b.data is None or (np.frexp(np.abs(b.data))[0] != 0.5).any():
+        site.condition = _NO_CLOSE_QUOTIENT
     if op.function == "floor_div":
         return quotient
-    site.condition = f"{FINITE}, and no quotient is so large that it loses its fraction"
+    site.condition = f"{FINITE}, and {_NO_CLOSE_QUOTIENT}"
     return site.elementwise("subtract", a, site.elementwise("mul", quotient, b))
 
 

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from glfuse.faults.operators import LSTM_UNITS
 from glfuse.faults.weighted import DEPTH_MULTIPLIER_GARBLED, GROUPS_IGNORED, IMPLICIT_FLATTEN
 from glfuse.ir import ops
 from glfuse.ir.groups import ungrouped
 from glfuse.ir.layout import divide_up, divisors, with_size
 from glfuse.ir.tensor import Tensor
+from glfuse.module.operators import Stored
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.views import are_maps, rows_as_map
+from glfuse.targets.planner.operations import replay
 
 _MOST_CONVOLUTIONS = 32  # for one grouped one; with more groups, some share one, zeros between
 
@@ -107,6 +110,13 @@ def split_batch(site: Site, op: ops.TransposedConvolution) -> Tensor | None:
         return None
     batch, shape = site.x.shape[0], with_size(site.output.shape, 0, 1)
     return site.concat([site.again([site.take(site.x, 0, n, 1)], shape) for n in range(batch)])
+
+
+@rule(Stored, "wrote its cell out with elementwise operators", cures=[LSTM_UNITS])
+def write_out_cell(site: Site, stored: Stored) -> list[Tensor]:
+    operator = stored.operator
+    operands = [x for x in operator.inputs if x]
+    return [*replay(operator.parts, operands, operator.outputs)(site, *operands)]
 
 
 RULES = (rows_on_maps, split_groups, repeat_channels, stack_batch, batch_as_channels, split_batch)

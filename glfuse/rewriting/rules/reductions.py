@@ -31,7 +31,11 @@ def reduction_on_maps(site: Site, op: ops.Reduce) -> Tensor | None:
 @rule(ops.Reduce, "kept its axes, and dropped them with a RESHAPE", cures=[MEAN_MISPLACED])
 def keep_reduced_axes(site: Site, op: ops.Reduce) -> Tensor | None:
     kept = tuple(1 if axis in op.axes else size for axis, size in enumerate(site.x.shape))
-    return None if kept == site.output.shape else site.again([site.x], kept)
+    if kept == site.output.shape:
+        return None
+    if site.stored:  # so that a quantized one rounds as before
+        return site.emit_stored(site.stored.with_options(keepDims=True), kept)
+    return site.again([site.x], kept)
 
 
 @rule(ops.Pool, "wrote it as the MAXIMUM of slices", cures=[MAX_POOL_FLOOR])

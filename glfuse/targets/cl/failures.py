@@ -13,7 +13,8 @@ from glfuse.targets.planner.parsing.elementwise import BINARY
 
 WITHOUT_KERNEL = "FLOOR", "FLOOR_DIV", "FLOOR_MOD"
 _WITH_CONSTANT_PIECES = "CONCATENATION", "PACK"
-_WEIGHTED = "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"
+_CONVOLUTIONS = "CONV_2D", "DEPTHWISE_CONV_2D"
+_WEIGHTED = *_CONVOLUTIONS, "FULLY_CONNECTED", "TRANSPOSE_CONV"
 _TWICE = "it takes the same tensor twice"
 
 
@@ -28,7 +29,7 @@ def reason_to_fail(
         return reason
     if foreign := [part.op for part in operator.parts if isinstance(part.op, ops.Foreign)]:
         return foreign[0].reason
-    if not sparse.isdisjoint(operands) and name not in _WEIGHTED[:2]:
+    if not sparse.isdisjoint(operands) and name not in _CONVOLUTIONS:
         return "only a convolution can take sparse weights"
     if name == "DEQUANTIZE" and not read:
         return None if operands[0].rank == 4 else "it unpacks a constant whose rank is not 4"

@@ -9,7 +9,7 @@ from glfuse.ir import ops
 from glfuse.ir.fault import Effect
 from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
-from glfuse.ir.passes import Compilation, Pass, run_passes
+from glfuse.ir.passes import Pass, run_passes
 from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Trace
 from glfuse.targets.cl import steps
@@ -17,8 +17,9 @@ from glfuse.targets.cl.compiling import note_uncompilable
 from glfuse.targets.cl.failures import reason_to_fail
 from glfuse.targets.cl.lanes import follow_spare_lanes
 from glfuse.targets.cl.outputs import note_displaced
+from glfuse.targets.cl.pads import misread_values
 from glfuse.targets.cl.parsing import PARSERS
-from glfuse.targets.cl.support import CLAIMS
+from glfuse.targets.cl.support import claims_on
 from glfuse.targets.gl import passes as gl
 from glfuse.targets.gl.partition import cut_off, partition
 from glfuse.targets.gl.support import sparse_weights
@@ -54,18 +55,20 @@ def _parse(context: ParseContext) -> None:
 
 def _import(state: gl.ModelCompilation) -> None:
     model, sparse = state.model, sparse_weights(state.model)
-    taken = partition(model, state.trace, CLAIMS)
+    taken = partition(model, state.trace, claims_on(model))
     state.graph, state.counterparts = parse(taken, sparse, _parse, state.trace)
     parse(cut_off(model, taken), sparse, _parse, outside := _new_trace(PlanOptions()))
     gl.note_stoppers(state, taken, outside, plan_cl)
 
 
-_AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
+PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
+    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
     *planner.FIRST,
     gl.drop_no_op(ops.Reshape),
     *planner.SIMPLIFY,
     planner.MERGE_PAD_INTO_SUM,
     planner.POOL_TO_MEAN,
+    Pass("pads", "reads the value of each pad that is left", misread_values),
     Pass("outputs", "pairs its outputs with those of the file", note_displaced),
     planner.group(_DIALECT),
     Pass("follow_lanes", "follows the values past the last channel", follow_spare_lanes),
@@ -73,10 +76,6 @@ _AFTER_IMPORT: tuple[Pass[Compilation], ...] = (
     planner.kernels(_DIALECT),
     *planner.linking(_DIALECT),
     Pass("compile", "finds the kernels that do not compile", note_uncompilable),
-)
-PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
-    Pass("import", "takes the largest partition, and reads it onto BHWC maps", _import),
-    *_AFTER_IMPORT,
 )
 
 

@@ -1,10 +1,12 @@
 """Which operators it claims. Its parser is a later version of the GL delegate's."""
 
 from collections.abc import Set
+from functools import partial
 
-from glfuse.ir.model import FileOperator
+from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.gl import support as gl
+from glfuse.targets.gl.partition import halves_in
 
 _OF_MEDIAPIPE = "Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensorBilinear"
 NEWEST = {
@@ -15,7 +17,9 @@ NEWEST = {
 }
 
 
-def _declined_operands(operator: FileOperator, computed: Set[Tensor]) -> str | None:
+def _declined_operands(
+    halves: Set[Tensor], operator: FileOperator, computed: Set[Tensor]
+) -> str | None:
     operands, result = list(filter(None, operator.inputs)), operator.outputs[0]
     match operator.origin.name, operands:
         case "SELECT" | "SELECT_V2", [condition, *_] if not _broadcasts(condition, result):
@@ -24,6 +28,8 @@ def _declined_operands(operator: FileOperator, computed: Set[Tensor]) -> str | N
             x.rank == 2 and not gl.is_stored(x, computed) for x in branches
         ):
             return "a computed branch has rank 2"
+        case "ONE_HOT", _ if not halves.isdisjoint(operands):
+            return "its two values are stored as half floats"
         case "ONE_HOT", [indices, *values]:
             return _declined_one_hot(operator, indices, values[1:], computed)
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV", _ if all(
@@ -57,4 +63,6 @@ def _declined_one_hot(
     return None
 
 
-CLAIMS = gl.Claims(NEWEST, _declined_operands, casts_any_booleans=True)
+def claims_on(model: Model) -> gl.Claims:
+    declines = partial(_declined_operands, halves_in(model))
+    return gl.Claims(NEWEST, declines, casts_any_booleans=True)

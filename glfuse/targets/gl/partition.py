@@ -50,6 +50,11 @@ def partition(model: Model, trace: Trace, claims: Claims = CLAIMS) -> Partition:
     return split(model, operators, declined, _unpacking_halves(model) if declined else ())
 
 
+def halves_in(model: Model) -> set[Tensor]:
+    """The constants that the file stores as half floats."""
+    return {tensor for operator in _unpacking_halves(model) for tensor in operator.outputs}
+
+
 def _unpacking_halves(model: Model) -> list[FileOperator]:
     """While the runs are formed, these count as the CPU's."""
     sparse = sparse_weights(model)

@@ -54,7 +54,11 @@ def test_the_split_and_the_kernels_are_the_real_ones(name):
     else:
         assert not any(hazard.is_fatal for hazard in hazards)
         assert real["verdict"] == "right" or hazards or name in FAULTY  # of which some are rare
-        assert planned(model, plan) == (set(real["on_gpu"]), real["links"])
+        on_gpu, links = planned(model, plan)
+        assert on_gpu == set(real["on_gpu"])
+        # A fold that overruns its weights is reported, and not made.
+        is_unfolded = any(h.code == "scale_folded_wrongly" and h.is_predicted for h in hazards)
+        assert links == real["links"] or is_unfolded
 
 
 @pytest.mark.parametrize("name", FAULTY)

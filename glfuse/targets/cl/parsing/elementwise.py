@@ -5,7 +5,7 @@ from functools import partial
 
 from glfuse.faults.axes import FIRST_AXIS_AS_BATCH
 from glfuse.faults.broadcasting import OPERAND_NOT_REPEATED
-from glfuse.faults.operators import GELU_APPROXIMATION_IGNORED, LEAKY_RELU_SLOPE
+from glfuse.faults.operators import GELU_APPROXIMATION_IGNORED
 from glfuse.ir import ops
 from glfuse.ir.builder import Builder
 from glfuse.ir.fault import Effect
@@ -34,9 +34,7 @@ def _leaky_relu(context: ParseContext) -> None:
     slope = context.option("alpha")
     op = ops.Elementwise("leaky_relu", {"alpha": min(max(slope, 0.0), 1.0)})
     context.emit("relu", op, [context.operand(0)])
-    if not 0 <= slope <= 1:
-        words = f"is right only for a slope from 0 to 1, and has {slope:g}"
-        context.hazard(LEAKY_RELU_SLOPE, words)
+    elementwise.note_slope(context)
 
 
 @parses(*BINARY)

@@ -190,6 +190,8 @@ def miscounts(op: ops.Slice, operator: FileOperator) -> bool:
     counts = []
     for axis, (begin, end, size) in enumerate(zip(begins, ends, x.shape, strict=True)):
         begin = 0 if begin_mask >> axis & 1 else begin + size * (begin < 0)
+        if begin < 0:
+            return True
         end = size if end_mask >> axis & 1 else end + size * (end < 0)
         counts.append(len(range(begin, end, op.step[axis])))
     return tuple(counts) != operator.outputs[0].shape

@@ -7,6 +7,7 @@ import numpy as np
 from glfuse.faults.weighted import SCALE_FOLDED_WRONGLY
 from glfuse.ir import ops
 from glfuse.ir.deferred import deferred
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
@@ -24,6 +25,17 @@ def _per_channel(node: Operator, function: str) -> Array | None:
     return np.resize(op.constant, channels) if node.output.shape[-1] == channels else None
 
 
+def _note_widening(scaling: Operator, layer: Operator, first: Operator, trace: Trace) -> None:
+    """A MUL that repeats one channel is folded too, and the layer then has too few weights."""
+    op = scaling.op
+    if not (isinstance(op, ops.WithConstant) and op.function == "mul" and op.kind != "full"):
+        return
+    is_folded = isinstance(layer.op, ops.Weighted) and trace.engine in SCALE_FOLDED_WRONGLY.engines
+    if is_folded and scaling.inputs[0].shape[-1] < scaling.output.shape[-1]:
+        message = f"{scaling} is folded into {layer}, though it makes several channels of one"
+        trace.hazard(SCALE_FOLDED_WRONGLY, first, message, Effect.BROKEN_MEMORY)
+
+
 def _scaled(weights: Array, factors: Array) -> Array:
     dtype = np.result_type(weights.dtype, factors.dtype)
     return deferred(weights.shape, dtype, np.multiply, weights, factors)
@@ -37,6 +49,8 @@ def fold_following(function: str, graph: Graph[Operator], trace: Trace) -> None:
     def rewrite(first: int, second: int) -> bool:
         a, b = graph[first], graph[second]
         op, constant = a.op, _per_channel(b, function)
+        if function == "mul":
+            _note_widening(b, a, a, trace)
         if constant is None or not isinstance(op, ops.Weighted):
             return False
         if not trace.decide(PASS, f"{b} is folded into the weights of {a}", a, b):
@@ -56,6 +70,8 @@ def fold_preceding(function: str, graph: Graph[Operator], trace: Trace) -> None:
     def rewrite(first: int, second: int) -> bool:
         a, b = graph[first], graph[second]
         op, constant = b.op, _per_channel(a, function)
+        if function == "mul":
+            _note_widening(a, b, a, trace)
         if constant is None or not isinstance(op, ops.Weighted):
             return False
         if function == "add" and not isinstance(op, ops.Convolution):

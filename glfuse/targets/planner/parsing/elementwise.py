@@ -51,10 +51,13 @@ def label_of(context: ParseContext) -> str:
 def unary(context: ParseContext) -> None:
     label = label_of(context)
     context.emit(label, context.function(label), [context.operand(0)])
+    note_slope(context)
+
+
+def note_slope(context: ParseContext) -> None:
     if not 0 <= (slope := context.option("alpha")) <= 1:
-        context.hazard(
-            LEAKY_RELU_SLOPE, f"is right only for a slope from 0 to 1, and has {slope:g}"
-        )
+        words = f"is right only for a slope from 0 to 1, and has {slope:g}"
+        context.hazard(LEAKY_RELU_SLOPE, words)
 
 
 @parses("PRELU")
