@@ -10,13 +10,14 @@ from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import MISMATCH
-from glfuse.ir.fault import Hazard
+from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Values
 from glfuse.reference import evaluate
 from glfuse.reference.rounding import widened
 
 _MOST_SINGLED_OUT = 8
+_UNDEFINED = Effect.BROKEN_MEMORY, Effect.UNWRITTEN_OUTPUT
 
 Examine = Callable[[Engine, Expectation, Findings], Examination]
 
@@ -26,15 +27,23 @@ def attribute(
 ) -> list[Hazard]:
     wrong = recorded.wrong
     tried: dict[str, None] = {}
+    undefined: dict[str, Hazard] = {}  # by engine: a fault whose numbers depend on stale memory
     for stand_in, standard in _candidates(engine, expectation):
         with suppress(EngineUnavailable, InputError):
             seen = examine(stand_in, standard, findings := Findings())
             tried[stand_in.title] = None
             causes = [hazard for hazard in findings.striking if not hazard.is_certain]
+            for cause in (cause for cause in causes if cause.effect in _UNDEFINED):
+                undefined.setdefault(stand_in.name, cause)
             if causes and seen.results and _gives(standard, seen.results, recorded.results):
                 same = f"{stand_in.title} gives these very numbers in {stand_in.options.precision}"
                 return [replace(cause, message=f"{same}: {cause.message}") for cause in causes]
     why = f"no fault of {' or '.join(tried)} gives these numbers" if tried else "no engine ran here"
+    for name, hazard in undefined.items():
+        why += (
+            f"; but `check --engine {name}` finds {hazard.code} at {hazard.origin}, "
+            "whose numbers cannot be foretold"
+        )
     return [
         hazard_at(expectation.graph, tensor, MISMATCH, f"{tensor.name!r} is wrong, and {why}")
         for tensor in wrong

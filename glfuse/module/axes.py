@@ -1,10 +1,13 @@
 """Declares which axes of a module's tensors may take other sizes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from glfuse.ir.model import Model
+import numpy as np
+
+from glfuse.ir.model import FileOperator, Model
 from glfuse.ir.tensor import Tensor
 from glfuse.module.module import Module
+from glfuse.module.tables import add_constant, options, set_options
 
 
 def with_open_axes(module: Module, model: Model, resized: Sequence[Model]) -> Module:
@@ -19,6 +22,17 @@ def with_open_axes(module: Module, model: Model, resized: Sequence[Model]) -> Mo
             -1 if {*alike} != {alike[0]} else alike[0] for alike in zip(shape, *shapes, strict=True)
         ]
         table.shape, table.shapeSignature = list(shape), sizes if -1 in sizes else None
+    return module
+
+
+def with_inferred_batches(module: Module, reshapes: Iterable[FileOperator]) -> Module:
+    """These RESHAPEs work out their first axis, so that it can follow the batch."""
+    module = module.copied()
+    for operator in reshapes:
+        table = module.graph.operators[operator.origin.position]
+        shape = np.array([-1, *operator.outputs[0].shape[1:]], np.int32)
+        table.inputs = [table.inputs[0], add_constant(module.root, module.graph, shape)]
+        set_options(table, options("Reshape", newShape=shape.tolist()))
     return module
 
 

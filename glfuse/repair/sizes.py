@@ -8,7 +8,7 @@ from glfuse.base.progress import during
 from glfuse.importers.samples import random_sample
 from glfuse.ir.layout import Shape
 from glfuse.ir.model import Model
-from glfuse.module.axes import with_open_axes
+from glfuse.module.axes import with_inferred_batches, with_open_axes
 from glfuse.repair.draft import Draft
 from glfuse.repair.verification import require_equal_on
 
@@ -26,6 +26,8 @@ def with_true_axes(old: Draft, new: Draft, is_lowered: bool) -> tuple[Draft, lis
     with during(old.job.progress, "verifying at other sizes"):
         if _resized(old, new, axes, is_lowered):
             return new, [_STILL_DYNAMIC]
+        if 0 in axes and _resized(old, batched := _following_the_batch(old, new), axes, is_lowered):
+            return batched, [_STILL_DYNAMIC]
         kept = {axis for axis in axes if len(axes) > 1 and _resized(old, new, {axis}, is_lowered)}
         resized = _resized(old, new, kept, is_lowered) if kept else []
     file = new.file.with_module(with_open_axes(new.file.module, new.model, resized))
@@ -44,6 +46,20 @@ def with_true_axes(old: Draft, new: Draft, is_lowered: bool) -> tuple[Draft, lis
         if before != after
     ]
     return static, notes
+
+
+def _following_the_batch(old: Draft, new: Draft) -> Draft:
+    """Rules write each shape out. Those of the original are left as they are."""
+    original = {operator.origin.position: operator for operator in old.model.file_operators}
+    reshapes = [
+        operator
+        for operator, number in zip(new.model.file_operators, new.numbers, strict=True)
+        if operator.origin.name == "RESHAPE" != original[number].origin.name
+        and operator.parts
+        and operator.outputs[0].rank
+    ]
+    file = new.file.with_module(with_inferred_batches(new.file.module, reshapes))
+    return replace(new, file=file, model=file.operators(new.job.samples[0].shapes))
 
 
 def _resized(old: Draft, new: Draft, axes: Collection[int], is_lowered: bool) -> list[Model]:

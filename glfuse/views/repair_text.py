@@ -121,9 +121,7 @@ def _show_standings(repair: Repair) -> None:
             row.precision,
             *cells(row.before),
             *cells(row.after),
-            f"{row.after.cost / row.before.cost:.2f}x"
-            if row.before.cost and row.after.cost
-            else "-",
+            _cost_ratio(row.before.cost, row.after.cost),
         )
         for row in repair.verdicts
     )
@@ -131,6 +129,12 @@ def _show_standings(repair: Repair) -> None:
     say()
     show_table((*place, "before", "GPU + CPU", "after", "GPU + CPU", "cost"), rows)
     say()
+
+
+def _cost_ratio(before: int | None, after: int | None) -> str:
+    if not (before and after):
+        return "-"
+    return f"{after / before:.2f}x" if after >= before / 100 else "<0.01x"
 
 
 def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:

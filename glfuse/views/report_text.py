@@ -105,7 +105,8 @@ def details(report: Report) -> list[str]:
     lines += (f"Note: {note}" for note in report.notes)
     if report.search_runs:
         lines.append(f"Looking for causes took {counted(report.search_runs, 'more run')}.")
-    if (first := report.first_divergence) and not report.engines:
+    is_off = any(row.status != "ok" for row in (*report.outputs, *report.handed_to_cpu))
+    if (first := report.first_divergence) and is_off and not report.engines:
         source = "made there" if first.own_error >= first.error / 10 else "passed down to it"
         lines.append(
             f"The first tensor to diverge is {elided(first.name)!r} (operator {first.operator}), "

@@ -17,7 +17,13 @@ _LONGEST_SIDE = 8192  # of a map; phones' textures go no further, or to twice th
 
 
 def _transposed(site: Site, x: Tensor) -> Tensor:
+    if not _moved_by_transposing(x):
+        return site.reshape(x, (*x.shape[:-2], x.shape[-1], x.shape[-2]))
     return site.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+
+
+def _moved_by_transposing(x: Tensor) -> int:
+    return 0 if 1 in x.shape[-2:] else x.size
 
 
 def _is_one_matrix(x: Tensor) -> bool:
@@ -72,12 +78,21 @@ def plain_product(site: Site, op: ops.MatMul) -> Tensor | None:
     left, right = site.node.inputs
     if left.data is not None or right.data is not None:
         return None
-    left = _transposed(site, left) if op.transpose_left else left
-    right = _transposed(site, right) if op.transpose_right else right
+    operands = (left, op.transpose_left), (right, op.transpose_right)
+    as_given = sum(_moved_by_transposing(x) for x, is_flagged in operands if is_flagged)
+    if_swapped = sum(_moved_by_transposing(x) for x, is_flagged in operands if not is_flagged)
+    *batch, height, width = shape = site.output.shape
+    # The transpose of a product is that of the transposes, in the other order.
+    is_alike = left.shape[:-2] == right.shape[:-2] and 2 < left.rank <= 4
+    if is_swapped := is_alike and if_swapped + _moved_by_transposing(site.output) < as_given:
+        operands = (right, not op.transpose_right), (left, not op.transpose_left)
+        shape = *batch, width, height
+    left, right = (_transposed(site, x) if is_flagged else x for x, is_flagged in operands)
     if left is right:
         right = site.elementwise("subtract", right, 0.0)
-    if left.shape[:-2] == right.shape[:-2] and 2 < left.rank <= 4:
-        return site.emit_like(site.output, ops.MatMul(), [left, right], site.output.shape)
+    if is_alike:
+        product = site.emit_like(site.output, ops.MatMul(), [left, right], shape)
+        return _transposed(site, product) if is_swapped else product
     return _on_maps(site, ops.MatMul(), left, right)
 
 

@@ -7,7 +7,7 @@ from glfuse.ir.trace import Trace
 
 _OUTCOMES = {
     Effect.NO_START: "the model is rejected",
-    Effect.UNWRITTEN_OUTPUT: "it comes back as zeros",
+    Effect.UNWRITTEN_OUTPUT: "it is never written",
     Effect.WRONG_NUMBERS: "nothing writes it",
 }
 

@@ -123,7 +123,7 @@ def _mean(context: ParseContext) -> None:
     op = ops.Reduce("mean", layers.reduced_axes(context))
     if not _emit_unreshaped(context, "reduce_mean", op, layers.with_kept_axes(context)):
         shape = list(context.operator.outputs[0].shape)
-        words = f"does not move its means to their places in {shape}"
+        words = f"stores its result as if its axes were kept, and not as {shape}"
         context.hazard(axes.MEAN_MISPLACED, words, Effect.BROKEN_MEMORY)
 
 
