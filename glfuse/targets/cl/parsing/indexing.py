@@ -41,7 +41,7 @@ def _gather(context: ParseContext) -> None:
     axis = movement.axis_in_bhwc(context.option("axis"), x.rank)
     if axis == 3 and result.shape[-1] % LANES:
         words = f"reads past its {result.shape[-1]} indices, and follows whatever lies there"
-        context.hazard(axes.INDICES_OVERRUN, words, Effect.BROKEN_MEMORY)
+        context.hazard(axes.INDICES_OVERRUN, words, Effect.NO_START)
     elif axis == 0 and x.shape[0] == result.shape[0] == 1:
         words = "has no kernel for a first axis of 1"
         context.hazard(axes.FIRST_AXIS_AS_BATCH, words, Effect.NO_START)
