@@ -32,9 +32,10 @@ def below(site: Site, a: Tensor | float, b: Tensor | float) -> Tensor:
         difference = site.clamp(site.elementwise("subtract", a, b), -1, 0)
         return site.elementwise("abs", site.elementwise("floor", difference))
     gap = site.clamp(site.elementwise("subtract", b, a), 0, math.inf)
+    # Without a bound after each, a driver joins the factors into an infinity, and 0 becomes NaN.
     for _ in range(_STEPS_FROM_LEAST):
-        gap = site.elementwise("mul", gap, _STEP)
-    return site.elementwise("minimum", gap, 1.0)
+        gap = site.elementwise("minimum", site.elementwise("mul", gap, _STEP), 1.0)
+    return gap
 
 
 def opposite(site: Site, mask: Tensor) -> Tensor:

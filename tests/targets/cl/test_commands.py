@@ -97,3 +97,14 @@ def test_a_floor_division_states_where_it_can_differ(divisor, has_condition):
     case = sketched(lambda s: s.op("FLOOR_DIV", [s.input(), s.builder.constant(divisor)]))
     (change,) = glfuse.fix(case.content, **ON_CL).changes
     assert (change.condition is not None) == has_condition
+
+
+def test_a_comparison_gets_a_form_that_all_three_engines_run():
+    """`gl` has no comparisons, and `cl` no FLOOR."""
+
+    def draw(s):
+        is_below = s.builder.op("LESS", [s.input(), s.builder.constant(0.25)], dtype="bool")
+        return s.unary("SIN", s.unary("CAST", is_below))
+
+    repair = glfuse.fix(sketched(draw).content, engine="all", precision="fp32")
+    assert {(row.after.verdict, row.after.on_cpu) for row in repair.verdicts} == {("right", 0)}
