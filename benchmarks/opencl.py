@@ -144,6 +144,8 @@ def main() -> int:
     (engine,), tally, to_fix = request.engines(), Counter[str](), args.fix
     with closing(Judge(args.judge)) as judge:
         for seed in range(args.first_seed, args.first_seed + args.graphs):
+            if seed % 100 == 0:
+                print(f"at seed {seed}", file=sys.stderr, flush=True)
             case = opencl_model(seed)
             answer = judge.ask(case, args.precision)
             ours, codes = emulated(engine, case)

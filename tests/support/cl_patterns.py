@@ -120,6 +120,7 @@ PATTERNS = {
             lambda s: s.binary("ADD", s.input((3, 4)), (3, 4)),
             lambda s: s.binary("MUL", s.input(MAP), s.input((4,))),
             lambda s: cumulative(s, (3, 4), 0),
+            lambda s: selected(s, (4, 4, 1)),
             lambda s: product(s, s.input((3, 4)), s.input((4, 5)), (3, 5)),
         ],
         [
@@ -164,7 +165,7 @@ PATTERNS = {
         [lambda s: mean(s, MAP, [1, 2]), lambda s: mean(s, MAP, [1])],
     ),
     "negative_axis": like_drift("negative_axis", (0, 1)),
-    "norm_operands_confused": like_drift("norm_operands_confused", (1,)),
+    "norm_operands_confused": like_drift("norm_operands_confused", (0, 1)),
     "one_hot_first_index": ([lambda s: one_hot(s, (1, 4))], [lambda s: one_hot(s, (4,))]),
     "operand_not_repeated": (
         [

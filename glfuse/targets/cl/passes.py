@@ -14,9 +14,9 @@ from glfuse.ir.plan import Plan
 from glfuse.ir.trace import Trace
 from glfuse.targets.cl import steps
 from glfuse.targets.cl.compiling import note_uncompilable
+from glfuse.targets.cl.edges import note_displaced, note_unread_inputs
 from glfuse.targets.cl.failures import reason_to_fail
 from glfuse.targets.cl.lanes import follow_spare_lanes
-from glfuse.targets.cl.outputs import note_displaced
 from glfuse.targets.cl.pads import misread_values
 from glfuse.targets.cl.parsing import PARSERS
 from glfuse.targets.cl.support import claims_on
@@ -71,6 +71,7 @@ PASSES: tuple[Pass[gl.ModelCompilation], ...] = (
     Pass("pads", "reads the value of each pad that is left", misread_values),
     Pass("outputs", "pairs its outputs with those of the file", note_displaced),
     planner.group(_DIALECT),
+    Pass("inputs", "finds the inputs that no kernel reads any more", note_unread_inputs),
     Pass("follow_lanes", "follows the values past the last channel", follow_spare_lanes),
     planner.ORDER_OPERANDS,
     planner.kernels(_DIALECT),

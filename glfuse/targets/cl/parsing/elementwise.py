@@ -101,14 +101,17 @@ def _of_two_tensors(context: ParseContext, label: str, a: Tensor, b: Tensor) -> 
     _note_readings(context, readings, is_linkable)
 
 
-def _note_readings(context: ParseContext, readings: Sequence[Reading], is_linkable: bool) -> None:
+def _note_readings(
+    context: ParseContext, readings: Sequence[Reading], runs_over_result: bool
+) -> None:
+    """A kernel that `runs_over_result` has only the coordinates that its result has."""
     wrong = [reading for reading in readings if not reading.is_right]
     if not wrong:
         return
     effect = Effect.BROKEN_MEMORY if any(r.overruns for r in wrong) else Effect.WRONG_NUMBERS
     shape, result = list(wrong[0].shape), list(wrong[0].result)
     with_batch = [reading for reading in readings if reading.held[0] > reading.grid[0] == 1]
-    if is_linkable and with_batch:
+    if runs_over_result and with_batch:
         shape = list(with_batch[0].shape)
         words = f"takes {shape} for a batch, which {result} lacks, so its kernel does not compile"
         context.hazard(FIRST_AXIS_AS_BATCH, words, Effect.NO_START)
@@ -131,4 +134,4 @@ def _select(context: ParseContext) -> None:
     if not all(reading.is_right for reading in readings):
         op = Opaque(partial(_misread, "select", readings))
     context.emit("select_v2", op, context.operands())
-    _note_readings(context, readings, is_linkable=False)
+    _note_readings(context, readings, runs_over_result=True)

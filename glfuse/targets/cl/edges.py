@@ -1,5 +1,8 @@
-"""The delegate pairs the file's outputs with those of its graph by their order."""
+"""The delegate binds the file's inputs and outputs to those of its graph, by their order."""
 
+from dataclasses import replace
+
+from glfuse.faults.normalizing import NORM_OPERANDS_CONFUSED
 from glfuse.faults.outputs import OUTPUT_DISPLACED
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.graph import joined_origins
@@ -23,3 +26,14 @@ def note_displaced(state: Compilation) -> None:
                 readers=joined_origins(*(graph[reader] for reader in readers)),
             )
             state.trace.record(hazard)
+
+
+def note_unread_inputs(state: Compilation) -> None:
+    """A confused normalization may drop the only reader of an input, which then cannot be bound."""
+    graph, trace = state.graph, state.trace
+    unread = {x for x in graph.inputs if not graph.is_used(x)}
+    if all(unread.isdisjoint(node.inputs) for node in trace.stage_before("subgraph").nodes):
+        return
+    for place, hazard in enumerate(trace.hazards):
+        if hazard.fault is NORM_OPERANDS_CONFUSED:
+            trace.hazards[place] = replace(hazard, effect=Effect.NO_START)
