@@ -138,7 +138,7 @@ PATTERNS = {
     ),
     "indices_overrun": (
         [lambda s: gathered(s, 3, 3)],
-        [lambda s: gathered(s, 3, 4), lambda s: gathered(s, 2, 3)],
+        [lambda s: gathered(s, 3, 4), lambda s: gathered(s, 2, 3), lambda s: gathered(s, 3, 1)],
     ),
     "infinite_pad_value": like_drift("infinite_pad_value"),
     "leaky_relu_slope": like_drift("leaky_relu_slope"),

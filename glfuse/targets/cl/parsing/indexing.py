@@ -38,6 +38,8 @@ def _cumulative_sum(context: ParseContext) -> None:
 def _gather(context: ParseContext) -> None:
     context.emit_as_in_file("gather")
     x, result = context.in_file(0), context.operator.outputs[0]
+    if (indices := context.in_file(1)).size == 1 and not context.is_stored(indices):
+        return  # such a tensor has no batch axis, so the place that it is read at is ignored
     axis = movement.axis_in_bhwc(context.option("axis"), x.rank)
     if axis == 3 and result.shape[-1] % LANES:
         words = f"reads past its {result.shape[-1]} indices, and follows whatever lies there"
