@@ -22,14 +22,19 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
             flawless.flat[count:] = 0
             if not expectation.verdict(flawless, tensor).is_right:
                 unwritten.append(tensor)
+    is_explained = False
     for hazard in run.plan.trace.hazards:
         strikes = hazard.is_predicted
         if hazard.effect is Effect.UNWRITTEN_OUTPUT:
             in_model = run.stepper.counterpart(hazard.tensor)
             is_lost = run.written.get(in_model) == 0
             strikes = in_model in unwritten if is_lost else any(map(run.written.get, unwritten))
+            is_explained |= strikes
         if not hazard.is_certain:
             findings.add(hazard, strikes)
+    for tensor in () if is_explained else unwritten:
+        message = f"no dispatch writes all of {tensor.name!r}"
+        findings.add(hazard_at(expectation.graph, tensor, MISMATCH, message), strikes=True)
     return unwritten
 
 

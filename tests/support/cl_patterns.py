@@ -227,7 +227,11 @@ PATTERNS = {
         ],
     ),
     "split_halves_merged": (
-        [lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)), shared.unpacked_sum],
+        [
+            lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
+            shared.unpacked_sum,
+            lambda s: halves(s, lambda a, b: [b, s.unary("SIN", s.concat([a, b]))]),
+        ],
         [lambda s: halves(s, lambda a, b: s.binary("SUB", a, b))],
     ),
     "split_pieces_reordered": like_drift("split_pieces_reordered"),

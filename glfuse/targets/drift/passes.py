@@ -7,6 +7,7 @@ from glfuse.faults.axes import NEGATIVE_AXIS
 from glfuse.faults.fusion import DUPLICATE_INPUT, OUTPUT_FUSED_AWAY
 from glfuse.faults.operators import SLOPE_NAMES_CLASH
 from glfuse.faults.padding import INFINITE_PAD_VALUE
+from glfuse.faults.splitting import SPLIT_HALVES_MERGED
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.faults.weighted import SPARSE_WEIGHTS_LOST
 from glfuse.ir.fault import Effect, Fault, Hazard
@@ -35,7 +36,10 @@ from glfuse.targets.planner.parsing.context import ParseContext
 
 # Rewrites that it shares with the GL delegate cause these, and there they stop the start.
 _CRASHES = DUPLICATE_INPUT, INFINITE_PAD_VALUE, NEGATIVE_AXIS, SLOPE_NAMES_CLASH
-_EFFECTS = {OUTPUT_FUSED_AWAY: Effect.WRONG_NUMBERS, **dict.fromkeys(_CRASHES, Effect.FAILED)}
+_EFFECTS = {
+    **dict.fromkeys((OUTPUT_FUSED_AWAY, SPLIT_HALVES_MERGED), Effect.WRONG_NUMBERS),
+    **dict.fromkeys(_CRASHES, Effect.FAILED),
+}
 _DIALECT = Dialect(
     finders=FINDERS,
     steps=steps_of,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from glfuse.faults.padding import PAD_MERGED_INTO_POOL, PAD_VALUE_IGNORED
 from glfuse.faults.splitting import SPLIT_HALVES_MERGED
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph
 from glfuse.ir.layout import LANES
 from glfuse.ir.ops import Operator
@@ -61,17 +62,24 @@ def drop_followers(label: str, graph: Graph[Operator], trace: Trace) -> None:
         if len(b.inputs) == 1:
             absorb_follower(graph, trace, first, second, a.op)
         else:
-            _note_merged_pieces(trace, a, b)
+            _note_merged_pieces(graph, trace, a, b)
             take_over_outputs(graph, first, second, a.op)
         return True
 
     walk_pairs(graph, rewrite)
 
 
-def _note_merged_pieces(trace: Trace, split: Operator, join: Operator) -> None:
-    trace.lost_outputs.update(join.inputs)  # no hazard of their own: the same repair saves them
-    if is_split(split):
-        message = f"{join} reads only {split}, and is dropped as a mere copy"
+def _note_merged_pieces(
+    graph: Graph[Operator], trace: Trace, split: Operator, join: Operator
+) -> None:
+    trace.lost_outputs.update(join.inputs)
+    if not is_split(split):
+        return
+    message = f"{join} reads only {split}, and is dropped as a mere copy"
+    if lost := tuple(filter(graph.is_output, join.inputs)):
+        node = replace(split, outputs=lost)
+        trace.hazard_of_decision(SPLIT_HALVES_MERGED, node, message, Effect.UNWRITTEN_OUTPUT)
+    else:
         trace.hazard_of_decision(SPLIT_HALVES_MERGED, split, message)
 
 

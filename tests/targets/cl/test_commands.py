@@ -8,6 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import glfuse
 from glfuse.importers import open_model
+from glfuse.targets.planner import rewrites
 from tests.support.cl_answers import FAULTY
 from tests.support.cl_patterns import PATTERNS, product
 from tests.support.quirks import sketched
@@ -108,3 +109,12 @@ def test_a_comparison_gets_a_form_that_all_three_engines_run():
 
     repair = glfuse.fix(sketched(draw).content, engine="all", precision="fp32")
     assert {(row.after.verdict, row.after.on_cpu) for row in repair.verdicts} == {("right", 0)}
+
+
+def test_an_output_that_nothing_writes_is_a_finding_even_without_a_hazard(monkeypatch):
+    def silently(graph, trace, split, join):
+        trace.lost_outputs.update(join.inputs)
+
+    monkeypatch.setattr(rewrites, "_note_merged_pieces", silently)
+    report = glfuse.check(FAULTY["split_halves_merged-faulty-2"]().content, **ON_CL)
+    assert [finding.code for finding in report.findings] == ["mismatch"]
