@@ -219,6 +219,7 @@ PATTERNS = {
         [
             lambda s: s.convolution(s.unary("LOG", s.unary("ABS", shared.shifted_layer(s)))),
             lambda s: s.pad(s.input(), channels=(0, 1)),
+            lambda s: s.pad(s.input((1, 2, 3, 1)), channels=(0, 1)),
         ],
         [
             lambda s: s.convolution(shared.logarithm(s, 3), 3),

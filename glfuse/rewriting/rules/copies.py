@@ -151,6 +151,12 @@ def _sliced_whole(site: Site, x: Tensor) -> Tensor | None:
     return site.reshape(sliced, x.shape)
 
 
+def _reshaped_twice(site: Site, x: Tensor) -> Tensor | None:
+    """A RESHAPE that changes the channels writes zeros there, where an engine keeps both."""
+    flat = (1, 1, 1, x.size) if x.shape[-1] == 1 else (1, 1, x.size, 1)
+    return site.reshape(site.reshape(x, flat), x.shape) if x.size > 1 else None
+
+
 RULES = (
     copy_before,
     copy_second_operand,
@@ -158,5 +164,5 @@ RULES = (
     copy_output,
     concat_in_stages,
     split_shader,
-    *map(_clearing_lanes, (_times_ones, _tiled_once, _sliced_whole)),
+    *map(_clearing_lanes, (_times_ones, _tiled_once, _sliced_whole, _reshaped_twice)),
 )
