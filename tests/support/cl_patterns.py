@@ -232,6 +232,7 @@ PATTERNS = {
             lambda s: halves(s, lambda a, b: s.binary("ADD", a, b)),
             shared.unpacked_sum,
             lambda s: halves(s, lambda a, b: [b, s.unary("SIN", s.concat([a, b]))]),
+            lambda s: halves(s, lambda a, b: [b, s.concat([b, a])]),
         ],
         [lambda s: halves(s, lambda a, b: s.binary("SUB", a, b))],
     ),

@@ -76,11 +76,10 @@ def _note_merged_pieces(
     if not is_split(split):
         return
     message = f"{join} reads only {split}, and is dropped as a mere copy"
-    if lost := tuple(filter(graph.is_output, join.inputs)):
-        node = replace(split, outputs=lost)
+    trace.hazard_of_decision(SPLIT_HALVES_MERGED, split, message)
+    for piece in filter(graph.is_output, join.inputs):  # it is lost besides
+        node = replace(split, outputs=(piece,))
         trace.hazard_of_decision(SPLIT_HALVES_MERGED, node, message, Effect.UNWRITTEN_OUTPUT)
-    else:
-        trace.hazard_of_decision(SPLIT_HALVES_MERGED, split, message)
 
 
 def drop_whole_splits(graph: Graph[Operator], trace: Trace) -> None:
