@@ -25,6 +25,14 @@ ADD_MERGED_INTO_EXTREMUM = Fault(
 )
 
 
+LINKED_TYPE_CHANGE = Fault(
+    "linked_type_change",
+    summary="a comparison or a CAST is linked to a kernel that broadcasts, which does not compile",
+    remedy="Repeat the smaller operand with a TILE",
+    engines=ON_CL,
+)
+
+
 LINKED_WITHOUT_BATCH = Fault(
     "linked_without_batch",
     summary="an ADD with a batch is linked to a kernel without one, which then does not compile",

@@ -8,6 +8,7 @@ from tests.support.drift_patterns import BORDER, MAP, cumulative, halves, pad
 from tests.support.normalizations import centring
 
 GRID = 0.02, 3
+ROW = 1, 1, 4, 4
 
 
 def product(s, left, right, shape, **flags):
@@ -43,6 +44,15 @@ def selected(s, shape):
         "GREATER", [with_zero_lanes(s, shape), s.builder.constant(0.0)], dtype="bool"
     )
     return s.op("SELECT_V2", [mask, s.input(MAP), s.input(MAP)], MAP)
+
+
+def thresholded(s, x, bound=None):
+    is_above = s.builder.op("GREATER", [x, bound or s.builder.constant(0.1)], MAP, dtype="bool")
+    return (
+        s.unary("SIN", s.unary("CAST", is_above))
+        if bound
+        else s.op("SELECT_V2", [is_above, s.input(MAP), s.input(MAP)], MAP)
+    )
 
 
 def scaled_groups(s, factors):
@@ -142,6 +152,15 @@ PATTERNS = {
     ),
     "infinite_pad_value": like_drift("infinite_pad_value"),
     "leaky_relu_slope": like_drift("leaky_relu_slope"),
+    "linked_type_change": (
+        [
+            lambda s: thresholded(s, s.binary("MUL", s.input(ROW), MAP)),
+        ],
+        [
+            lambda s: thresholded(s, s.binary("MUL", s.input(MAP), ROW)),
+            lambda s: thresholded(s, s.input(ROW), s.input(MAP)),
+        ],
+    ),
     "linked_without_batch": (
         [lambda s: s.binary("ADD", s.input((2, 4, 4, 4)), s.convolution(s.input(MAP)))],
         [lambda s: s.binary("ADD", s.convolution(s.input(MAP)), s.input((2, 4, 4, 4)))],

@@ -65,6 +65,7 @@ def expand_first_operand(site: Site, op: ops.Elementwise) -> Tensor | None:
         broadcasting.CONSTANT_BROADCAST,
         broadcasting.OPERAND_NOT_REPEATED,
         broadcasting.SMALL_OPERAND_FIRST,
+        fusion.LINKED_TYPE_CHANGE,
         fusion.LINKED_WITHOUT_BATCH,
     ],
 )

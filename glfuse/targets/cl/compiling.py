@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 
-from glfuse.faults.fusion import LINKED_WITHOUT_BATCH
+from glfuse.faults.fusion import LINKED_TYPE_CHANGE, LINKED_WITHOUT_BATCH
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.passes import Compilation
+from glfuse.ir.tensor import FLOAT32
 from glfuse.targets.planner.kernels import kernel_of
 
 
 def note_uncompilable(state: Compilation) -> None:
     _note_lone_pieces(state)
     _note_batches(state)
+    _note_types(state)
 
 
 def _note_lone_pieces(state: Compilation) -> None:
@@ -39,5 +41,22 @@ def _note_batches(state: Compilation) -> None:
             message = f"{origin} has a batch, and is linked to {host}, which has none"
             hazard = Hazard(
                 LINKED_WITHOUT_BATCH, origin, shader.output, message, Effect.NO_START, part.switch
+            )
+            state.trace.record(hazard)
+
+
+def _note_types(state: Compilation) -> None:
+    """A kernel that repeats its first operand computes in the type of whatever it stores."""
+    for shader in state.graph:
+        head, *linked = kernel_of(shader).parts
+        node = head.node
+        is_binary = isinstance(node.op, ops.Elementwise | ops.WithConstant)
+        if not is_binary or kernel_of(shader).is_linkable:
+            continue
+        if node.output.value_dtype == FLOAT32 != shader.output.value_dtype:
+            origin, last = node.origins[0], linked[-1].node.origins[0]
+            message = f"{origin} broadcasts, and {last}, which is linked to it, gives another type"
+            hazard = Hazard(
+                LINKED_TYPE_CHANGE, origin, node.output, message, Effect.NO_START, linked[0].switch
             )
             state.trace.record(hazard)
