@@ -1,6 +1,6 @@
 """Measures what a user of `check` waits for, and what it costs in memory, as ratios.
 
-python -m benchmarks.waiting [time memory photos]
+python -m benchmarks.waiting [time engines memory photos]
 """
 
 import argparse
@@ -62,6 +62,17 @@ def time_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
     yield f"`check` ÷ the real delegate: geometric mean | {mean:.2f} | {max(ratios):.2f} at worst"
 
 
+def engine_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
+    ratios = []
+    for name in arguments.model or MODELS:
+        model = known_models.fetch(name, print)
+        on_cl, on_gl = (glfuse("check", model, "--engine", x).seconds for x in ("cl", "gl"))
+        ratios.append(on_cl / on_gl)
+        yield f"`check` on cl ÷ on gl: {name} | {ratios[-1]:.2f} | {on_cl:.1f} s ÷ {on_gl:.1f} s"
+    mean = statistics.geometric_mean(ratios)
+    yield f"`check` on cl ÷ on gl: geometric mean | {mean:.2f} | {max(ratios):.2f} at worst"
+
+
 def memory_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[str]:
     (model := scratch / "large.tflite").write_bytes(ten_operators(_LARGE_MAP))
     what = "peak memory of `check` ÷ that of `run`"
@@ -102,7 +113,7 @@ def ten_operators(shape: tuple[int, ...]) -> bytes:
     return builder.build(x)
 
 
-ROWS = {"time": time_rows, "memory": memory_rows, "photos": photo_rows}
+ROWS = {"time": time_rows, "engines": engine_rows, "memory": memory_rows, "photos": photo_rows}
 
 
 def main() -> None:
