@@ -22,7 +22,7 @@ def weigh_hazards(run: Run, findings: Findings) -> list[Tensor]:
             flawless.flat[count:] = 0
             if not expectation.verdict(flawless, tensor).is_right:
                 unwritten.append(tensor)
-    is_explained = False
+    is_explained = any(hazard.is_predicted for hazard in run.plan.trace.hazards)
     for hazard in run.plan.trace.hazards:
         strikes = hazard.is_predicted
         if hazard.effect is Effect.UNWRITTEN_OUTPUT:

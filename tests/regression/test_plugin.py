@@ -146,7 +146,8 @@ def test_each_engine_has_a_baseline_of_its_own(project, trained):
     (project / "pyproject.toml").write_text(SETTINGS + 'engine = "all"\n')
     assert "1 passed" in run_pytest(project, "--glfuse-update")
     names = sorted(path.name for path in (project / "glfuse-baselines").rglob("*.json"))
-    assert names == ["net.tflite.delegate-fp32-generic.json", "net.tflite.drift-fp32.json"]
+    variants = "cl-fp32-generic", "delegate-fp32-generic", "drift-fp32"
+    assert names == [f"net.tflite.{variant}.json" for variant in variants]
 
     (project / "pyproject.toml").write_text(SETTINGS + 'engine = "drift"\n')
     assert "1 passed" in run_pytest(project)

@@ -11,7 +11,7 @@ from glfuse.module.dequantizing import dequantized
 from glfuse.module.reader import read_module
 from glfuse.module.writer import write_module
 from glfuse.repair import lowering
-from glfuse.rewriting.lowering import Lowered, Rewrite, lower
+from glfuse.rewriting.lowering import Lowered, Rewritten, lower
 from glfuse.selftest.builder import options
 from glfuse.selftest.case import Case
 from glfuse.selftest.cases import control
@@ -118,7 +118,7 @@ def test_a_lowering_that_only_a_later_run_shows_to_be_wrong_is_not_used(monkeypa
 
     def forgetful(module, model, *others):
         positions = tuple(range(len(model.file_operators)))
-        rewrite = Rewrite(Origin(0, "CALL_ONCE"), "spoilt it")
+        rewrite = Rewritten(Origin(0, "CALL_ONCE"), "spoilt it")
         return Lowered(read_module(decaying_sum(0.5)), positions, [rewrite], {})
 
     monkeypatch.setattr(lowering, "lower", forgetful)

@@ -80,9 +80,9 @@ def with_unread_piece(s, is_read_again):
     return halves(s, join)
 
 
-def in_steps(s, name, operands, shape, table=None):
+def in_steps(s, name, operands, shape, table=None, of=MAP):
     """The operator, in int8, of an input and of these further operands."""
-    steps = s.builder.op("QUANTIZE", [s.input(MAP)], dtype="int8", quantization=GRID)
+    steps = s.builder.op("QUANTIZE", [s.input(of)], dtype="int8", quantization=GRID)
     result = s.builder.op(name, [steps, *operands], shape, table, "int8", GRID, version=2)
     return s.builder.op("DEQUANTIZE", [result], dtype="float32", version=2)
 
@@ -179,7 +179,9 @@ PATTERNS = {
         [
             lambda s: mean(s, MAP, [3]),
             lambda s: mean(s, (2, 3, 4), [2]),
-            lambda s: in_steps(s, "MEAN", [s.integers([3])], (1, 4, 4), options("Reducer")),
+            lambda s: in_steps(
+                s, "MEAN", [s.integers([3])], (1, 4, 4), options("Reducer"), (1, 4, 4, 5)
+            ),
         ],
         [lambda s: mean(s, MAP, [1, 2]), lambda s: mean(s, MAP, [1])],
     ),

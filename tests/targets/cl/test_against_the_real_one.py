@@ -52,7 +52,8 @@ def test_the_split_and_the_kernels_are_the_real_ones(name):
     if real["verdict"] == "fails":
         assert any(hazard.is_fatal or hazard.is_predicted for hazard in hazards)
     else:
-        assert not any(hazard.is_fatal for hazard in hazards)
+        # Whether an overrun crashes depends on what lies in memory.
+        assert {hazard.code for hazard in hazards if hazard.is_fatal} <= {"indices_overrun"}
         assert real["verdict"] == "right" or hazards or name in FAULTY  # of which some are rare
         on_gpu, links = planned(model, plan)
         assert on_gpu == set(real["on_gpu"])
