@@ -74,7 +74,10 @@ def test_a_fault_is_named_and_repaired(name):
     assert {left.code for left in repair.unrepaired} <= {"unsupported"}
     if all(x.dtype.kind == "f" for x in case.inputs):
         outputs, partition = outputs_of(repair.content, case.inputs)
-        assert_outputs_match(case, outputs, case.litert_outputs(), 1e-4)
+        # LiteRT's integer kernels can be a step off.
+        is_quantized = any(node.output.quantization for node in case.model().graph)
+        wanted = case.reference_outputs() if is_quantized else case.litert_outputs()
+        assert_outputs_match(case, outputs, wanted, 1e-4)
         assert partition.on_cpu == 0
 
 
