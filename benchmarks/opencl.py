@@ -52,9 +52,9 @@ def emulated(engine: Engine, case: Case) -> tuple[Outcome, list[str]]:
     """With the codes of its findings, but for operators on the CPU."""
     file = open_model(case.content)
     report = check_model(engine, file, [Sample("graph", case.inputs)], scope=BARE).report
-    codes = sorted(
-        {finding.code for finding in report.findings if finding.blocks in (None, "stops")}
-    )
+    # The judge's driver is not the worst that a phone may have.
+    of_runs = (finding for finding in report.findings if not finding.is_worst_case)
+    codes = sorted({finding.code for finding in of_runs if finding.blocks in (None, "stops")})
     if not report.partition.starts:
         return Outcome("fails", set(), []), codes
     model = case.model()

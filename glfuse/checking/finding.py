@@ -27,6 +27,7 @@ class Finding:
     reason: str = ""  # why it does, in words that fit others like it
     signature: str | None = None
     precision: str | None = None  # "fp16" if both were run, and it shows only there
+    is_worst_case: bool = False  # it rests on the worst fp16 arithmetic allowed, not on a run
 
     def is_among(self, accepted: Collection[str]) -> bool:
         """Each is a code, or that and an operator's name or number, or `unsupported:cpu`."""

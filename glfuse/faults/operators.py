@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glfuse.ir.fault import ON_ALL, ON_CL, ON_DRIFT, ON_GL, Fault
+from glfuse.ir.fault import ON_ALL, ON_CL, ON_DRIFT, ON_GL, Detection, Fault
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Values
 
@@ -59,6 +59,15 @@ MAX_POOL_FLOOR = Fault(
     remedy="Take the MAXIMUM of a slice for each place in the window",
     engines=ON_CL,
     is_rare=True,
+)
+
+
+CUMSUM_IN_HALVES = Fault(
+    "cumsum_in_halves",
+    summary="the kernel of CUMSUM does not compile in fp16",
+    remedy="Write it as ADDs of shifted copies",
+    detection=Detection.FP16_RUN,
+    engines=ON_CL,
 )
 
 

@@ -97,6 +97,7 @@ _REPAIRING = (
     *rescaling.RULES,
     masks.finite_logit_mask,
     running_sums.running_sum_on_maps,
+    running_sums.running_sum_by_doubling,
     *stored_layers.RULES,
     swaps.transpose_in_fewer_axes,
     *views.RULES,

@@ -3,6 +3,7 @@
 import math
 
 from glfuse.faults.axes import CUMSUM_FLAGS_IGNORED, FIRST_AXIS_AS_BATCH, NEGATIVE_AXIS
+from glfuse.faults.operators import CUMSUM_IN_HALVES
 from glfuse.ir import ops
 from glfuse.ir.layout import Shape, with_size
 from glfuse.ir.tensor import Tensor
@@ -45,7 +46,7 @@ def running_sum_on_maps(site: Site, op: ops.CumulativeSum) -> Tensor:
     return reversed_width(site, sums) if op.reverse else sums
 
 
-@rule(ops.CumulativeSum, "wrote it as ADDs of shifted copies")
+@rule(ops.CumulativeSum, "wrote it as ADDs of shifted copies", cures=[CUMSUM_IN_HALVES])
 def running_sum_by_doubling(site: Site, op: ops.CumulativeSum) -> Tensor:
     x, direction = site.x, -1 if op.reverse else 1
     if op.exclusive:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from glfuse.faults.fusion import LINKED_TYPE_CHANGE, LINKED_WITHOUT_BATCH
+from glfuse.faults.operators import CUMSUM_IN_HALVES
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.ir import ops
 from glfuse.ir.fault import Effect, Hazard
@@ -15,6 +16,7 @@ def note_uncompilable(state: Compilation) -> None:
     _note_lone_pieces(state)
     _note_batches(state)
     _note_types(state)
+    _note_running_sums(state)
 
 
 def _note_lone_pieces(state: Compilation) -> None:
@@ -60,3 +62,10 @@ def _note_types(state: Compilation) -> None:
                 LINKED_TYPE_CHANGE, origin, node.output, message, Effect.NO_START, linked[0].switch
             )
             state.trace.record(hazard)
+
+
+def _note_running_sums(state: Compilation) -> None:
+    for shader in state.graph if state.options.sums_in_halves else ():
+        if isinstance((node := kernel_of(shader).parts[0].node).op, ops.CumulativeSum):
+            message = f"the kernel of {node.origins[0]} calls a conversion that OpenCL lacks"
+            state.trace.hazard(CUMSUM_IN_HALVES, node, message, Effect.NO_START)

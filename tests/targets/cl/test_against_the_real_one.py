@@ -40,7 +40,7 @@ def outputs_of(content, inputs, precision="fp32"):
 
 def test_every_fault_of_its_own_has_a_pattern():
     known = {code for code, fault in FAULTS.items() if "cl" in fault.engines}
-    of_precision = {"fp16_overflow", "fp16_rounding", "fp16_underflow"}
+    of_precision = {"cumsum_in_halves", "fp16_overflow", "fp16_rounding", "fp16_underflow"}
     assert known - PATTERNS.keys() == {"unsupported", *of_precision}
 
 

@@ -118,3 +118,15 @@ def test_an_output_that_nothing_writes_is_a_finding_even_without_a_hazard(monkey
     monkeypatch.setattr(rewrites, "_note_merged_pieces", silently)
     report = glfuse.check(FAULTY["split_halves_merged-faulty-2"]().content, **ON_CL)
     assert [finding.code for finding in report.findings] == ["mismatch"]
+
+
+def test_a_cumsum_stops_it_only_in_fp16_and_is_written_out():
+    case = sketched(lambda s: s.op("CUMSUM", [s.input(), s.integers(2)], kind="Cumsum"))
+    report = glfuse.check(case.content, engine="cl")
+    (finding,) = report.findings
+    assert (finding.code, finding.precision) == ("cumsum_in_halves", "fp16")
+    assert any("middle precision" in note for note in report.notes)
+
+    repair = glfuse.fix(case.content, engine="cl")
+    assert "CUMSUM" not in names_in(repair.content)
+    assert {(row.after.verdict, row.after.on_cpu) for row in repair.verdicts} == {("right", 0)}
