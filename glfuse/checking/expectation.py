@@ -1,6 +1,6 @@
 """The right values on one sample, and the standard that each tensor is held to."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -38,6 +38,8 @@ class Expectation:
     spreads: dict[bool, Spread] = field(default_factory=dict, repr=False)
     # What the model gives without fusion, by whether that is in halves. Engines share it.
     unfused: dict[bool, Values] = field(default_factory=dict, repr=False)
+    # What the worst arithmetic does to these results. Engines that hold the same halves share it.
+    risks: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
     def graph(self) -> Graph[Any]:

@@ -17,7 +17,7 @@ class Finding:
     tensor: str
     message: str
     remedy: str
-    predicted: bool = False  # the real delegate fails or breaks memory here; that is not re-enacted
+    predicted: bool = False  # what the real engine does here is not re-enacted
     decision: str | None = None  # the decision to blame, as `--switch-off` names it
     lines: tuple[str, ...] = ()  # of the shader
     pattern: tuple[int, ...] = ()  # the operators that show it on their own, where known

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from glfuse.checking.blockers import blocking_of
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import MISMATCH
-from glfuse.ir.fault import Fault, Hazard
+from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.graph import NO_OPERATOR, Graph, N, Origin
 from glfuse.ir.model import AnyModel, graph_of
 from glfuse.ir.tensor import Tensor
@@ -91,6 +91,7 @@ def finding_of(hazard: Hazard, lines: tuple[str, ...] = ()) -> Finding:
         operator_name=hazard.origin.name,
         blocks=blocks,
         reason=(hazard.reason or fault.summary) if blocks else "",
+        is_worst_case=hazard.effect is Effect.WORST_CASE,
     )
 
 

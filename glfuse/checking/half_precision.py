@@ -20,6 +20,7 @@ from glfuse.ir.options import KEEP_FP32
 from glfuse.ir.tensor import LARGEST_HALF, Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
+from glfuse.targets.halves import halves_of
 
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
 _ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
@@ -124,7 +125,7 @@ def _underflow(runs: Precisions) -> Hazard | None:
     expectation, plan = runs.half.expectation, runs.half.plan
     if not isinstance(expectation.model, Model):
         return None
-    halves = set(map(runs.half.stepper.counterpart, plan.halves))
+    halves = halves_of(expectation.model, plan, runs.half.inspector.options)
     hazard = first_out_of_range(expectation, list(runs.errors()), halves)
     return hazard if hazard and hazard.fault is FP16_UNDERFLOW else None
 

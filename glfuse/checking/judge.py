@@ -25,6 +25,7 @@ from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
 from glfuse.checking.recomputed import elements_of, expectation_of, fits_in_memory
 from glfuse.checking.report import KeepFp32, OutputErrors
 from glfuse.checking.spilled import Spilled
+from glfuse.checking.worst_case import weigh_worst_case
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import frugal
@@ -35,6 +36,7 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference.compare import Tolerance, tolerances_of
+from glfuse.reference.halves import Halves
 
 _OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
 _ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
@@ -109,6 +111,8 @@ class Judge:
         self._sessions, self._progress = sessions, progress
         self._loaded: dict[Engine, Session] = {}
         self._examiners: dict[Engine, Examiner] = {}
+        self._halves: dict[Engine, Halves] = {}
+        self._varied: set[Engine] = set()
         self._cpu_refusal: str | None = None
         self._is_large = isinstance(model, Model) and elements_of(model.graph) > scope.most_elements
         self._chosen = _chosen_tolerances(model, tolerance)
@@ -155,6 +159,8 @@ class Judge:
         meanwhile = self._apart.start(sample.arrays) if self._apart else None
         session, expectation = self._session(self._engine), self._expectation(sample, known)
         seen = self._examine(self._engine, expectation, findings)
+        if self._engine.options.fp16:
+            self._fails_at_worst(self._engine, expectation, seen, findings)
         tensors = tensor_rows(seen.run) if seen.run and session.starts else ()
         spoilt = seen.spoilt_by_fp16 if searches_fp32 else None
         keep_fp32 = operators_to_keep(spoilt) if spoilt else None
@@ -263,18 +269,41 @@ class Judge:
         self, single: Expectation, in_fp32: Examination, findings: Findings
     ) -> Fp16Try | None:
         is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
-        if not (is_wanted and in_fp32.results and self._session(self._engine).starts):
+        why_not_run = self._session(self._engine).why_not_run
+        if not (is_wanted and (in_fp32.results or why_not_run)):
+            return None
+        if not self._session(self._engine).starts:
             return None
         engine, expectation, found = self._engine.at("fp16"), single.in_fp16(), Findings()
         session = self._session(engine)
-        if session.inspector:
+        if why_not_run:
+            seen = Examination({})
+        elif session.inspector:
             seen = self._examine_shaders_in_fp16(engine, expectation, in_fp32, found)
         else:
             seen = self._examine(engine, expectation, found, searches=False)
+        fails_at_worst = self._fails_at_worst(engine, expectation, seen, found)
         findings.adopt_fp16(found)
-        if session.starts and not seen.failure and not seen.wrong:
-            return Fp16Try(is_ok=True)
-        return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows)
+        if not session.starts or seen.failure or seen.wrong:
+            return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows)
+        return None if why_not_run and not fails_at_worst else Fp16Try(not fails_at_worst)
+
+    def _fails_at_worst(
+        self, engine: Engine, expectation: Expectation, seen: Examination, findings: Findings
+    ) -> bool:
+        """Only a run that is right is looked past, and only the first sample is varied."""
+        is_right = self._session(engine).starts and not (seen.failure or seen.wrong)
+        if not (is_right and engine.is_on_phones and self._file.is_tflite):
+            return False
+        varies = engine not in self._varied
+        self._varied.add(engine)
+        return weigh_worst_case(expectation, self._halves_of(engine), varies, findings)
+
+    def _halves_of(self, engine: Engine) -> Halves:
+        assert isinstance(self._model, Model)
+        if engine not in self._halves:
+            self._halves[engine] = engine.halves(self._model, self._session(engine))
+        return self._halves[engine]
 
     def _try_mixed(self, expectation: Expectation, findings: Findings) -> str | None:
         """Where fp16 fails, whether sums in floats would do."""
@@ -284,7 +313,10 @@ class Judge:
             return None
         mixed, in_halves = engine.at(MIXED), expectation.in_fp16()
         seen = outside.examine_from_outside(mixed, self._session(mixed), in_halves, Findings())
-        return _MIXED_CURES if seen.verdicts and not seen.wrong else None
+        is_cured = seen.verdicts and not seen.wrong
+        if is_cured and not weigh_worst_case(in_halves, self._halves_of(mixed), True, Findings()):
+            return _MIXED_CURES
+        return None
 
     def _examine_shaders_in_fp16(
         self, engine: Engine, expectation: Expectation, in_fp32: Examination, findings: Findings
@@ -305,7 +337,7 @@ class Judge:
             )
         judge_results(expectation, seen.results, findings, None)  # for the warnings of excuses
         if lost := [tensor for tensor in news if tensor in seen.wrong]:
-            beyond = first_out_of_range(expectation, lost)
+            beyond = first_out_of_range(expectation, lost, self._halves_of(engine))
             findings.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
         return seen
 

@@ -18,6 +18,8 @@ from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Values
+from glfuse.reference.halves import Halves
+from glfuse.targets.halves import all_in_halves, halves_of
 
 if TYPE_CHECKING:
     from glfuse.engines.inspector import Inspector
@@ -161,6 +163,12 @@ class Engine(ABC):
     def plan(self, model: Model) -> Plan | None:
         """Without running anything, where glfuse knows how the engine plans."""
         return None
+
+    def halves(self, model: Model, session: Session) -> Halves:
+        """What it holds in half floats, in fp16."""
+        if (plan := session.plan or self.plan(model)) is None:
+            return all_in_halves(model)
+        return halves_of(model, plan, self.options, session.on_cpu)
 
     def predict(self, model: Model) -> list[Hazard]:
         """Where faults that it may have could strike."""

@@ -28,7 +28,7 @@ class Inspector:
     def __init__(
         self, context: Context, model: AnyModel, options: PlanOptions, progress: Progress
     ) -> None:
-        self._context, self._model, self._options = context, model, options
+        self._context, self._model, self.options = context, model, options
         self._progress, self._target = progress, context.target()
         self._steppers: dict[frozenset[str], Stepper] = {}
         self.plan = make_plan(model, options, self._target)
@@ -69,8 +69,8 @@ class Inspector:
     def _replanned(self, switches: Collection[str]) -> Plan:
         if not switches and not self._stoppers:
             return self.plan
-        switched_off = self._options.switched_off | self._stoppers | set(switches)
-        options = replace(self._options, switched_off=switched_off)
+        switched_off = self.options.switched_off | self._stoppers | set(switches)
+        options = replace(self.options, switched_off=switched_off)
         return make_plan(self._model, options, self._target)
 
     def _runnable(self, plan: Plan) -> set[Shader]:

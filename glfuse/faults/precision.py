@@ -32,6 +32,10 @@ FP16_ROUNDING = Fault(
 )
 
 
+OF_RANGE = FP16_OVERFLOW, FP16_UNDERFLOW
+OF_HALVES = *OF_RANGE, FP16_ROUNDING
+
+
 QUANTIZATION_ROUNDING = Fault(
     "quantization_rounding",
     summary="ties that round the other way add up (only a warning)",

@@ -40,6 +40,7 @@ class Effect(Enum):
     WRONG_NUMBERS = auto()  # on some inputs
     UNWRITTEN_OUTPUT = auto()  # every dispatch is right, but none writes all of an output
     BROKEN_MEMORY = auto()  # in the real engine; the emulation stays within its buffers
+    WORST_CASE = auto()  # wrong numbers in the worst fp16 arithmetic that a GPU may use
     LEFT_TO_CPU = auto()
     NO_START = auto()  # the engine returns no numbers at all
     FAILED = auto()  # a real engine was seen to refuse, crash, hang or log an error
@@ -79,7 +80,7 @@ class Hazard:
     @property
     def is_predicted(self) -> bool:
         """Whether the real engine does something here that is not re-enacted."""
-        return self.effect in (Effect.NO_START, Effect.BROKEN_MEMORY)
+        return self.effect in (Effect.NO_START, Effect.BROKEN_MEMORY, Effect.WORST_CASE)
 
     @property
     def undoing_switch(self) -> str:

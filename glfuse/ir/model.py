@@ -10,6 +10,7 @@ from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.ops import Foreign, Operator
 from glfuse.ir.tensor import Tensor
+from glfuse.ir.xla import Control
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,11 @@ class Model:
     @property
     def foreign(self) -> list[tuple[Origin, Foreign]]:
         return [(node.origins[0], node.op) for node in self.graph if isinstance(node.op, Foreign)]
+
+    @property
+    def has_control(self) -> bool:
+        """Whether it has a loop or a branch that the host steers."""
+        return any(isinstance(node.op, Control) for node in self.graph)
 
     @property
     def has_state(self) -> bool:

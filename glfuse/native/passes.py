@@ -178,6 +178,13 @@ def _plan(
         if shader.kernel.runs
     )
     copied = {t for d in dispatches if d.control for t in d.shader.bindings.values()}
-    halves = stored_as_halves(graph, options, trace) - copied
+    halves = stored_as_halves(graph, options, trace) - copied - _inner_sums(source, trace)
     plan = Plan(graph, dispatches, graph.inputs, graph.outputs, trace, halves, on_cpu=state.on_cpu)
     return replace(plan, access=state.target.costs.access, relays=state.target.relays(plan))
+
+
+def _inner_sums(source: Graph[Operator] | Graph[Shader], trace: Trace) -> set[Tensor]:
+    """They stay floats, since the sum of a mean can pass a half float where the mean does not."""
+    nodes = (node for stage in trace.stages for node in stage.nodes if isinstance(node, Operator))
+    sums = (node.output for node in nodes if isinstance(node.op, ops.Reduce))
+    return {tensor for tensor in sums if tensor not in source.dag}

@@ -1,9 +1,11 @@
 """Sorts operations by what they do to a rounding error."""
 
 import math
+from collections.abc import Collection
 
 from glfuse.ir import ops, xla
 from glfuse.ir.gather import Gather
+from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Op, Operator
 
 _MOVEMENTS = (
@@ -66,3 +68,9 @@ def terms_of(node: Operator) -> int:
         case ops.Resize() | ops.Resample() | ops.TransformTensor() | ops.TransformLandmarks():
             return 4
     return 0
+
+
+def steering_tensors(graph: Graph[Operator]) -> Collection[object]:
+    """All that loops and branches depend on. A loop may count in floats, and must still end."""
+    read = {x for node in graph if isinstance(node.op, xla.Control) for x in node.inputs}
+    return graph.upstream_of(read)

@@ -17,7 +17,7 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
-from glfuse.reference.kinds import function_of, is_exact, only_moves, terms_of
+from glfuse.reference.kinds import function_of, is_exact, only_moves, steering_tensors, terms_of
 from glfuse.reference.rounding import as_held_by
 
 _DOUBLE_BITS = 53
@@ -72,15 +72,13 @@ def noisy_run(
     wanted: Container[Tensor],
 ) -> dict[Tensor, Array]:
     """The outputs and the `wanted` tensors."""
-    # A loop may count in floats, and would then never end.
-    steering = {t for node in graph if isinstance(node.op, xla.Control) for t in node.inputs}
-    exact = graph.upstream_of(steering)
+    exact = steering_tensors(graph)
     # Only every other run flushes, since a flushed epsilon can make NaN of all that follows.
     least = arithmetic.least if seed % 2 else 0
     run = _Run(replace(arithmetic, least=least), np.random.default_rng(seed), roundings)
 
     def step(node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
-        if not exact.isdisjoint(node.outputs):
+        if any(tensor in exact for tensor in node.outputs):
             return evaluate_operator(node, operands, rounds)
         return run.results_of(node, operands)
 

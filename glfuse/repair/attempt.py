@@ -10,12 +10,13 @@ from glfuse.checking.findings import finding_of, hazard_at
 from glfuse.checking.report import EngineRow, Finding, Report
 from glfuse.checking.several import rows_of, summed_up
 from glfuse.faults import FAULTS
-from glfuse.faults.precision import UNDEFINED_NAN
+from glfuse.faults.precision import OF_HALVES, UNDEFINED_NAN
 from glfuse.module.edges import with_own_outputs
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, Unrepaired
 from glfuse.repair.rounds import Repairer
 from glfuse.rewriting.rules import has_repair
+from glfuse.targets import TARGETS
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,10 @@ class Attempt:
         if fault.is_blocker:
             reason = (number is not None and self.left.get(number)) or self.why_not_lowered
             return reason or f"no rule gives this {name} a form that the engine takes"
+        if fault in OF_HALVES:
+            target = TARGETS[finding.engine or self.report.engine]
+            no_form = "no equal form that glfuse knows makes it right in half floats"
+            return f"{no_form}, so only fp32 will do: {target.asks_for_fp32}"
         stem = None if finding.operator is None or not name else self.draft.stems[finding.operator]
         if stem is not None and (reason := self.reasons.get((finding.code, stem))):
             return reason

@@ -21,9 +21,11 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
 from glfuse.ir.options import PlanOptions
 from glfuse.module.module import Module
+from glfuse.reference.halves import Halves
 from glfuse.repair.forecast import Forecast
 from glfuse.targets import TARGETS
 from glfuse.targets.gl.target import GL
+from glfuse.targets.halves import halves_of
 from glfuse.targets.target import Target
 
 # Lower than that of `check`, since several versions of the model are held at once.
@@ -87,6 +89,12 @@ class Draft:
         return list(self.forecasts[GL].dispatches) if GL in self.forecasts else []
 
     @property
+    def protected(self) -> list[Target]:
+        """Those that must take a repair's new operators: the chosen, and any that run it whole."""
+        whole = (t for t, plan in self.forecasts.items() if plan.starts and not plan.on_cpu)
+        return list(dict.fromkeys((*self.job.chosen, *whole)))
+
+    @property
     def idle(self) -> set[str]:
         """The optional engines that lack its operators. No phone meets their faults, then."""
         return {
@@ -94,6 +102,16 @@ class Draft:
             for target, forecast in self.forecasts.items()
             if target.name in self.job.optional
             and any(hazard.is_fatal and hazard.fault.is_blocker for hazard in forecast.hazards)
+        }
+
+    @cached_property
+    def halves(self) -> dict[str, Halves]:
+        """What each engine that starts holds in half floats."""
+        options = replace(self.job.options, precision="fp16")
+        return {
+            target.name: halves_of(self.model, target.plan(self.model, options), options)
+            for target, forecast in self.forecasts.items()
+            if forecast.starts
         }
 
     @cached_property

@@ -7,10 +7,12 @@ from glfuse.base.errors import RepairError
 from glfuse.base.progress import Progress, during, silent
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine, ready
+from glfuse.faults.precision import OF_HALVES
 from glfuse.importers import ModelFile
 from glfuse.importers.sample import Sample, remarks_on
 from glfuse.repair.attempt import Attempt, repaired, with_outputs_repaired, without_offer
 from glfuse.repair.draft import Draft, Job
+from glfuse.repair.halves import note_on_range
 from glfuse.repair.lowering import after_lowering, with_transposes_cancelled
 from glfuse.repair.original import Original
 from glfuse.repair.result import Change, Repair
@@ -64,7 +66,7 @@ def fix_model(
     names = {
         operator.origin.position: operator.origin.name for operator in given.model.file_operators
     }
-    unrepaired = best.unrepaired
+    unrepaired, notes = best.unrepaired, (*best.notes, *_on_range(best))
     leaves_only_ends = not best.faults and bool(report.partition.on_gpu)
     return Repair(
         content=bytes(new.file.content),
@@ -82,9 +84,18 @@ def fix_model(
         bytes_moved=(before.bytes_moved, after.bytes_moved),
         file_bytes=(len(file.content), len(new.file.content)),
         partition=report.partition,
-        notes=(*remarks_on(samples), *wanted.notes, *best.notes, *notes_on_axes, *excuses),
+        notes=(*remarks_on(samples), *wanted.notes, *notes, *notes_on_axes, *excuses),
         is_usable=new.file is not file or report.ok or leaves_only_ends,
     )
+
+
+def _on_range(attempt: Attempt) -> list[str]:
+    codes = {fault.code for fault in OF_HALVES}
+    is_repaired = codes.isdisjoint(finding.code for finding in attempt.report.findings)
+    if not is_repaired or codes.isdisjoint(change.code for change in attempt.changes):
+        return []
+    note = note_on_range(attempt.draft, any(change.is_fitted for change in attempt.changes))
+    return [note] if note else []
 
 
 def _verified_attempt(untouched: Attempt) -> Attempt:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from glfuse.engines.engine import Engine
+from glfuse.faults.precision import FP16_ROUNDING
 from glfuse.ir.fault import Detection, Hazard
-from glfuse.ir.tensor import LARGEST_HALF
-from glfuse.reference.compare import largest_magnitude
 from glfuse.repair.draft import Draft
 from glfuse.rewriting.rules import rules_for
 
@@ -31,25 +30,19 @@ def seen_on(engine: Engine, draft: Draft) -> list[Hazard]:
 
 
 def seen_in_fp16(engine: Engine, draft: Draft) -> list[Hazard]:
-    checked = draft.checked(engine.at("fp16"))
+    """What has a place to be repaired at, which lost digits have not."""
+    seen = struck_in_fp16(engine, draft)
+    is_unplaced = not draft.checked(engine).plan and any(h.fault is FP16_ROUNDING for h in seen)
+    if is_unplaced and not draft.is_large:  # a search may yet find a sum that overflows
+        seen = struck_in_fp16(engine.at("fp16"), draft)
+    return [*draft.predicted, *(hazard for hazard in seen if hazard.fault is not FP16_ROUNDING)]
+
+
+def struck_in_fp16(engine: Engine, draft: Draft) -> list[Hazard]:
+    checked = draft.checked(engine)
     struck = {(finding.code, finding.operator) for finding in checked.report.findings}
-    seen = (h for h in checked.hazards if (h.code, h.origin.position) in struck)
-    return [*draft.predicted, *(h for h in seen if is_of_fp16(h) and rules_for(h.fault))]
+    return [h for h in checked.hazards if is_of_fp16(h) and (h.code, h.origin.position) in struck]
 
 
 def is_of_fp16(hazard: Hazard) -> bool:
     return hazard.fault.detection is Detection.FP16_RUN
-
-
-def may_fail_in_fp16(engine: Engine, draft: Draft) -> bool:
-    """Whether a search in fp16 is worth its runs."""
-    checked = draft.checked(engine)
-    if checked.report.why_not_run:
-        return False
-    if engine.options.fp16:
-        return True
-    if checked.report.fp16_ok is None:
-        return any(largest_magnitude(x) > LARGEST_HALF for x in draft.expectation.values.values())
-    if draft.is_large:  # a search for mere rounding takes minutes
-        return any(is_of_fp16(hazard) and rules_for(hazard.fault) for hazard in checked.hazards)
-    return not checked.report.fp16_ok

@@ -21,6 +21,7 @@ class Change:
     dispatches: int  # how many more there are for it
     condition: str | None = None  # under which the results are the same; None if they always are
     signature: str | None = None
+    is_fitted: bool = False  # in fp16, it suits only inputs of about the samples' size
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """Repairs a draft in rounds. Each makes all the repairs that do not touch one another."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from glfuse.ir.fault import Hazard
+from glfuse.engines.engine import Engine
+from glfuse.faults.precision import OF_HALVES
+from glfuse.ir.fault import Fault, Hazard
 from glfuse.ir.graph import Origin
-from glfuse.repair import problems
+from glfuse.repair import halves, problems
 from glfuse.repair.draft import Draft
 from glfuse.repair.problems import Finder
 from glfuse.repair.result import Change
@@ -15,9 +19,12 @@ from glfuse.repair.verification import NotEqual, require_equal
 from glfuse.rewriting.rules import rules_for
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
+# Of inputs, as multiples of the samples: each set is tried if the one before cannot be met.
+_SIZES = (halves.ROOM, 1, 1 / halves.ROOM), (halves.ROOM, 1), (1,)
 
 _Key = tuple[str, int]
 _Place = tuple[_Key, str, int]  # a problem, its engine, and the site of its repair
+_State = tuple[Draft, list[Change], Counter[_Key], Counter[_Place], set[_Place]]
 
 
 class Repairer:
@@ -33,21 +40,43 @@ class Repairer:
         seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
         for find in (problems.predicted, *seen):
             self._repair(find)
-        # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
-        for engine in reversed(engines):
-            if problems.may_fail_in_fp16(engine, self.draft):
-                self._repair_wholly(partial(problems.seen_in_fp16, engine))
+        self._repair_in_fp16(engines)
         for find in seen:  # a repair for one engine may have spoilt another
             self._repair(find)
 
-    def _repair_wholly(self, find: Finder) -> None:
+    def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
+        """Stable forms come first, since they suit all inputs. Factors are for what is left."""
+
+        def failures() -> set[tuple[str, Fault]]:
+            struck = ((e, problems.struck_in_fp16(e, self.draft)) for e in engines)
+            return {(engine.name, hazard.fault) for engine, hazards in struck for hazard in hazards}
+
+        start, before = self._state(), failures()
+        if any(fault in OF_HALVES for _, fault in before):
+            self._repair(halves.strained)
+            for factors in _SIZES:
+                if self._repairs_wholly(partial(halves.lost_at, factors)):
+                    break
+        # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
+        for engine in reversed(engines) if before else ():
+            self._repairs_wholly(partial(problems.seen_in_fp16, engine))
+        if failures() >= before:
+            self._restore(start)
+
+    def _repairs_wholly(self, find: Finder) -> bool:
         """Rescaling that only moves an overflow elsewhere is a change for nothing."""
-        draft, changes = self.draft, list(self.changes)
+        start = self._state()
         self._repair(find)
-        if self.draft is not draft and any(map(problems.is_of_fp16, find(self.draft))):
-            self.draft, self.changes = draft, changes
-            for problem in filter(problems.is_of_fp16, find(draft)):
-                self.reasons[draft.key(problem)] = "rescaling only moves it to another operator"
+        if is_left := any(map(problems.is_of_fp16, find(self.draft))):
+            self._restore(start)
+        return not is_left
+
+    def _state(self) -> _State:
+        tried = self._attempts.copy(), self._refused.copy(), self._exhausted.copy()
+        return self.draft, self.changes.copy(), *tried
+
+    def _restore(self, state: _State) -> None:
+        self.draft, self.changes, self._attempts, self._refused, self._exhausted = state
 
     def _repair(self, find: Finder) -> None:
         """Where no one repair can be blamed for a bad round, the next one is half as large."""
@@ -117,8 +146,7 @@ class Repairer:
         for edit, cost in zip(trial.edits, trial.costs(), strict=True):
             site, form = edit.offer
             number, code = self.draft.numbers[site.position], edit.problem.code
-            self.changes.append(
-                Change(code, number, site.name, form.description, cost, form.condition)
-            )
+            change = Change(code, number, site.name, form.description, cost, form.condition)
+            self.changes.append(replace(change, is_fitted=form.is_fitted))
         self._attempts.update({self.draft.key(edit.problem) for edit in trial.edits})
         self.draft = trial.new

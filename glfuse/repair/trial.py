@@ -43,7 +43,7 @@ class Trial:
         self._old, self._parents = old, list[int]()
         self._left: dict[int, list[Hazard]] = defaultdict(list)  # the new draft's problems
         self._brought: dict[int, list[Hazard]] = defaultdict(list)  # those that the old one lacked
-        goal = Goal(old.job.chosen, options=old.job.options)
+        goal = Goal(old.protected, options=old.job.options)
         repairs = Repairs(old.file.module, old.model, [old.job.samples[0].arrays], goal)
         self._choose_edits(repairs, choices)
         if not self.edits:

@@ -1,11 +1,12 @@
 """Inputs that no repair was fitted to, and on which a wrong rule would show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample, random_sample
+from glfuse.importers.variations import changed, is_mask, with_masks_off
 from glfuse.ir.layout import Array
 
 _SEED = 0x5EED  # no user's
@@ -21,27 +22,15 @@ def _samples(file: ModelFile, given: Sample) -> Iterator[Sample]:
         sample = random_sample(file, given.shapes, low, high, _SEED + seed)
         return sample._replace(description=description)
 
-    def changed(description: str, base: Sample, change: Callable[[Array], Array]) -> Sample:
-        with np.errstate(over="ignore"):
-            return Sample(description, [np.asarray(change(x), x.dtype) for x in base.arrays])
-
     rng = np.random.default_rng(_SEED)
 
     def spread_out(x: Array) -> Array:
-        if x.dtype != np.float32:
-            return x
         return np.asarray(x * 10.0 ** rng.uniform(0, _HUGE, x.shape))
 
     yield (mixed := drawn("other inputs, of both signs", -3, 3, 0))
     yield drawn("small negative inputs", -0.03, 0, 1)
-    yield changed("huge inputs", mixed, spread_out)
-    if any(map(_is_mask, given.arrays)):
-        yield changed(
-            "masks that are all off", given, lambda x: np.zeros_like(x) if _is_mask(x) else x
-        )
+    yield changed(mixed, "huge inputs", spread_out, lambda x: x.dtype == np.float32)
+    if any(map(is_mask, given.arrays)):
+        yield with_masks_off(given)
     else:
-        yield changed("inputs that are all zero", given, np.zeros_like)
-
-
-def _is_mask(x: Array) -> bool:
-    return bool(np.isin(x, (0, 1)).all())
+        yield changed(given, "inputs that are all zero", np.zeros_like, lambda x: True)

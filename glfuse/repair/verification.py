@@ -13,6 +13,7 @@ from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.engines.cpu import CpuEngine
 from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.importers.samples import Sample
+from glfuse.importers.variations import with_masks_like
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.tensor import BOOL, Tensor
@@ -49,8 +50,9 @@ def require_equal(old: Draft, new: Draft, is_lowered: bool, is_conditional: bool
 def require_equal_on_unseen(
     old: Draft, new: Draft, samples: Sequence[Sample], is_lowered: bool, is_conditional: bool
 ) -> None:
-    """A model with a condition is not held to inputs on which the old one is not finite either."""
+    """A model with a condition gets masks only where the sample has them, and finite results."""
     for sample in old.job.progress(samples, "verifying on other inputs") if samples else ():
+        sample = with_masks_like(sample, old.job.samples[0]) if is_conditional else sample
         before = old.on(sample)
         try:
             is_finite = all(np.isfinite(values).all() for values in before.outputs)

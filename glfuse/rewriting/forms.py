@@ -19,6 +19,7 @@ class Form(NamedTuple):
     description: str
     condition: str | None
     elsewhere: Mapping[Origin, list[Operator]]
+    is_fitted: bool
 
 
 def form_by(rule: Rule, node: Operator, around: Surroundings) -> Form | None:
@@ -40,7 +41,7 @@ def form_by(rule: Rule, node: Operator, around: Surroundings) -> Form | None:
             return None
     results = [result] if isinstance(result, Tensor) else result
     nodes = site.finish(results, node.outputs[: len(results)]) if results else [node]
-    return Form(nodes, site.description, site.condition, site.elsewhere)
+    return Form(nodes, site.description, site.condition, site.elsewhere, site.is_fitted)
 
 
 def main_part(operator: FileOperator) -> Operator | None:

@@ -9,6 +9,7 @@ from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
+from glfuse.ir.ops import Operator
 from glfuse.module.assembling import Assembled, assemble
 from glfuse.module.module import Module
 from glfuse.module.operators import Stored
@@ -19,7 +20,7 @@ from glfuse.rewriting.legality import Legality
 from glfuse.rewriting.lowering import Goal
 from glfuse.rewriting.nodes import alive, readers_of
 from glfuse.rewriting.rewriter import Rewriter
-from glfuse.rewriting.rule import Surroundings, Unlowerable
+from glfuse.rewriting.rule import Rule, Surroundings, Unlowerable
 from glfuse.rewriting.rules import rules_for
 from glfuse.rewriting.stages import lowered
 
@@ -63,6 +64,21 @@ class Repairs:
             assert stored
             if form := form_by(rule, stored.node(), around):
                 yield Offer(site, self._legalized(form, stored))
+
+    def replaced_by(self, rule: Rule, site: Origin) -> list[Operator]:
+        """The nodes that its form would leave without a reader, from the last on."""
+        stored, around = self._stored[site], self._around
+        if not stored.operator.parts or (form := form_by(rule, stored.node(), around)) is None:
+            return []
+        kept = {*around.outputs, *(x for node in form.nodes for x in node.inputs)}
+        replaced = list(reversed(stored.operator.parts))
+        for node in replaced:  # it grows
+            for x in node.inputs:
+                source = around.producers.get(x)
+                is_unread = x not in kept and all(r in replaced for r in around.readers[x])
+                if source and is_unread and source not in replaced:
+                    replaced.append(source)
+        return replaced
 
     def _legalized(self, form: Form, stored: Stored) -> Form:
         """If the targets took the old operator, any new ones that they lack are lowered."""

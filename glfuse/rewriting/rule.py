@@ -64,6 +64,7 @@ class Site(Builder):
     stored: Stored | None = None  # the file's operator, if the node still stands for all of it
     description: str = ""  # for the user
     condition: str | None = None  # under which the new form is equal; None if it always is
+    is_fitted: bool = False  # how well the form suits half floats depends on the samples
     elsewhere: dict[Origin, list[Operator]] = field(default_factory=dict)  # other operators' forms
 
     @property
@@ -82,6 +83,12 @@ class Site(Builder):
     def produced_by(self, tensor: Tensor, kind: type[ops.Op]) -> Operator | None:
         producer = self.around.producers.get(tensor)
         return producer if producer and isinstance(producer.op, kind) else None
+
+    def float_source(self, x: Tensor) -> Operator | None:
+        """The operation that writes a float tensor, if the graph shows it."""
+        node = self.around.producers.get(x)
+        is_plain = node and not isinstance(node.op, Stored) and x.dtype == FLOAT32
+        return node if is_plain else None
 
     def needs_finite(self, *tensors: Tensor) -> None:
         """The new form is equal only where these are finite. Some are, by the graph alone."""

@@ -22,6 +22,8 @@ class Target:
     # What each kind of application sees. docs/engines.md names the sources.
     if_split: str
     if_stopped: str
+    asks_for_fp32: str  # the line of an application
+    computes_in_halves: bool = True  # in fp16; if not, it only stores them between its shaders
     is_last_resort: bool = False  # phones take it only where they have no other
 
     @property

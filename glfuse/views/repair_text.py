@@ -94,7 +94,7 @@ def _show_changes(repair: Repair) -> None:
 def _show_conditions(changes: Sequence[Change]) -> None:
     for alike in _grouped(changes, lambda change: change.condition):
         if condition := alike[0].condition:
-            subject = f"the only form of operator {_numbers(alike)} that the GPU runs"
+            subject = f"the only form of operator {_numbers(alike)} that the GPU runs rightly"
             say_wrapped(f"Condition: {subject} is equal only if {condition}.", style="yellow")
 
 

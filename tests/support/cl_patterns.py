@@ -15,6 +15,17 @@ def product(s, left, right, shape, **flags):
     return s.op("BATCH_MATMUL", [left, right], shape, "BatchMatMul", **flags)
 
 
+def softmax(s, x):
+    return s.op("SOFTMAX", [x], kind="Softmax", beta=1.0)
+
+
+def low_logits(s, shape, depth):
+    """The spare lanes of an input hold 1, 2 and 3, whatever its values are."""
+    x = s.input(shape)
+    s.inputs[-1] -= depth
+    return softmax(s, x)
+
+
 def mean(s, shape, axes):
     kept = [size for axis, size in enumerate(shape) if axis not in axes]
     return s.op("MEAN", [s.input(shape), s.integers(axes)], kept, "Reducer")
@@ -236,6 +247,19 @@ PATTERNS = {
         [lambda s: scaled_groups(s, 2.0)],
     ),
     "slope_names_clash": like_drift("slope_names_clash"),
+    "softmax_spare_lanes": (
+        [
+            lambda s: low_logits(s, (1, 1, 3, 6), 90),
+            lambda s: softmax(s, low_logits(s, (1, 1, 3, 6), 5)),
+            lambda s: softmax(s, s.binary("DIV", s.input((1, 1, 2, 3)), (3,))),
+        ],
+        [
+            lambda s: low_logits(s, (1, 1, 3, 6), 80),
+            lambda s: low_logits(s, (1, 1, 7, 6), 90),
+            lambda s: low_logits(s, (1, 1, 3, 8), 90),
+            lambda s: softmax(s, low_logits(s, (1, 1, 3, 6), 0)),
+        ],
+    ),
     "spare_lanes": (
         [
             lambda s: s.convolution(s.unary("LOG", s.unary("ABS", shared.shifted_layer(s)))),

@@ -221,7 +221,8 @@ class Examiner:
     def _loss(
         self, expectation: Expectation, seen: Examination, lost: list[Tensor], searches: bool
     ) -> Hazard:
-        if beyond := first_out_of_range(expectation, lost):
+        halves = self._engine.halves(self._model, self._session)
+        if beyond := first_out_of_range(expectation, lost, halves):
             return beyond
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])

@@ -30,11 +30,12 @@ def with_glsl(plan: Plan, options: PlanOptions) -> Plan:
     target, trace = unfused_target(), plan.trace
     operations, results = written_out(plan)
     shaders: dict[Shader, Shader] = {}  # each in fp32, and as it is run
+    operands = {tensor for node in operations for tensor in node.inputs}
     weights: set[Tensor] = set()
     for node in lower(operations, trace):
         shader = in_halves = _shader(node)
         if options.fp16 and shader.kernel.runs and trace.allows(KEEP_FP32, node):
-            in_halves = halves.shader_in_halves(node, target.tile, results, options)
+            in_halves = halves.shader_in_halves(node, target.tile, results, operands, options)
             weights.update(in_halves.kernel.objects.values(), halves.constants_of(in_halves))
         shaders[shader] = in_halves
     stored = {tensor for kernel in plan.graph for tensor in (*kernel.inputs, *kernel.outputs)}

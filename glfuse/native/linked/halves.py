@@ -20,11 +20,19 @@ from glfuse.reference.kinds import only_moves
 
 
 def shader_in_halves(
-    node: Operator, tiling: Tiling, results: Container[Tensor], options: PlanOptions
+    node: Operator,
+    tiling: Tiling,
+    results: Container[Tensor],
+    operands: Container[Tensor],
+    options: PlanOptions,
 ) -> Shader:
-    """Of the parts of one operation, only the one that writes one of the `results` rounds it."""
+    """Of the parts of one operation, only the one that writes one of the `results` rounds it.
+
+    A number is a half only if it is among the plan's `operands`, which a mean's count is not.
+    """
     is_last = node.output in results and node.output.value_dtype == FLOAT32
-    literals = tuple(_halved(x) if is_last and is_literal(x) else x for x in node.inputs)
+    halved = {x for x in node.inputs if is_last and is_literal(x) and x in operands}
+    literals = tuple(_halved(x) if x in halved else x for x in node.inputs)
     kernel = portable_kernel(replace(node, inputs=literals), tiling, _sums_of(node, options))
     return shader_of(node, _rounding(kernel) if is_last and not only_moves(node.op) else kernel)
 

@@ -1,10 +1,12 @@
 """Writes the functions that the delegate lacks in terms of those that it has."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from glfuse.faults import operators
+from glfuse.faults.lanes import SOFTMAX_SPARE_LANES
 from glfuse.ir import ops
 from glfuse.ir.layout import with_size
 from glfuse.ir.tensor import FLOAT32, INT32, Tensor
@@ -141,14 +143,28 @@ def scale_logits(site: Site, op: ops.Softmax) -> Tensor | None:
 
 @rule(ops.Softmax, "wrote it as x - max - log(sum(exp(x - max)))")
 def log_softmax(site: Site, op: ops.Softmax) -> Tensor | None:
-    if not op.logarithm:
-        return None
-    last = site.x.rank - 1
-    shape = with_size(site.x.shape, last, 1)
-    largest = site.emit(ops.Reduce("max", (last,)), [site.x], shape)
-    shifted = site.elementwise("subtract", site.x, largest)
-    total = site.emit(ops.Reduce("sum", (last,)), [site.elementwise("exp", shifted)], shape)
+    return logarithms_of_softmax(site, site.x) if op.logarithm else None
+
+
+def logarithms_of_softmax(site: Site, x: Tensor) -> Tensor:
+    shifted = _below_maximum(site, x)
+    total = _along_rows(site, "sum", site.elementwise("exp", shifted))
     return site.elementwise("subtract", shifted, site.elementwise("log", total))
+
+
+def _along_rows(site: Site, function: Literal["max", "sum"], x: Tensor) -> Tensor:
+    return site.emit(ops.Reduce(function, (x.rank - 1,)), [x], with_size(x.shape, x.rank - 1, 1))
+
+
+def _below_maximum(site: Site, x: Tensor) -> Tensor:
+    return site.elementwise("subtract", x, _along_rows(site, "max", x))
+
+
+@rule(ops.Softmax, "took each row's maximum off first", cures=[SOFTMAX_SPARE_LANES])
+def logits_below_zero(site: Site, op: ops.Softmax) -> Tensor | None:
+    """The MINIMUM changes only the spare lanes."""
+    logits = site.elementwise("minimum", _below_maximum(site, site.x), 0.0)
+    return site.again([logits], site.output.shape) if op.beta > 0 else None
 
 
 @rule(
@@ -172,7 +188,7 @@ def power_as_product(site: Site, op: ops.Elementwise) -> Tensor | None:
     return power
 
 
-REPAIRS = (gelu_by_tanh, leaky_as_prelu, power_as_product)
+REPAIRS = (gelu_by_tanh, leaky_as_prelu, logits_below_zero, power_as_product)
 RULES = (
     clamp_as_extremes,
     rounding_as_floor,

@@ -12,9 +12,9 @@ import numpy as np
 from glfuse.ir import ops
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import FLOAT32, Tensor
-from glfuse.module.operators import Stored
-from glfuse.reference.kinds import function_of, only_moves
+from glfuse.reference.kinds import function_of
 from glfuse.rewriting.rule import Site
+from glfuse.rewriting.rules.signs import least_sign
 
 # The operands that can make each function infinite or NaN. A 1 is safe for all.
 _RISKY = {
@@ -22,9 +22,7 @@ _RISKY = {
     **dict.fromkeys(("div", "floor_div", "floor_mod"), (1,)),
     "pow": (0, 1),
 }
-_NEVER_NEGATIVE = {"abs", "exp", "rsqrt", "sigmoid", "sqrt", "square", "squared_diff"}
 _FURTHEST = 48  # operators before a side that are looked at
-_FURTHEST_SIGN = 8
 
 OneUnlessChosen = Callable[[Site, Tensor, Tensor], Tensor]  # of a tensor and a mask
 
@@ -42,16 +40,11 @@ class Guard:
             self._done[x, mask] = self._anew(x, mask) if self._is_at_risk(x) else x
         return self._done[x, mask]
 
-    def _source(self, x: Tensor) -> Operator | None:
-        node = self.site.around.producers.get(x)
-        is_plain = node and not isinstance(node.op, Stored) and x.dtype == FLOAT32
-        return node if is_plain else None
-
     def _is_at_risk(self, x: Tensor, depth: int = _FURTHEST) -> bool:
         if x.data is not None:
             return x.dtype == FLOAT32 and not np.isfinite(x.data).all()
         if x not in self._risks:
-            node = self._source(x) if depth else None
+            node = self.site.float_source(x) if depth else None
             self._risks[x] = node is not None and (
                 bool(self._risky_slots(node))
                 or any(self._is_at_risk(operand, depth - 1) for operand in node.inputs)
@@ -63,32 +56,14 @@ class Guard:
         slots = [slot for slot in _RISKY.get(function or "", ()) if node.inputs[slot].data is None]
         if function in ("exp", "pow") or not slots:
             return slots
-        is_safe = self._least_sign(node.inputs[slots[0]]) >= (0 if function == "sqrt" else 1)
+        is_safe = least_sign(self.site, node.inputs[slots[0]]) >= (0 if function == "sqrt" else 1)
         return [] if is_safe else slots
-
-    def _least_sign(self, x: Tensor, depth: int = _FURTHEST_SIGN) -> int:
-        """1 if the graph shows it to be positive, 0 if never negative, and else -1."""
-        if x.data is not None:
-            return int(np.sign(np.nan_to_num(x.data, nan=-1).min(initial=1)))
-        if not depth or (node := self._source(x)) is None:
-            return -1
-        op, function = node.op, function_of(node.op)
-        if function in _NEVER_NEGATIVE or (function == "mul" and node.inputs[0] is node.inputs[1]):
-            return 0
-        if isinstance(op, ops.Elementwise) and function == "clamp":
-            return int(np.sign(op.parameters["low"]))
-        signs = [self._least_sign(operand, depth - 1) for operand in node.inputs]
-        if function == "maximum" or (function == "add" and min(signs) >= 0):
-            return max(signs)
-        if function == "mul" or isinstance(op, ops.Pad):
-            return min(*signs, 0 if getattr(op, "value", 0) >= 0 else -1)
-        return min(signs) if only_moves(op) or isinstance(op, ops.Reduce) else -1
 
     def _anew(self, x: Tensor, mask: Tensor) -> Tensor:
         site = self.site
         if x.data is not None:
             return self.one_unless_chosen(site, x, mask)
-        node = self._source(x)
+        node = self.site.float_source(x)
         assert node
         op = node.op
         if isinstance(op, ops.Elementwise):

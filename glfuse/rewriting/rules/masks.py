@@ -17,7 +17,7 @@ from glfuse.rewriting.rules.guards import Guard
 
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Tile, ops.Concat, ops.Pad)
 
-_MASKED_LOGIT = -30000.0  # gives a softmax of exactly 0, and a half float holds twice as much
+MASKED_LOGIT = -30000.0  # gives a softmax of exactly 0, and a half float holds twice as much
 _LARGEST = float(np.finfo(FLOAT32).max)
 _STEP = 2.0**15  # the largest power of two that a half float holds
 _STEPS_FROM_LEAST = 10  # so many take the least float32 past 1
@@ -146,7 +146,7 @@ def _masked(site: Site, x: Tensor, mask: Tensor) -> Tensor:
 
 
 def _raised(x: Tensor) -> Tensor:
-    return x if x.data is None else floats(np.maximum(x.data, _MASKED_LOGIT))
+    return x if x.data is None else floats(np.maximum(x.data, MASKED_LOGIT))
 
 
 def _is_only_mask_of_softmax(site: Site, operands: Sequence[Tensor]) -> bool:
@@ -170,17 +170,17 @@ def _is_only_mask_of_softmax(site: Site, operands: Sequence[Tensor]) -> bool:
 @rule(ops.Elementwise, "made its mask finite, so that it fits a half float", cures=[FP16_OVERFLOW])
 def finite_logit_mask(site: Site, op: ops.Elementwise) -> Tensor | None:
     def is_mask(values: Array | None) -> bool:
-        if values is None or values.min() >= _MASKED_LOGIT:
+        if values is None or values.min() >= MASKED_LOGIT:
             return False
         # In a row that is masked whole, the size of the mask would decide the result.
-        return bool((np.atleast_1d(values).max(axis=-1) > _MASKED_LOGIT / 2).all())
+        return bool((np.atleast_1d(values).max(axis=-1) > MASKED_LOGIT / 2).all())
 
     operands = site.node.inputs
     if op.function != "add" or not any(is_mask(x.data) for x in operands):
         return None
     if not _is_only_mask_of_softmax(site, operands):
         return None
-    site.condition = f"the logits of a row lie within {-_MASKED_LOGIT / 4:,.0f} of each other"
+    site.condition = f"the logits of a row lie within {-MASKED_LOGIT / 4:,.0f} of each other"
     return site.elementwise("add", *map(_raised, operands))
 
 

@@ -13,6 +13,7 @@ from glfuse.ir.layout import LANES, Array, Shape, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
 from glfuse.ir.tensor import Tensor
+from glfuse.targets.cl.softmax import expose_softmaxes
 from glfuse.targets.planner import lanes
 from glfuse.targets.planner.operations import Opaque, Split, pad_of, padded
 
@@ -23,6 +24,7 @@ def follow_spare_lanes(state: Compilation) -> None:
     graph: Graph[Operator] = state.graph
     spares = lanes.spares_in(graph, _IN_INPUTS, _fills_with_data)
     lanes.note_sums(state, spares)
+    expose_softmaxes(state, spares)
     for key in graph.walk():
         node = graph[key]
         if (pad := pad_of(node.op)) is None or not _appends_slices(node, pad):

@@ -15,4 +15,5 @@ CL = Target(
         "Where a kernel fails, GpuDelegate tries the OpenGL back end; if that fails too, or the "
         "model cannot be read, Java's Interpreter throws, and C++ gets an error."
     ),
+    asks_for_fp32=GL.asks_for_fp32,
 )

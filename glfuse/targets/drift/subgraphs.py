@@ -7,6 +7,7 @@ from glfuse.ir.ops import Operator
 from glfuse.targets.drift.limits import Limits, limits_for
 from glfuse.targets.planner.groups import (
     NORMALIZATION,
+    REDUCTION_OF_SUM,
     Flaw,
     Group,
     Surroundings,
@@ -125,7 +126,7 @@ def _reduced_sum(add: Operator, around: Surroundings) -> Group | None:
     flaw = None
     if reduction.label in _EXTREMA:
         flaw = Flaw(ADD_MERGED_INTO_EXTREMUM, reduction, "starts from one operand alone")
-    return Group([add, reduction], "reduce_of_sum", add.inputs, flaw=flaw)
+    return Group([add, reduction], REDUCTION_OF_SUM, add.inputs, flaw=flaw)
 
 
 FINDERS = (_thin_block, centred_normalization, _normalization_by_moments, _mish, _reduced_sum)

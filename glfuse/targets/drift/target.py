@@ -14,4 +14,8 @@ DRIFT = Target(
         "one that also asks for the CPU runs it, and copies tensors between the two."
     ),
     if_stopped="A CompiledModel that asks for the GPU fails on this model.",
+    asks_for_fp32=(
+        "in Kotlin, `options.gpuOptions = GpuOptions(precision = GpuOptions.Precision.FP32)`; "
+        "in C++, `gpu_options.SetPrecision(GpuOptions::Precision::kFp32)`"
+    ),
 )

@@ -17,5 +17,10 @@ GL = Target(
         "Where the delegate does not start, Java's Interpreter throws, MediaPipe fails, and C++ "
         "gets an error from ModifyGraphWithDelegate, after which it can go on with the CPU."
     ),
+    asks_for_fp32=(
+        "in Java or Kotlin, `GpuDelegate.Options().setPrecisionLossAllowed(false)`; "
+        "in C++, `options.is_precision_loss_allowed = 0`"
+    ),
+    computes_in_halves=False,
     is_last_resort=True,
 )

@@ -17,6 +17,8 @@ from glfuse.ir.tensor import Tensor
 from glfuse.targets.planner.operations import Opaque
 
 NORMALIZATION = "mean_stddev_normalization"
+REDUCTION_OF_SUM = "reduce_of_sum"
+IN_FLOATS = NORMALIZATION, REDUCTION_OF_SUM  # their kernels compute in floats, in fp16 too
 
 
 class Flaw(NamedTuple):

@@ -9,7 +9,7 @@ from glfuse.ir import ops
 from glfuse.ir.deferred import deferred
 from glfuse.ir.fault import Effect
 from glfuse.ir.graph import Graph
-from glfuse.ir.layout import Array
+from glfuse.ir.layout import Array, Shape
 from glfuse.ir.ops import Operator
 from glfuse.ir.trace import Refusal, Trace
 from glfuse.targets.gl.rewrites.edits import absorb_follower, absorb_leader
@@ -39,6 +39,14 @@ def _note_widening(scaling: Operator, layer: Operator, first: Operator, trace: T
 def _scaled(weights: Array, factors: Array) -> Array:
     dtype = np.result_type(weights.dtype, factors.dtype)
     return deferred(weights.shape, dtype, np.multiply, weights, factors)
+
+
+def met_by_weights(constant: Array, shape: Shape) -> Array:
+    """The value of an input channel that each weight meets, whatever the grouping."""
+    channels, _, _, depth = shape
+    groups = constant.reshape(-1, depth)
+    rows = deferred((channels, depth), groups.dtype, np.repeat, groups, channels // len(groups), 0)
+    return rows[:, None, None]
 
 
 def _added_to_bias(terms: Array, bias: Array | None) -> Array:
@@ -90,12 +98,7 @@ def fold_preceding(function: str, graph: Graph[Operator], trace: Trace) -> None:
             message = f"every group of {b} gets the factors of {a} that are meant for the first"
             trace.hazard_of_decision(SCALE_FOLDED_WRONGLY, a, message, origin=a.last_origin)
             constant = np.resize(constant[:depth], len(constant))
-        # The constant that each weight meets, whatever the grouping.
-        groups = constant.reshape(-1, depth)
-        factors = deferred(
-            (channels, depth), groups.dtype, np.repeat, groups, channels // len(groups), 0
-        )
-        scaled = _scaled(op.weights, factors[:, None, None])
+        scaled = _scaled(op.weights, met_by_weights(constant, op.weights.shape))
         if function == "add":
             bias = deferred((channels,), scaled.dtype, _added_to_bias, scaled, op.bias)
             op = replace(op, bias=bias)

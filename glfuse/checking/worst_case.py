@@ -1,0 +1,137 @@
+"""Holds a model to the worst that a conforming GPU may do with half floats.
+
+A software driver is kinder: it keeps the smallest halves, and may stop at the largest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.findings import Findings
+from glfuse.checking.half_range import RangeTest, on_sample
+from glfuse.faults.precision import FP16_OVERFLOW
+from glfuse.importers.sample import Sample
+from glfuse.importers.variations import blank_samples
+from glfuse.ir.fault import Effect, Hazard
+from glfuse.ir.layout import Array
+from glfuse.ir.model import Model
+from glfuse.ir.tensor import LARGEST_HALF, Tensor, Values
+from glfuse.reference import evaluate
+from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
+from glfuse.reference.halves import Halves
+from glfuse.targets.halves import unfit_constants
+
+_NOT_A_RUN = "This rests on the arithmetic that a GPU may use, not on a run"
+_LEAST_SCALE = 2e-3  # of a result that a half float still holds to the tolerance
+
+
+class Risk(NamedTuple):
+    hazard: Hazard
+    strikes: bool
+
+
+def weigh_worst_case(
+    expectation: Expectation, halves: Halves, varies: bool, findings: Findings
+) -> bool:
+    """Whether it gives a finding. With `varies`, inputs that are made from these count too."""
+    key = halves, varies, tuple(expectation.chosen.items())
+    if key not in expectation.risks:
+        expectation.risks[key] = list(_risks(expectation, halves, varies))
+    risks: list[Risk] = expectation.risks[key]
+    for hazard, strikes in risks:
+        findings.add(hazard, strikes)
+    return any(risk.strikes for risk in risks)
+
+
+def _risks(expectation: Expectation, halves: Halves, varies: bool) -> Iterator[Risk]:
+    if not (halves.results or halves.operands or halves.layers):
+        return
+    test = on_sample(expectation, expectation.graph.outputs, halves, flushes=True)
+    if test.fails:
+        cause = test.cause()
+        fate = "infinite" if cause.fault is FP16_OVERFLOW else "zero"
+        yield Risk(_told(cause, f"Where a GPU makes that {fate}, an output is wrong"), strikes=True)
+    elif varies:
+        yield from _risks_of_constants(expectation, halves)
+
+
+def _risks_of_constants(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
+    """Of the constants that halves do not hold. Blank inputs are where those matter.
+
+    If it takes both such an input and a GPU that flushes, that is only a warning.
+    """
+    constants = list(unfit_constants(halves))
+    samples = blank_samples(Sample("", list(expectation.inputs))) if constants else ()
+    warning = None
+    for sample in samples if can_vary(expectation) else ():
+        test = on_variation(expectation, sample, halves, is_blank=True)
+        if test.whole.is_finite or not test.fails:
+            continue
+        if (anywhere := replace(test, flushes=False)).fails:
+            words = f"With {sample.description}, that makes an output wrong"
+            yield Risk(_told(anywhere.cause(), words), strikes=True)
+            return
+        words = f"With {sample.description}, an output is wrong where a GPU makes that zero"
+        warning = warning or _told(test.cause(), words)
+    if warning:
+        yield Risk(warning, strikes=False)
+        return
+    for hazard in constants:
+        message = f"{hazard.message}; no input that was tried makes that matter"
+        yield Risk(replace(hazard, message=message), strikes=False)
+
+
+def can_vary(expectation: Expectation) -> bool:
+    """On other inputs a loop might not end, and a foreign operator might fail."""
+    model = expectation.model
+    return isinstance(model, Model) and not model.foreign and not model.has_control
+
+
+def on_variation(
+    expectation: Expectation, sample: Sample, halves: Halves, is_blank: bool = False
+) -> RangeTest:
+    """Results that do not fit a half are left out. Blank inputs keep the scale of the given."""
+    graph, judged = expectation.graph, _last_floats(expectation)
+
+    @cache
+    def right() -> Values:
+        return evaluate(graph, sample.arrays, keeps=judged)
+
+    def is_off(tensor: Tensor, actual: Array) -> bool:
+        wanted = right()[tensor]
+        scale = largest_magnitude(wanted)
+        if scale > LARGEST_HALF or np.isnan(wanted).any():
+            return False
+        if is_blank:
+            scale = max(scale, largest_magnitude(expectation.values[tensor]))
+        tolerance = max(expectation.tolerance_of(tensor), TOLERANCES["fp16"])
+        return (
+            error_of(actual, wanted, tensor, scale=np.array(max(scale, _LEAST_SCALE))) > tolerance
+        )
+
+    def is_wrong(values: Values) -> bool:
+        return any(is_off(tensor, actual) for tensor, actual in values.items())
+
+    return RangeTest(graph, sample.arrays, halves, judged, is_wrong, flushes=True)
+
+
+def _last_floats(expectation: Expectation) -> list[Tensor]:
+    """The outputs. Blank inputs are full of ties, so scores are judged in place of classes."""
+    graph, seen = expectation.graph, dict[Tensor, None]()
+    waiting = list(graph.outputs)
+    while waiting:
+        if (tensor := waiting.pop()) in seen or tensor.data is not None:
+            continue
+        seen[tensor] = None
+        if tensor.value_dtype.kind != "f" and (key := graph.producer(tensor)) is not None:
+            waiting += graph[key].inputs
+    return [tensor for tensor in seen if tensor.value_dtype.kind == "f"]
+
+
+def _told(cause: Hazard, consequence: str) -> Hazard:
+    message = f"{cause.message}. {consequence}. {_NOT_A_RUN}"
+    return replace(cause, message=message, effect=Effect.WORST_CASE)

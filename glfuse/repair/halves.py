@@ -1,0 +1,131 @@
+"""Finds what keeps a draft from being right in fp16, with no engine run.
+
+A repair should not merely fit the samples, so it is also held to larger and smaller inputs.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+from glfuse.base.progress import during
+from glfuse.checking.half_range import RangeTest, on_sample
+from glfuse.checking.worst_case import can_vary, on_variation
+from glfuse.importers.sample import Sample
+from glfuse.importers.variations import blank_samples, is_signal, scaled
+from glfuse.ir.fault import Hazard
+from glfuse.ir.graph import Origin
+from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF
+from glfuse.reference.compare import largest_magnitude
+from glfuse.repair.draft import Draft
+from glfuse.repair.strain import Strains, strains_in
+from glfuse.rewriting.repairing import Repairs
+from glfuse.rewriting.rules import stable
+
+ROOM = 32  # the factor by which inputs may be larger or smaller than the samples
+_AMPLE_ROOM = 1024
+_LITTLE_ROOM = 8, 2
+_LEAST_INPUT = 64 * LEAST_NORMAL_HALF  # below this, most of an input's values do not fit a half
+
+_strained: WeakKeyDictionary[Draft, list[Hazard]] = WeakKeyDictionary()
+_lost: WeakKeyDictionary[Draft, dict[float, Hazard | None]] = WeakKeyDictionary()
+
+
+def _fitting(draft: Draft, factor: float) -> float:
+    """The nearest factor by which the inputs can change and still fit a half; 1 if none can."""
+    sizes = [largest_magnitude(x) for x in draft.job.samples[0].arrays if is_signal(x)]
+    if not (sizes and can_vary(draft.expectation)):
+        return 1
+    most, least = max(LARGEST_HALF / max(sizes), 1), min(1.01 * _LEAST_INPUT / min(sizes), 1)
+    return min(max(factor, least), most)
+
+
+def _variations(draft: Draft) -> Iterator[Sample]:
+    given, *others = draft.job.samples
+    yield from (other for other in others[-1:] if other.shapes == given.shapes)  # the faintest
+    for factor in {_fitting(draft, ROOM), _fitting(draft, 1 / ROOM)} - {1}:
+        yield scaled(given, factor)
+    yield from blank_samples(given) if can_vary(draft.expectation) else ()
+
+
+def strained(draft: Draft) -> list[Hazard]:
+    """The places at which a stable form would take the place of tensors that strain a half."""
+    if draft not in _strained:
+        with during(draft.job.progress, "looking for stable forms"):
+            strains = strains_in(draft.model.graph, draft.job.samples[0], _variations(draft))
+            _strained[draft] = list(_with_stable_forms(draft, strains))[::-1]
+    return [*draft.predicted, *_strained[draft]]
+
+
+def _with_stable_forms(draft: Draft, strains: Strains) -> Iterator[Hazard]:
+    """From the last operator back, so that a whole pattern goes before its pieces."""
+    repairs, gone = Repairs(draft.file.module, draft.model), set[Origin]()
+    in_halves = {tensor for halves in draft.halves.values() for tensor in halves.results}
+    for operator in reversed(draft.model.file_operators):
+        for rule in stable.RULES if operator.origin not in gone else ():
+            replaced = repairs.replaced_by(rule, operator.origin)
+            tensors = {tensor for node in replaced for tensor in (*node.inputs, *node.outputs)}
+            shown = (pair for tensor in tensors for pair in strains.get(tensor, {}).items())
+            ordered = sorted(shown, key=lambda pair: (pair[1], pair[0].code))
+            cured = [fault for fault, _ in ordered if fault in rule.cures]
+            # A kernel of its own may compute the whole pattern in floats.
+            inner = [node.output for node in replaced[1:]] or tensors
+            if cured and not in_halves.isdisjoint(inner):
+                gone.update(node.origins[0] for node in replaced)
+                message, engine = rule.description, draft.job.chosen[-1].name
+                yield Hazard(cured[0], operator.origin, operator.outputs[0], message, engine=engine)
+                break
+
+
+def _failing_test(draft: Draft, factor: float) -> tuple[str, RangeTest] | None:
+    expectation, sample = draft.expectation.in_fp16(), scaled(draft.job.samples[0], factor)
+    for halves, engine in {halves: name for name, halves in draft.halves.items()}.items():
+        if factor == 1:
+            test = on_sample(expectation, expectation.graph.outputs, halves, flushes=True)
+        else:
+            test = on_variation(expectation, sample, halves)
+        if test.fails:
+            return engine, test
+    return None
+
+
+def _loss_at(draft: Draft, factor: float) -> Hazard | None:
+    known, factor = _lost.setdefault(draft, {}), _fitting(draft, factor)
+    if factor not in known:
+        with during(draft.job.progress, "trying the worst arithmetic of fp16"):
+            failing = _failing_test(draft, factor)
+            known[factor] = failing and replace(failing[1].cause(), engine=failing[0])
+    return known[factor]
+
+
+def lost_at(factors: Sequence[float], draft: Draft) -> list[Hazard]:
+    """The first cause of a wrong output, on inputs of these sizes."""
+    losses = filter(None, (_loss_at(draft, factor) for factor in factors))
+    return [*draft.predicted, *islice(losses, 1)]
+
+
+def note_on_range(draft: Draft, is_fitted: bool) -> str | None:
+    """For which inputs it holds, if it rests on the samples or lacks the usual room."""
+    if not is_fitted and not any(_loss_at(draft, factor) for factor in (ROOM, 1 / ROOM)):
+        return None
+    basis = "its factors for fp16 were fitted to the samples" if is_fitted else "fp16 is narrow"
+    if _fitting(draft, ROOM) == _fitting(draft, 1 / ROOM):
+        return f"{basis}: the values inside may grow {_headroom(draft):.3g} times"
+    low, high = (_furthest(draft, power) for power in (-1, 1))
+    span = f"from 1/{1 / low:,.0f} to {high:,.0f} times their size"
+    return f"{basis}: in a GPU's worst arithmetic, it was seen to hold for inputs {span}"
+
+
+def _furthest(draft: Draft, power: int) -> float:
+    def holds(room: int) -> bool:
+        return _failing_test(draft, _fitting(draft, room**power)) is None
+
+    rooms = _LITTLE_ROOM if _loss_at(draft, ROOM**power) else (_AMPLE_ROOM,)
+    known = 1 if rooms is _LITTLE_ROOM else ROOM
+    return _fitting(draft, next(filter(holds, rooms), known) ** power)
+
+
+def _headroom(draft: Draft) -> float:
+    tensors = {tensor for halves in draft.halves.values() for tensor in halves.results}
+    sizes = (largest_magnitude(draft.expectation.values[tensor]) for tensor in tensors)
+    return LARGEST_HALF / max((size for size in sizes if 1 < size < LARGEST_HALF), default=1)

@@ -1,0 +1,98 @@
+"""Norms, lengths and levels, whose squares leave a half float long before their results do."""
+
+import math
+
+from glfuse.faults.precision import OF_RANGE
+from glfuse.ir import ops
+from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
+from glfuse.reference.kinds import function_of
+from glfuse.rewriting.rule import Site, rule
+from glfuse.rewriting.rules.stable.matching import (
+    operands_of,
+    scalar_of,
+    times,
+    unrepeated,
+    unreshaped,
+    with_scalar,
+    without_epsilon,
+)
+from glfuse.rewriting.rules.stable.squares import Scaled, Squares, squares_in
+
+_SCALED = "divided its values by the largest of them before they are squared"
+_NOT_FAINT = "each row that it normalizes is all zero, or reaches 0.00006"
+
+
+def _root_of(site: Site, x: Tensor) -> tuple[Squares, float] | None:
+    """If `x` is the root of a sum of squares, or one over that: the sum, and 0.5 or -0.5."""
+    if (quotient := operands_of(site, x, "div")) and scalar_of(quotient[0]) == 1:
+        inner = _root_of(site, quotient[1])
+        return inner and (inner[0], -inner[1])
+    floored = without_epsilon(site, x)
+    if floored.function == "maximum" and (inner := _root_of(site, floored.x)):
+        squares = inner[0]._replace(epsilon=floored.epsilon**2, function="maximum")
+        return (squares, 0.5) if inner[1] > 0 and not inner[0].epsilon else None
+    node = site.float_source(unreshaped(site, x))
+    operand, power = with_scalar(site, x, "pow") or (x, 0)
+    if node and (function := function_of(node.op)) in ("sqrt", "rsqrt"):
+        operand, power = node.inputs[0], 0.5 if function == "sqrt" else -0.5
+    found = squares_in(site, operand) if abs(power) == 0.5 else None
+    return found and (found, power)
+
+
+def _power_above_zero(site: Site, scaled: Scaled) -> Tensor:
+    if not scaled.may_vanish:
+        return scaled.power
+    site.condition = _NOT_FAINT
+    return site.elementwise("maximum", scaled.power, LEAST_NORMAL_HALF)
+
+
+@rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
+def scaled_norm(site: Site, op: ops.Elementwise) -> Tensor | None:
+    """Values over the root of their own squares. The scale cancels."""
+    operands = site.node.inputs
+    orders = {"div": [(operands, 0.5)], "mul": [(operands, -0.5), (operands[::-1], -0.5)]}
+    for (x, repeated), power in orders.get(op.function, ()):
+        root = unrepeated(site, repeated)
+        squares, found = _root_of(site, root) or (None, 0)
+        if not (squares and found == power and squares.is_of(site, x)):
+            continue
+        if squares.mean.broadcasts_as(root, site.output.shape):
+            scaled = squares.scaled(site, [x])
+            factor = site.elementwise("rsqrt", _power_above_zero(site, scaled))
+            return site.elementwise("mul", *scaled.units, times(site, factor, scaled.gain**-0.5))
+    return None
+
+
+@rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
+def scaled_root(site: Site, op: ops.Elementwise) -> Tensor | None:
+    is_root = op.function in ("sqrt", "rsqrt", "pow")
+    if not is_root or (found := _root_of(site, site.output)) is None:
+        return None
+    squares, power = found
+    scaled = squares.scaled(site)
+    root = site.elementwise("sqrt" if power > 0 else "rsqrt", scaled.power)
+    root = times(site, root, scaled.gain**power)
+    result = site.elementwise("mul" if power > 0 else "div", root, scaled.scale)
+    is_returned = power > 0 and site.output in site.around.outputs
+    if is_returned or not 0 < squares.epsilon < LEAST_NORMAL_HALF**2:
+        return result
+    site.condition = _NOT_FAINT
+    bound = LEAST_NORMAL_HALF ** (2 * power)
+    return site.elementwise("maximum" if power > 0 else "minimum", result, bound)
+
+
+@rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
+def scaled_logarithm(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function != "log" or (squares := squares_in(site, site.x)) is None:
+        return None
+    scaled = squares.scaled(site)
+    of_scale = site.elementwise("mul", site.elementwise("log", scaled.scale), 2.0)
+    result = site.elementwise("add", site.elementwise("log", scaled.power), of_scale)
+    if abs(offset := math.log(scaled.gain)) > 1e-6:
+        result = site.elementwise("add", result, offset)
+    if scaled.may_vanish:
+        return site.elementwise("maximum", result, math.log(squares.epsilon))
+    return result
+
+
+RULES = (scaled_norm, scaled_root, scaled_logarithm)

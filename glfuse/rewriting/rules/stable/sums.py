@@ -1,0 +1,58 @@
+"""Sums that pass 65504 become means, which every engine adds up in floats."""
+
+import math
+
+from glfuse.faults.precision import FP16_OVERFLOW, OF_RANGE
+from glfuse.ir import ops
+from glfuse.ir.tensor import Tensor
+from glfuse.rewriting.rule import Site, rule
+from glfuse.rewriting.rules.stable.matching import (
+    as_mean,
+    times,
+    unrepeated,
+    unreshaped,
+    without_factors,
+)
+
+_AS_MEAN = "took a MEAN in place of the SUM before it"
+
+
+def _as_mean_and_gain(site: Site, x: Tensor) -> tuple[Tensor, float] | None:
+    """If `x` is a SUM, or a multiple of one."""
+    node = site.float_source(unreshaped(site, without_factors(site, x)[0]))
+    if not (node and isinstance(node.op, ops.Reduce) and node.op.function == "sum"):
+        return None
+    mean = as_mean(site, x)
+    return site.reshape(mean.reduced(site, mean.x), x.shape), mean.gain
+
+
+@rule(ops.Elementwise, _AS_MEAN, cures=OF_RANGE)
+def multiple_of_mean(site: Site, op: ops.Elementwise) -> Tensor | None:
+    found = _as_mean_and_gain(site, site.node.output)
+    return found and times(site, *found)
+
+
+@rule(ops.Elementwise, _AS_MEAN, cures=[FP16_OVERFLOW])
+def logarithm_of_mean(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function != "log" or (found := _as_mean_and_gain(site, site.x)) is None:
+        return None
+    mean, gain = found
+    return site.elementwise("add", site.elementwise("log", mean), math.log(gain))
+
+
+@rule(ops.Elementwise, _AS_MEAN, cures=[FP16_OVERFLOW])
+def quotient_of_means(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function != "div":
+        return None
+    a, b = site.node.inputs
+    above, below = _as_mean_and_gain(site, a), _as_mean_and_gain(site, unrepeated(site, b))
+    if below:
+        dividend, gain = above or (a, 1)
+        quotient = times(site, site.elementwise("div", dividend, below[0]), gain / below[1])
+        return site.expand(quotient, site.output.shape)
+    if above and b.data is None:
+        return site.elementwise("div", above[0], times(site, b, 1 / above[1]))
+    return None
+
+
+RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means)
