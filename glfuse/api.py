@@ -62,6 +62,7 @@ def check(
     engine_command: str | None = None,
     captured: str | os.PathLike[str] | None = None,
     timeout: float = 600,
+    litert: str | None = None,
 ) -> Report:
     """Run a model on an engine and in the reference, and report what differs and why.
 
@@ -86,6 +87,7 @@ def check(
         engine_command=engine_command,
         captured=captured,
         timeout=timeout,
+        litert=litert,
     )
     checked = request.check(file := request.open(model))
     return checked.report._displayed_as(display_of_check(file, checked))
@@ -107,6 +109,7 @@ def fix(
     backend: str | None = None,
     renderer: str | None = None,
     timeout: float = 600,
+    litert: str | None = None,
 ) -> "Repair":
     """Rewrite a .tflite model so that the GPU runs it, and computes it correctly.
 
@@ -125,6 +128,7 @@ def fix(
         seed=seed,
         engine=engine,
         timeout=timeout,
+        litert=litert,
     )
     names = [cut_at] if isinstance(cut_at, str) else list(cut_at)
     return request.fix(request.open_tflite(model), names, nhwc)

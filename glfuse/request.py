@@ -28,7 +28,7 @@ from glfuse.ir.options import PlanOptions
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
     from glfuse.checking.judge import Scope
-    from glfuse.checking.report import Finding
+    from glfuse.checking.report import Finding, Report
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample, Signature
@@ -59,6 +59,7 @@ class Request:
     captured: "str | os.PathLike[str] | None" = None
     timeout: float = 600  # seconds, for each run of a real engine
     renderer: str | None = None
+    litert: str | None = None  # the release that drift runs; by default the installed one
 
     @property
     def gl(self) -> GLChoice:
@@ -101,6 +102,8 @@ class Request:
         names = list(ENGINES) if file and self.is_default_for(file) else self.engine_names
         if file and not file.is_tflite and self.engine == ALL_ENGINES:
             names = [GL_ENGINE]
+        has_drift = DRIFT_ENGINE in names or self.captured is not None
+        require(self.litert is None or has_drift, f"--litert belongs to --engine {DRIFT_ENGINE}")
         engines = list(map(self.named_engine, names))
         if self.engine_command is not None:
             engines.append(CommandEngine(self.options(), self.engine_command, self.timeout))
@@ -120,9 +123,13 @@ class Request:
             return CpuEngine()
         if name == DRIFT_ENGINE:
             from glfuse.engines.drift.engine import DriftEngine
+            from glfuse.engines.drift.releases import fetch_release
 
             options = PlanOptions("delegate", precision=self.options().precision)
-            return DriftEngine(options, self.timeout)
+            engine = DriftEngine(options, self.timeout)
+            if self.litert is None:
+                return engine
+            return engine.in_release(fetch_release(self.litert, self.announce))
         raise InputError(f"there is no engine called {name!r}")
 
     def _require_one_choice(self) -> None:
@@ -210,6 +217,7 @@ class Request:
         self, file: "ModelFile", progress: Progress = silent, scope: "Scope | None" = None
     ) -> "Checked":
         from glfuse.checking.judge import FULL
+        from glfuse.checking.upgrade import with_upgrades
         from glfuse.checking.whole_file import check_file
 
         scope = replace(scope or FULL, tries_fp16=self.precision is None)
@@ -219,7 +227,25 @@ class Request:
         for report in (part.report for part in checked.parts or [checked]):
             ran = [engine for engine in engines if engine.name == report.engine]
             _rule_out_the_driver(ran, (*report.findings, *report.warnings))
+        is_failed = any(found.engine in (None, DRIFT_ENGINE) for found in checked.report.findings)
+        if is_failed and (newer := self._on_newer_release(file, progress)):
+            report = with_upgrades(checked.report, newer[1], DRIFT_ENGINE, newer[0])
+            return replace(checked, report=report)
         return checked
+
+    def _on_newer_release(
+        self, file: "ModelFile", progress: Progress
+    ) -> "tuple[str, Report] | None":
+        """The name of the installed LiteRT and its report, if an older one was asked for."""
+        if self.litert is None or self.captured is not None:
+            return None
+        from glfuse.checking.judge import BARE
+        from glfuse.engines.drift.releases import Release, installed_release
+
+        if (newest := installed_release()).numbers <= Release(self.litert).numbers:
+            return None
+        request = replace(self, litert=None, engine=DRIFT_ENGINE, device="generic", switch_off=())
+        return f"LiteRT {newest.version}", request.check(file, progress, BARE).report
 
     def fix(
         self, file: "ModelFile", cut_at: Sequence[str], nhwc: bool, progress: Progress = silent
@@ -232,6 +258,11 @@ class Request:
             repair = fix_file(engines, signatures, progress, tries_fp16, cut_at, nhwc, is_default)
         ran = [engine for engine in engines if engine.name in repair.run_on]
         _rule_out_the_driver(ran, (*repair.unrepaired, *repair.warnings))
+        before = (row.before for row in repair.verdicts if row.engine == DRIFT_ENGINE)
+        had_trouble = any(not standing.is_right or standing.on_cpu for standing in before)
+        if had_trouble and (newer := self._on_newer_release(file, progress)) and newer[1].ok:
+            note = f"{newer[0]} runs the original rightly, so an upgrade is the simplest repair"
+            return replace(repair, notes=(*repair.notes, note))
         return repair
 
     @contextmanager

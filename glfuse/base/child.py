@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -28,12 +29,19 @@ _REFUSAL = "refusal"
 class Child:
     """The parent's side. A refusal, a crash and a hang are each a `DelegateError`."""
 
-    def __init__(self, module: str, seconds: float, environment: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        module: str,
+        seconds: float,
+        environment: Mapping[str, str] = {},
+        packages: Path | None = None,
+    ) -> None:
+        """The `packages` in that folder take the place of the installed ones."""
         self._seconds, self._read = seconds, 0
         self._connection, theirs = Pipe()
         log = self._log = log_in_memory()
         # The child must find this very glfuse, however the parent came by it.
-        path = list(map(str, sys.path))
+        path = list(map(str, [packages, *sys.path] if packages else sys.path))
         start = f"import sys; sys.path[:] = {path!r}; import {module} as m; m.main()"
         with theirs:
             self._process = subprocess.Popen(

@@ -28,6 +28,7 @@ class Finding:
     signature: str | None = None
     precision: str | None = None  # "fp16" if both were run, and it shows only there
     is_worst_case: bool = False  # it rests on the worst fp16 arithmetic allowed, not on a run
+    gone_in: str | None = None  # a newer release of the engine that was seen not to have it
 
     def is_among(self, accepted: Collection[str]) -> bool:
         """Each is a code, or that and an operator's name or number, or `unsupported:cpu`."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Findings
+from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.half_range import RangeTest, on_sample
-from glfuse.faults.precision import FP16_OVERFLOW
+from glfuse.faults.precision import FP16_OVERFLOW, FP16_UNDERFLOW
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples
 from glfuse.ir.fault import Effect, Hazard
@@ -22,7 +22,7 @@ from glfuse.ir.model import Model
 from glfuse.ir.tensor import LARGEST_HALF, Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
-from glfuse.reference.halves import Halves
+from glfuse.reference.halves import FAINT_INPUT, Halves
 from glfuse.targets.halves import unfit_constants
 
 _NOT_A_RUN = "This rests on the arithmetic that a GPU may use, not on a run"
@@ -56,7 +56,18 @@ def _risks(expectation: Expectation, halves: Halves, varies: bool) -> Iterator[R
         fate = "infinite" if cause.fault is FP16_OVERFLOW else "zero"
         yield Risk(_told(cause, f"Where a GPU makes that {fate}, an output is wrong"), strikes=True)
     elif varies:
+        yield from _faint_inputs(expectation, halves)
         yield from _risks_of_constants(expectation, halves)
+
+
+def _faint_inputs(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
+    graph, read = expectation.graph, {tensor for _, tensor in halves.operands}
+    for tensor in filter(read.__contains__, graph.inputs):
+        if 0 < (size := largest_magnitude(expectation.values[tensor])) < FAINT_INPUT:
+            advice = "a GPU may flush its smaller values whatever the model does, so scale it first"
+            message = f"the input {tensor.name!r} stays below {size:.3g}, and {advice}"
+            hazard = hazard_at(graph, tensor, FP16_UNDERFLOW, message)
+            yield Risk(replace(hazard, effect=Effect.WORST_CASE), strikes=False)
 
 
 def _risks_of_constants(expectation: Expectation, halves: Halves) -> Iterator[Risk]:

@@ -134,6 +134,11 @@ def engine_option(default: str = "all, and gl need not take the model") -> list[
     text = f"{summaries}; a list such as cl,drift; or all."
     return [
         click.option("--engine", metavar="NAMES", help=f"{text}  [default: {default}]"),
+        click.option(
+            "--litert",
+            metavar="VERSION",
+            help="The release of LiteRT that drift runs, such as 2.1.5.  [default: the installed]",
+        ),
         *TIMEOUT,
     ]
 

@@ -66,6 +66,14 @@ SPARSE_WEIGHTS_LOST = Fault(
 )
 
 
+DEQUANTIZED_CONSTANT_SHAPE = Fault(
+    "dequantized_constant_shape",
+    summary="integer weights of rank 2 or 3 behind a DEQUANTIZE stop the engine",
+    remedy="Store those weights as floats or halves, or give the layer its integers directly",
+    engines=ON_DRIFT,
+)
+
+
 DEPTH_MULTIPLIER_GARBLED = Fault(
     "depth_multiplier_garbled",
     summary="DEPTHWISE_CONV_2D with a multiplier and several channels mixes up its weights",

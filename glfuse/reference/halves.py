@@ -20,7 +20,7 @@ from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
 from glfuse.reference.kinds import only_moves, steering_tensors
 
-_FAINT_INPUT = 64 * LEAST_NORMAL_HALF
+FAINT_INPUT = 64 * LEAST_NORMAL_HALF  # if none of its values is larger, many do not fit a half
 _FAINT_PRODUCT = 4 * LEAST_NORMAL_HALF
 _MOST_SAMPLED = 1 << 12
 
@@ -107,9 +107,8 @@ class _Run:
     def _read(self, node: Operator, tensor: Tensor, values: Array) -> Array:
         if (node, tensor) not in self.halves.operands:
             return values
-        # No model can help it if a few values of its input happen to lie near zero.
-        is_ordinary = tensor in self.graph.inputs and largest_magnitude(values) > _FAINT_INPUT
-        return self._held(node, tensor, values, may_flush=not is_ordinary)
+        # An input is only converted, and no form of the model could keep it from being flushed.
+        return self._held(node, tensor, values, may_flush=tensor not in self.graph.inputs)
 
     def _held(
         self, node: Operator, what: Tensor | str, values: Array, may_flush: bool = True

@@ -15,8 +15,9 @@ from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
 from glfuse.ir.fault import Hazard
 from glfuse.ir.graph import Origin
-from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF
+from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
+from glfuse.reference.halves import FAINT_INPUT
 from glfuse.repair.draft import Draft
 from glfuse.repair.strain import Strains, strains_in
 from glfuse.rewriting.repairing import Repairs
@@ -25,7 +26,6 @@ from glfuse.rewriting.rules import stable
 ROOM = 32  # the factor by which inputs may be larger or smaller than the samples
 _AMPLE_ROOM = 1024
 _LITTLE_ROOM = 8, 2
-_LEAST_INPUT = 64 * LEAST_NORMAL_HALF  # below this, most of an input's values do not fit a half
 
 _strained: WeakKeyDictionary[Draft, list[Hazard]] = WeakKeyDictionary()
 _lost: WeakKeyDictionary[Draft, dict[float, Hazard | None]] = WeakKeyDictionary()
@@ -36,7 +36,7 @@ def _fitting(draft: Draft, factor: float) -> float:
     sizes = [largest_magnitude(x) for x in draft.job.samples[0].arrays if is_signal(x)]
     if not (sizes and can_vary(draft.expectation)):
         return 1
-    most, least = max(LARGEST_HALF / max(sizes), 1), min(1.01 * _LEAST_INPUT / min(sizes), 1)
+    most, least = max(LARGEST_HALF / max(sizes), 1), min(FAINT_INPUT / min(sizes), 1)
     return min(max(factor, least), most)
 
 
@@ -108,12 +108,16 @@ def note_on_range(draft: Draft, is_fitted: bool) -> str | None:
     """For which inputs it holds, if it rests on the samples or lacks the usual room."""
     if not is_fitted and not any(_loss_at(draft, factor) for factor in (ROOM, 1 / ROOM)):
         return None
-    basis = "its factors for fp16 were fitted to the samples" if is_fitted else "fp16 is narrow"
+    basis = (
+        "its factors for fp16 were fitted to the samples"
+        if is_fitted
+        else "its room in fp16 is small"
+    )
     if _fitting(draft, ROOM) == _fitting(draft, 1 / ROOM):
         return f"{basis}: the values inside may grow {_headroom(draft):.3g} times"
     low, high = (_furthest(draft, power) for power in (-1, 1))
-    span = f"from 1/{1 / low:,.0f} to {high:,.0f} times their size"
-    return f"{basis}: in a GPU's worst arithmetic, it was seen to hold for inputs {span}"
+    span = f"from 1/{1 / low:,.0f} to {high:,.0f} times the samples' size"
+    return f"{basis}: it holds for inputs {span}, where they and the outputs fit a half"
 
 
 def _furthest(draft: Draft, power: int) -> float:

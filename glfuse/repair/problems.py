@@ -6,7 +6,7 @@ from glfuse.engines.engine import Engine
 from glfuse.faults.precision import FP16_ROUNDING
 from glfuse.ir.fault import Detection, Hazard
 from glfuse.repair.draft import Draft
-from glfuse.rewriting.rules import rules_for
+from glfuse.rewriting.rules import rules_for, rules_to_try
 
 Finder = Callable[[Draft], list[Hazard]]
 
@@ -26,6 +26,8 @@ def seen_on(engine: Engine, draft: Draft) -> list[Hazard]:
         }
         seen = [h for h in checked.hazards if (h.code, h.origin.position) in struck]
         seen = [h for h in seen if draft.key(h) not in foreseen and not is_of_fp16(h)]
+        if not draft.is_large:  # each spelling that is tried takes a search
+            return [*draft.predicted, *(hazard for hazard in seen if rules_to_try(hazard.fault))]
     return [*draft.predicted, *(hazard for hazard in seen if rules_for(hazard.fault))]
 
 

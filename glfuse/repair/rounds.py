@@ -16,7 +16,7 @@ from glfuse.repair.result import Change
 from glfuse.repair.sites import best_sites
 from glfuse.repair.trial import Choice, Trial
 from glfuse.repair.verification import NotEqual, require_equal
-from glfuse.rewriting.rules import rules_for
+from glfuse.rewriting.rules import rules_to_try
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
 # Of inputs, as multiples of the samples: each set is tried if the one before cannot be met.
@@ -107,7 +107,7 @@ class Repairer:
         ]
 
     def _sites(self, problem: Hazard) -> list[Origin]:
-        if not rules_for(problem.fault) or problem.engine in self.draft.idle:
+        if not rules_to_try(problem.fault) or problem.engine in self.draft.idle:
             return []
         if self._attempts[key := self.draft.key(problem)] >= _MOST_ATTEMPTS:
             self.reasons[key] = f"it is still there after {_MOST_ATTEMPTS} repairs"

@@ -21,7 +21,7 @@ from glfuse.rewriting.lowering import Goal
 from glfuse.rewriting.nodes import alive, readers_of
 from glfuse.rewriting.rewriter import Rewriter
 from glfuse.rewriting.rule import Rule, Surroundings, Unlowerable
-from glfuse.rewriting.rules import rules_for
+from glfuse.rewriting.rules import rules_to_try
 from glfuse.rewriting.stages import lowered
 
 _ANY_OPERATORS = Goal(())
@@ -60,7 +60,7 @@ class Repairs:
     def offers(self, hazard: Hazard, site: Origin) -> Iterator[Offer]:
         """From the cheapest form on."""
         stored, around = self._stored.get(site), replace(self._around, hazard=hazard)
-        for rule in rules_for(hazard.fault) if stored and stored.operator.parts else ():
+        for rule in rules_to_try(hazard.fault) if stored and stored.operator.parts else ():
             assert stored
             if form := form_by(rule, stored.node(), around):
                 yield Offer(site, self._legalized(form, stored))

@@ -25,6 +25,7 @@ class _ModelSettings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     engine_command: str | None = None
     captured: str | None = None
     timeout: float | None = None
+    litert: str | None = None
     fusion: str | None = None
     precision: str | None = None
     device: str | None = None

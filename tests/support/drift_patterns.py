@@ -234,6 +234,13 @@ PATTERNS = {
         ],
         [lambda s: cumulative(s, MAP, 2)],
     ),
+    "dequantized_constant_shape": (
+        [
+            lambda s: dense(s, s.input((3, 4)), 4, weights=dequantized(s, (5, 4))),
+            lambda s: s.binary("ADD", s.input((2, 3, 4)), dequantized(s, (2, 3, 4))),
+        ],
+        [lambda s: s.binary("ADD", s.input((1, 3, 4)), dequantized(s, (1, 3, 4)))],
+    ),
     "duplicate_input": (
         [lambda s: s.binary("MAXIMUM", x := s.input(), whole_slice(s, x))],
         [
@@ -352,7 +359,6 @@ PATTERNS = {
         [
             lambda s: dense(s, s.input((3, 4)), 4, weights=s.input((5, 4))),
             lambda s: dense(s, s.input((1, 4)), 4, bias=s.input((5,))),
-            lambda s: dense(s, s.input((3, 4)), 4, weights=dequantized(s, (5, 4))),
             lambda s: dense(s, s.input((1, 4)), 4, bias=s.unary("NEG", s.constant((5,)))),
         ],
         [],

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import version
 
 from glfuse.base.choices import DRIFT_ENGINE
-from glfuse.base.errors import DelegateError, NoEvidence, NotForEngine
+from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence, NotForEngine
 from glfuse.base.files import Content
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.drift.declined import declined_operators
 from glfuse.engines.drift.log import Split, shows_gpu_kernels, splits_in
+from glfuse.engines.drift.releases import KNOWN_TO_WORK, Release
 from glfuse.engines.drift.worker import Handle, Worker
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.outputs import fitted_outputs
@@ -43,6 +43,24 @@ class DriftEngine(Engine):
     is_on_phones = True
     runs_its_plan = False
 
+    def in_release(self, release: Release) -> "DriftEngine":
+        """`EngineUnavailable` if that cannot run here, which would else look like a finding."""
+        engine = replace(self, worker=Worker(release))
+        try:
+            engine.self_test()
+        except EngineUnavailable as reason:
+            engine.close()
+            cause = str(reason).removesuffix(".")
+            raise EngineUnavailable(
+                f"LiteRT {release.version} cannot run here: {cause}. {KNOWN_TO_WORK}"
+            ) from None
+        return engine
+
+    @property
+    def choices(self) -> dict[str, str]:
+        release = self.worker.release
+        return super().choices | ({"litert": release.version} if release.folder else {})
+
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         model = require_tflite(self, model)
         for tensor in (*model.graph.inputs, *model.graph.outputs):
@@ -72,7 +90,8 @@ class _DriftSession(Session):
 
     @property
     def renderer(self) -> str:  # type: ignore[override]
-        return f"LiteRT {version('ai-edge-litert')} on WebGPU, {self._engine.worker.adapter}"
+        worker = self._engine.worker
+        return f"LiteRT {worker.release.version} on WebGPU, {worker.adapter}"
 
     def _load(self, content: Content) -> Handle:
         engine = self._engine

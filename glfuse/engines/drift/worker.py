@@ -13,8 +13,10 @@ from glfuse.base.child import Child, Message
 from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence
 from glfuse.base.files import Content
 from glfuse.engines.drift import log, vulkan
+from glfuse.engines.drift.releases import Release, installed_release
 from glfuse.ir.layout import Array
 
+_PROCESS = "glfuse.engines.drift.process"
 _PART_BYTES = 1 << 26  # a model is sent in parts, since sending copies a message
 _SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
 _NO_DRIVER = (
@@ -36,7 +38,8 @@ class Handle(NamedTuple):
 class Worker:
     """Starts a process on first use, and a new one after a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, release: Release | None = None) -> None:
+        self.release = release or installed_release()
         self.adapter = ""
         self._driver: vulkan.Environment | None = None
         self._child: Child | None = None
@@ -50,7 +53,7 @@ class Worker:
         request = {"part": last, "fp32": np.array(in_fp32)}
         for driver in self._candidates():
             if self._child is None or not self._child.is_alive:
-                self._child = Child("glfuse.engines.drift.process", seconds, driver)
+                self._child = Child(_PROCESS, seconds, driver, self.release.folder)
             try:
                 for part in parts:
                     self._child.ask({"number": np.array(number), "part": part})

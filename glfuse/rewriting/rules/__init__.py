@@ -1,7 +1,9 @@
 """All the rules. Each list has the cheaper forms first."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Fault
 from glfuse.rewriting.rule import Role, Rule
 from glfuse.rewriting.rules import (
@@ -103,6 +105,15 @@ _REPAIRING = (
     swaps.transpose_in_fewer_axes,
     *views.RULES,
 )
+
+
+# Other spellings of one operator, with no fault in mind.
+_RESPELLING = (*KEEPING, *layers.RULES, *operands.RULES)
+
+
+def rules_to_try(fault: Fault) -> Sequence[Rule]:
+    """A fault without a name has no cure, but a run can show that another spelling avoids it."""
+    return _RESPELLING if fault is MISMATCH else rules_for(fault)
 
 
 def rules_for(fault: Fault) -> list[Rule]:

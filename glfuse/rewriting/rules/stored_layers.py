@@ -95,7 +95,11 @@ def add_bias_afterwards(site: Site, stored: Stored) -> Tensor | None:
 @rule(
     Stored,
     "stored the constants that were unpacked or computed for it",
-    cures=[weighted.SPARSE_WEIGHTS_LOST, weighted.RUNTIME_OPERAND_BIAS],
+    cures=[
+        weighted.DEQUANTIZED_CONSTANT_SHAPE,
+        weighted.RUNTIME_OPERAND_BIAS,
+        weighted.SPARSE_WEIGHTS_LOST,
+    ],
 )
 def store_constants(site: Site, stored: Stored) -> Tensor | None:
     """The operators that made them go with their last reader."""

@@ -9,7 +9,7 @@ from glfuse.faults.operators import SLOPE_NAMES_CLASH
 from glfuse.faults.padding import INFINITE_PAD_VALUE
 from glfuse.faults.splitting import SPLIT_HALVES_MERGED
 from glfuse.faults.unsupported import UNSUPPORTED
-from glfuse.faults.weighted import SPARSE_WEIGHTS_LOST
+from glfuse.faults.weighted import DEQUANTIZED_CONSTANT_SHAPE, SPARSE_WEIGHTS_LOST
 from glfuse.ir.fault import Effect, Fault, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.ir.model import Model
@@ -21,6 +21,7 @@ from glfuse.ir.trace import Trace
 from glfuse.targets.drift.buffers import count_buffers
 from glfuse.targets.drift.edges import note_shared_outputs
 from glfuse.targets.drift.parsing import PARSERS
+from glfuse.targets.drift.parsing.layers import misshapen_operand
 from glfuse.targets.drift.partition import partition
 from glfuse.targets.drift.steps import steps_of
 from glfuse.targets.drift.subgraphs import FINDERS
@@ -54,6 +55,9 @@ def _parse(context: ParseContext) -> None:
     PARSERS[context.origin.name](context)
     if not context.sparse.isdisjoint(context.operator.inputs):
         context.hazard(SPARSE_WEIGHTS_LOST, "has sparse weights, which do not reach the GPU")
+    if x := misshapen_operand(context):
+        words = f"reads a dequantized constant of {list(x.shape)}, which is laid out wrongly"
+        context.hazard(DEQUANTIZED_CONSTANT_SHAPE, words, Effect.FAILED)
 
 
 def _import(state: gl.ModelCompilation) -> None:

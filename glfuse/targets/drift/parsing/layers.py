@@ -23,9 +23,18 @@ def _keeps_integers(context: ParseContext) -> bool:
     return weights.rank == 2 or (x.dtype != "uint8" and weights.shape[1:3] == (1, 1))
 
 
+def misshapen_operand(context: ParseContext) -> Tensor | None:
+    """A DEQUANTIZE lays a constant out by its last axes, and its reader expects a batch first."""
+    for x in filter(None, context.operator.inputs):
+        held = None if context.is_stored(x) else context.maps.get(x)
+        if held and held.data is not None and held.shape != spread(x.shape, 1):
+            return x
+    return None
+
+
 def _note_bias(context: ParseContext) -> None:
     _, weights, bias, *_ = *context.operator.inputs, None
-    if not (weights and bias) or weights in context.sparse:
+    if not (weights and bias) or weights in context.sparse or misshapen_operand(context):
         return
     # A convolution takes the weights that a DEQUANTIZE unpacks; a dense layer does not.
     is_unpacked = context.maps[weights].data is not None
