@@ -5,6 +5,7 @@ reductions on any axis, SPLIT, comparisons, matrix products, normalizations, and
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -26,15 +27,18 @@ _COMPARISONS = ("GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "EQUAL", "NOT_
 STEPS: dict[Step, float] = {}
 
 
-def step(weight: float) -> Callable[[Step], Step]:
+def registering(steps: dict[Step, float], weight: float) -> Callable[[Step], Step]:
     def register(function: Step) -> Step:
-        STEPS[function] = weight
+        steps[function] = weight
         return function
 
     return register
 
 
-def _axis(draft: Draft, x: Ref) -> int:
+step = partial(registering, STEPS)
+
+
+def any_axis(draft: Draft, x: Ref) -> int:
     return int(draft.rng.integers(len(x.shape)))
 
 
@@ -91,7 +95,7 @@ def transpose(draft: Draft, x: Ref) -> Ref:
 @step(6)
 def reduction(draft: Draft, x: Ref) -> Ref:
     name = draft.pick(["MEAN", "MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"])
-    axes = sorted({_axis(draft, x) for _ in range(draft.pick([1, 1, 2]))})
+    axes = sorted({any_axis(draft, x) for _ in range(draft.pick([1, 1, 2]))})
     keeps = draft.chance(0.6) or len(axes) >= len(x.shape)
     sizes = enumerate(x.shape)
     shape = [1 if axis in axes else size for axis, size in sizes if keeps or axis not in axes]
@@ -101,7 +105,7 @@ def reduction(draft: Draft, x: Ref) -> Ref:
 
 @step(5)
 def split(draft: Draft, x: Ref) -> Ref | None:
-    axis = _axis(draft, x)
+    axis = any_axis(draft, x)
     if x.shape[axis] < 2:
         return None
     ways = draft.pick([n for n in (2, 3, x.shape[axis]) if x.shape[axis] % n == 0][:2])
@@ -114,7 +118,7 @@ def split(draft: Draft, x: Ref) -> Ref | None:
     draft.maps += pieces
     a, b = (pieces[n] for n in draft.rng.permutation(ways)[:2])
     if draft.chance(0.3):
-        return _joined(draft, [a, b], _axis(draft, x))
+        return _joined(draft, [a, b], any_axis(draft, x))
     return _binary(draft, unary(draft, a) if draft.chance(0.4) else a, b)
 
 
@@ -125,7 +129,7 @@ def _joined(draft: Draft, pieces: list[Ref], axis: int) -> Ref:
 
 @step(3)
 def concatenation(draft: Draft, x: Ref) -> Ref:
-    return _joined(draft, [x, unary(draft, x)], _axis(draft, x))
+    return _joined(draft, [x, unary(draft, x)], any_axis(draft, x))
 
 
 @step(4)
@@ -200,7 +204,7 @@ def convolution(draft: Draft, x: Ref) -> Ref | None:
 @step(4)
 def normalization(draft: Draft, x: Ref) -> Ref | None:
     """In any spelling, or something that only resembles one. Later steps may read its insides."""
-    axis = -1 if draft.chance(0.8) else _axis(draft, x)
+    axis = -1 if draft.chance(0.8) else any_axis(draft, x)
     if x.shape[axis] < 3:  # the spread of so few values is often too small to divide by
         return None
     other = draft.partner(x, x.shape) if draft.chance(0.2) else None
@@ -242,7 +246,7 @@ def cut(draft: Draft, x: Ref) -> Ref:
 
 @step(2)
 def along_an_axis(draft: Draft, x: Ref) -> Ref:
-    axis = _axis(draft, x) - len(x.shape) * draft.chance(0.2)
+    axis = any_axis(draft, x) - len(x.shape) * draft.chance(0.2)
     if draft.chance(0.5):
         return draft.op("REVERSE_V2", [x, draft.integers([axis])])
     flags = {"exclusive": draft.chance(0.2), "reverse": draft.chance(0.2)}

@@ -3,23 +3,14 @@
 import numpy as np
 
 from benchmarks import drift_graphs
-from benchmarks.drift_graphs import Step, drift_model
+from benchmarks.drift_graphs import Step, any_axis, drift_model, registering
 from glfuse.module.reader import read_module
 from glfuse.selftest.builder import ModelBuilder, Ref, options
 from glfuse.selftest.case import Case
 from tests.support.random_steps import Draft
 
-_STEPS: list[Step] = []
-_WEIGHT = 5
-
-
-def step(function: Step) -> Step:
-    _STEPS.append(function)
-    return function
-
-
-def _axis(draft: Draft, x: Ref) -> int:
-    return int(draft.rng.integers(len(x.shape)))
+_STEPS: dict[Step, float] = {}
+step = registering(_STEPS, weight=5)
 
 
 def _reshaped(draft: Draft, x: Ref, shape: list[int]) -> Ref:
@@ -49,7 +40,7 @@ def at_rank_five(draft: Draft, x: Ref) -> Ref:
 
 @step
 def gather(draft: Draft, x: Ref) -> Ref:
-    axis = _axis(draft, x)
+    axis = any_axis(draft, x)
     indices = draft.rng.integers(x.shape[axis], size=draft.pick([1, 2, 5, 40]))
     shape = (*x.shape[:axis], len(indices), *x.shape[axis + 1 :])
     return draft.op("GATHER", [x, draft.integers(indices)], shape, "Gather", axis=axis)
@@ -57,7 +48,7 @@ def gather(draft: Draft, x: Ref) -> Ref:
 
 @step
 def with_a_constant_piece(draft: Draft, x: Ref) -> Ref:
-    axis, size = _axis(draft, x), draft.pick([1, 2])
+    axis, size = any_axis(draft, x), draft.pick([1, 2])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     pieces = [draft.constant((*before, size, *after)), x][:: draft.pick([1, -1])]
     shape = (*before, x.shape[axis] + size, *after)
@@ -136,7 +127,7 @@ def resize(draft: Draft, x: Ref) -> Ref | None:
 
 def lowering_model(seed: int) -> Case:
     """Three in four have only inputs and outputs that the delegate can take from the caller."""
-    case = drift_model(seed, drift_graphs.STEPS | dict.fromkeys(_STEPS, _WEIGHT))
+    case = drift_model(seed, drift_graphs.STEPS | _STEPS)
     return _with_one_batch_item(case) if seed % 4 else case
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import drift_graphs, lowering_graphs
-from benchmarks.drift_graphs import Step, drift_model
+from benchmarks.drift_graphs import Step, any_axis, drift_model, registering
 from glfuse.selftest.builder import Ref, options
 from glfuse.selftest.case import Case
 from tests.support.random_steps import Draft
@@ -17,16 +17,7 @@ _STEPS: list[Step] = [
     lowering_graphs.windows,
     lowering_graphs.resize,
 ]
-_WEIGHT = 2
-
-
-def step(function: Step) -> Step:
-    _STEPS.append(function)
-    return function
-
-
-def _axis(draft: Draft, x: Ref) -> int:
-    return int(draft.rng.integers(len(x.shape)))
+step = registering(_STEPS, weight=2)
 
 
 @step
@@ -55,7 +46,7 @@ def stacked(draft: Draft, x: Ref) -> Ref | None:
 
 @step
 def unstacked(draft: Draft, x: Ref) -> Ref | None:
-    axis = _axis(draft, x)
+    axis = any_axis(draft, x)
     if len(x.shape) < 2 or x.shape[axis] > 4:
         return None
     shape = x.shape[:axis] + x.shape[axis + 1 :]
@@ -67,7 +58,7 @@ def unstacked(draft: Draft, x: Ref) -> Ref | None:
 
 @step
 def uneven_split(draft: Draft, x: Ref) -> Ref | None:
-    axis = _axis(draft, x)
+    axis = any_axis(draft, x)
     if x.shape[axis] < 3:
         return None
     first = int(draft.rng.integers(1, x.shape[axis]))
@@ -91,7 +82,7 @@ def strided(draft: Draft, x: Ref) -> Ref:
 @step
 def by_indices(draft: Draft, x: Ref) -> Ref:
     """With indices that are an input: a GATHER, or a product with a ONE_HOT."""
-    is_gather, axis = draft.chance(0.5) or len(x.shape) < 2, _axis(draft, x)
+    is_gather, axis = draft.chance(0.5) or len(x.shape) < 2, any_axis(draft, x)
     shape = (draft.pick([1, 3]),) if is_gather else x.shape[:-1]
     count = x.shape[axis if is_gather else -1]
     indices = draft.builder.input(shape, "int32")
@@ -123,4 +114,4 @@ def rounded_to_steps(draft: Draft, x: Ref) -> Ref:
 
 
 def opencl_model(seed: int) -> Case:
-    return drift_model(seed, drift_graphs.STEPS | dict.fromkeys(_STEPS, _WEIGHT))
+    return drift_model(seed, drift_graphs.STEPS | _STEPS)

@@ -116,7 +116,7 @@ def note_on_range(draft: Draft, is_fitted: bool) -> str | None:
     if _fitting(draft, ROOM) == _fitting(draft, 1 / ROOM):
         return f"{basis}: the values inside may grow {_headroom(draft):.3g} times"
     low, high = (_furthest(draft, power) for power in (-1, 1))
-    span = f"from 1/{1 / low:,.0f} to {high:,.0f} times the samples' size"
+    span = f"from {low:.2g} to {high:,.0f} times the samples' size"
     return f"{basis}: it holds for inputs {span}, where they and the outputs fit a half"
 
 

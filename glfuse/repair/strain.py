@@ -18,7 +18,7 @@ from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
 from glfuse.reference.kinds import function_of
 
-_HIGH, _LOW = LARGEST_HALF / 2, LEAST_NORMAL_HALF * 4
+_HIGH = LARGEST_HALF / 2
 _CANCELLED = 16  # a result so much smaller than its operands has lost four of eleven bits
 # The operand whose smallest values matter as much as its largest.
 _DELICATE = {"log": 0, "pow": 0, "rsqrt": 0, "sqrt": 0, "div": 1}
@@ -66,7 +66,7 @@ def _of_range(
 
 
 def _has_faint(values: Array) -> bool:
-    return bool(((values != 0) & (np.abs(values) < _LOW)).any())
+    return bool(((values != 0) & (np.abs(values) < LEAST_NORMAL_HALF)).any())
 
 
 def _cancels(node: Operator, operands: Sequence[Array], result: Array) -> bool:

@@ -93,7 +93,8 @@ def unary(draft, x):
     if draft.chance(0.1):
         return draft.op("LEAKY_RELU", [x], kind="LeakyRelu", alpha=draft.pick([0.1, 0.25]))
     if draft.chance(0.1):
-        return draft.op("PRELU", [x, draft.constant((1, 1, x.shape[-1])[1 - len(x.shape) :])])
+        slopes = draft.constant((*(1,) * min(len(x.shape) - 2, 2), x.shape[-1]))
+        return draft.op("PRELU", [x, slopes])
     return draft.op(draft.pick(_UNARY + _CLAMPS), [x])
 
 

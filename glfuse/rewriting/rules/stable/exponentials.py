@@ -19,12 +19,13 @@ from glfuse.rewriting.rules.stable.matching import (
 )
 
 _SHIFTED = "took the largest value off before the exponential"
+_IN_RANGE = "the original's exponentials fit a float32; beyond that only the new form is finite"
 
 
 def _shifted(site: Site, mean: Mean, x: Tensor) -> tuple[Tensor, Tensor]:
     """`x` less its maximum, and that maximum."""
     x = site.reshape(x, mean.x.shape)
-    site.needs_finite(x)
+    site.condition = _IN_RANGE
     largest = mean.reduced(site, x, is_max=True)
     return site.elementwise("subtract", x, largest), largest
 
@@ -76,6 +77,7 @@ def logarithm_from_logits(site: Site, op: ops.Elementwise) -> Tensor | None:
     node = site.float_source(unreshaped(site, site.x)) if op.function == "log" else None
     if not (node and isinstance(node.op, ops.Softmax)) or node.op.logarithm:
         return None
+    site.condition = _IN_RANGE
     return logarithms_of_softmax(site, times(site, node.inputs[0], node.op.beta))
 
 
@@ -85,6 +87,7 @@ def softplus(site: Site, op: ops.Elementwise) -> Tensor | None:
     operands = operands_of(site, addend[0], "exp") if addend and addend[1] == 1 else ()
     if not operands or operands_of(site, operands[0], "neg"):
         return None
+    site.condition = _IN_RANGE
     negative = site.elementwise("neg", site.elementwise("abs", *operands))
     rest = site.elementwise("log", site.elementwise("add", site.elementwise("exp", negative), 1.0))
     return site.elementwise("add", rest, site.clamp(operands[0], 0, math.inf))

@@ -1,6 +1,7 @@
 """Recognizes the pieces of a pattern in all the ways that converters spell them."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -150,3 +151,32 @@ def squared_in(site: Site, x: Tensor) -> Tensor | None:
         return operands[0] if operands[0].size == x.size else None
     power = with_scalar(site, x, "pow")
     return power[0] if power and power[1] == 2 else None
+
+
+def factors_of(site: Site, x: Tensor) -> list[tuple[Tensor, ...]]:
+    """In both orders, if `x` is a product."""
+    node = site.float_source(x)
+    return [node.inputs, node.inputs[::-1]] if node and function_of(node.op) == "mul" else []
+
+
+class FoldedCentring(NamedTuple):
+    """Keras writes a norm as x * gain + (offset - mean * gain)."""
+
+    x: Tensor
+    mean: Tensor
+    gain: Tensor
+    offset: Tensor
+
+
+def folded_centring(site: Site) -> FoldedCentring | None:
+    """If the site's node is the last of one."""
+    addends = site.node.inputs if function_of(site.node.op) == "add" else ()
+    for scaled, rest in (addends, addends[::-1]) if len(addends) == 2 else ():
+        node = site.float_source(rest)
+        if not node or function_of(node.op) != "subtract":
+            continue
+        offset, moved = node.inputs
+        for (x, gain), (mean, other) in product(factors_of(site, scaled), factors_of(site, moved)):
+            if other is gain:
+                return FoldedCentring(x, mean, gain, offset)
+    return None

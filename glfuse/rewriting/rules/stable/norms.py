@@ -8,6 +8,8 @@ from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference.kinds import function_of
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.stable.matching import (
+    factors_of,
+    folded_centring,
     operands_of,
     scalar_of,
     times,
@@ -16,7 +18,7 @@ from glfuse.rewriting.rules.stable.matching import (
     with_scalar,
     without_epsilon,
 )
-from glfuse.rewriting.rules.stable.squares import Scaled, Squares, squares_in
+from glfuse.rewriting.rules.stable.squares import Scaled, Squares, Term, squares_in
 
 _SCALED = "divided its values by the largest of them before they are squared"
 _NOT_FAINT = "each row that it normalizes is all zero, or reaches 0.00006"
@@ -46,21 +48,35 @@ def _power_above_zero(site: Site, scaled: Scaled) -> Tensor:
     return site.elementwise("maximum", scaled.power, LEAST_NORMAL_HALF)
 
 
+def _normalized(site: Site, term: Term, factor: Tensor, power: float) -> Tensor | None:
+    """The term over the root of its own squares, if that is what `factor` holds. The scale cancels.
+
+    A constant gain may be part of the factor.
+    """
+    root, shape = unrepeated(site, factor), site.output.shape
+    for x, gain in factors_of(site, root) if power < 0 else ():
+        if gain.data is not None and (result := _normalized(site, term, x, power)):
+            return site.elementwise("mul", site.reshape(result, shape), gain)
+    squares, found = _root_of(site, root) or (None, 0)
+    if not (squares and found == power and squares.is_of(site, term)):
+        return None
+    if term[0].size != site.output.size or not squares.mean.broadcasts_as(root, shape):
+        return None
+    scaled = squares.scaled(site, [term])
+    inverse = site.elementwise("rsqrt", _power_above_zero(site, scaled))
+    return site.elementwise("mul", *scaled.units, times(site, inverse, scaled.gain**-0.5))
+
+
 @rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
 def scaled_norm(site: Site, op: ops.Elementwise) -> Tensor | None:
-    """Values over the root of their own squares. The scale cancels."""
-    operands = site.node.inputs
-    orders = {"div": [(operands, 0.5)], "mul": [(operands, -0.5), (operands[::-1], -0.5)]}
-    for (x, repeated), power in orders.get(op.function, ()):
-        root = unrepeated(site, repeated)
-        squares, found = _root_of(site, root) or (None, 0)
-        if not (squares and found == power and squares.is_of(site, x)):
-            continue
-        if squares.mean.broadcasts_as(root, site.output.shape):
-            scaled = squares.scaled(site, [x])
-            factor = site.elementwise("rsqrt", _power_above_zero(site, scaled))
-            return site.elementwise("mul", *scaled.units, times(site, factor, scaled.gain**-0.5))
-    return None
+    if op.function == "div":
+        return _normalized(site, (site.x,), site.node.inputs[1], 0.5)
+    if folded := folded_centring(site):
+        result = _normalized(site, (folded.x, folded.mean), folded.gain, -0.5)
+        shaped = result and site.reshape(result, site.output.shape)
+        return shaped and site.elementwise("add", shaped, folded.offset)
+    forms = (_normalized(site, (x,), factor, -0.5) for x, factor in factors_of(site, site.output))
+    return next(filter(None, forms), None)
 
 
 @rule(ops.Elementwise, _SCALED, cures=OF_RANGE)

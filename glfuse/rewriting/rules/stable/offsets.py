@@ -1,7 +1,5 @@
 """Beside a large offset a half float has no digits left, so it is taken off first or left out."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING
@@ -16,6 +14,7 @@ from glfuse.rewriting.rule import Site, floats, rule
 from glfuse.rewriting.rules.stable.matching import (
     Mean,
     as_mean,
+    folded_centring,
     is_one,
     is_same,
     squared_in,
@@ -50,25 +49,12 @@ def centred_variance(site: Site, op: ops.Elementwise) -> Tensor | None:
     return mean.reduced(site, site.elementwise("square", deviations))
 
 
-def _factor_pairs(site: Site, x: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    node = site.float_source(x)
-    if node and function_of(node.op) == "mul":
-        yield from (node.inputs, node.inputs[::-1])
-
-
 @rule(ops.Elementwise, "took the mean off before the values are scaled", cures=[FP16_ROUNDING])
 def centred_first(site: Site, op: ops.Elementwise) -> Tensor | None:
-    """Keras writes a norm as x * gain + (offset - mean * gain)."""
-    for scaled, rest in (site.node.inputs, site.node.inputs[::-1]) if op.function == "add" else ():
-        node = site.float_source(rest)
-        if not node or function_of(node.op) != "subtract":
-            continue
-        offset, moved = node.inputs
-        for x, gain in _factor_pairs(site, scaled):
-            for mean in (mean for mean, other in _factor_pairs(site, moved) if other is gain):
-                centred = site.elementwise("mul", site.elementwise("subtract", x, mean), gain)
-                return site.elementwise("add", centred, offset)
-    return None
+    if (folded := folded_centring(site)) is None:
+        return None
+    centred = site.elementwise("subtract", folded.x, folded.mean)
+    return site.elementwise("add", site.elementwise("mul", centred, folded.gain), folded.offset)
 
 
 def _offset_of(node: Operator) -> tuple[Tensor, Array] | None:

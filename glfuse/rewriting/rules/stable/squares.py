@@ -45,26 +45,23 @@ class Squares(NamedTuple):
     epsilon: float
     function: str
 
-    def is_of(self, site: Site, x: Tensor) -> bool:
-        """Whether `x` is its one term."""
-        (term, *others), shape = self.terms, self.mean.x.shape
-        if others or x.size != self.mean.x.size:
-            return False
-        if len(term) == 1:
-            return is_same(site, x, term[0])
-        operands = operands_of(site, x, "subtract")
-        pairs = ([unrepeated(site, y) for y in pair] for pair in zip(operands, term, strict=False))
-        return x.shape == shape and bool(operands) and all(a is b for a, b in pairs)
+    def is_of(self, site: Site, term: Term) -> bool:
+        """Whether that is its one term."""
+        only, *others = self.terms
+        is_one = len(only) == len(term) == 1 and is_same(site, *only, *term)
+        return not others and (is_one or _spelt_out(site, only) == _spelt_out(site, term))
 
-    def scaled(self, site: Site, terms: Sequence[Tensor] = ()) -> Scaled:
-        """`terms` are at hand already."""
-        terms = terms or [site.elementwise("subtract", *t) if t[1:] else t[0] for t in self.terms]
-        terms = [site.reshape(x, self.mean.x.shape) for x in terms]
+    def scaled(self, site: Site, terms: Sequence[Term] = ()) -> Scaled:
+        """`terms` are other spellings of its own."""
+        values = (site.elementwise("subtract", *t) if t[1:] else t[0] for t in terms or self.terms)
+        parts = [site.reshape(x, self.mean.x.shape) for x in values]
         root = math.sqrt(self.epsilon / self.mean.gain)
-        sizes = reduce(partial(site.elementwise, "maximum"), (_size(site, x) for x in terms))
+        sizes = reduce(
+            partial(site.elementwise, "maximum"), (site.elementwise("abs", x) for x in parts)
+        )
         scale = site.elementwise("mul", self.mean.reduced(site, sizes, is_max=True), 1 / _TOP)
         scale = site.elementwise("maximum", scale, max(root / _TOP, LEAST_NORMAL_HALF))
-        units = [site.elementwise("div", x, scale) for x in terms]
+        units = [site.elementwise("div", x, scale) for x in parts]
         squares = (site.elementwise("square", x) for x in units)
         power = self.mean.reduced(site, reduce(partial(site.elementwise, "add"), squares))
         if root >= LEAST_NORMAL_HALF**2:
@@ -73,8 +70,10 @@ class Squares(NamedTuple):
         return Scaled(units, scale, power, self.mean.gain, may_vanish)
 
 
-def _size(site: Site, x: Tensor) -> Tensor:
-    return site.elementwise("abs", x)
+def _spelt_out(site: Site, term: Term) -> list[Tensor]:
+    """Converters compute one difference twice."""
+    operands = term if term[1:] else operands_of(site, term[0], "subtract") or term
+    return [unrepeated(site, x) for x in operands]
 
 
 def _scaled_epsilon(site: Site, root: float, scale: Tensor) -> Tensor:
