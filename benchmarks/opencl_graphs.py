@@ -8,7 +8,8 @@ from glfuse.selftest.builder import Ref, options
 from glfuse.selftest.case import Case
 from tests.support.random_steps import Draft
 
-_STEPS: list[Step] = [
+_WEIGHT = 2
+_SHARED: list[Step] = [
     lowering_graphs.gather,
     lowering_graphs.with_a_constant_piece,
     lowering_graphs.logic,
@@ -17,7 +18,8 @@ _STEPS: list[Step] = [
     lowering_graphs.windows,
     lowering_graphs.resize,
 ]
-step = registering(_STEPS, weight=2)
+_STEPS: dict[Step, float] = dict.fromkeys(_SHARED, _WEIGHT)
+step = registering(_STEPS, _WEIGHT)
 
 
 @step
