@@ -157,15 +157,22 @@ class Request:
         """The passes of the chosen engine and mode, and what they make of the model."""
         from glfuse.engines.modes import passes_of, plan_for_this_host
         from glfuse.ir.model import Model
+        from glfuse.targets.halves import halves_of, unfit_constants
 
         self._require_one_choice()
-        target = self.target()
+        target, options = self.target(), self.options()
+        tflite = model if isinstance(model, Model) and model.is_tflite else None
+        passes: Sequence[Pass[Any]]
         if target.name == GL_ENGINE:
-            plan = plan_for_this_host(model, self.options(), self.gl)
-            return passes_of(model, self.options().fusion), plan
-        if not isinstance(model, Model) or not model.is_tflite:
+            passes = passes_of(model, options.fusion)
+            plan = plan_for_this_host(model, options, self.gl)
+        elif tflite:
+            passes, plan = target.passes, target.plan(tflite, options)
+        else:
             raise InputError(f"{target.title} plans only .tflite models")
-        return target.passes, target.plan(model, self.options())
+        if tflite and options.fp16 and options.fusion == "delegate":
+            plan.trace.hazards += unfit_constants(halves_of(tflite, plan, options))
+        return passes, plan
 
     def open(self, model: "ModelSource") -> "ModelFile":
         from glfuse.importers import open_model

@@ -4,6 +4,7 @@ Each request and each answer is a set of named arrays.
 """
 
 import io
+import mmap
 import os
 import select
 import signal
@@ -37,7 +38,8 @@ class Child:
         packages: Path | None = None,
     ) -> None:
         """The `packages` in that folder take the place of the installed ones."""
-        self._seconds, self._read = seconds, 0
+        self.seconds, self._read = seconds, 0
+        self.is_sound = True  # false while an answer is due, which an interrupt can leave so
         self._connection, theirs = Pipe()
         log = self._log = log_in_memory()
         # The child must find this very glfuse, however the parent came by it.
@@ -53,8 +55,8 @@ class Child:
             )
         self.close = weakref.finalize(self, _end, self._process, self._connection, log)
 
-    def ask(self, request: Message, seconds: float | None = None) -> Message:
-        seconds = seconds or self._seconds
+    def ask(self, request: Message) -> Message:
+        seconds, self.is_sound = self.seconds, False
         try:
             _send(self._connection, request)
             if not self._connection.poll(seconds):
@@ -64,6 +66,7 @@ class Child:
             answer = _receive(self._connection)
         except (EOFError, ConnectionError):
             raise DelegateError(self._last_words()) from None
+        self.is_sound = True
         if _REFUSAL in answer:
             raise DelegateError(str(answer[_REFUSAL]))
         return answer
@@ -72,11 +75,20 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self._process.pid}/statm").read_text(encoding="ascii").split()[1]
+        return int(pages) * mmap.PAGESIZE
+
     def read_log(self) -> str:
         """What it has printed since the last call."""
         new = self._unread()
         self._read += len(new)
         return new.decode(errors="replace")
+
+    def whole_log(self) -> str:
+        self._read = 0
+        return self.read_log()
 
     def _last_words(self) -> str:
         if (status := self._process.wait()) < 0:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from glfuse.base.child import Child, Message
+from glfuse.base.idle_children import give_back, take_child
 from glfuse.base.progress import Progress, silent
 from glfuse.engines.engine import Engine, Session, require_tflite
 from glfuse.engines.partition import Partition
@@ -37,7 +38,7 @@ class _CpuSession(Session):
 
     def __init__(self, file: ModelFile, model: Model) -> None:
         self._model = model
-        self._child: Child | None = Child(PROCESS, _SECONDS)
+        self._child: Child | None = take_child(PROCESS, _SECONDS)
         self._keeps_all: bool | None = None  # of the interpreter that the child has open
         self._opening = {
             "model": np.frombuffer(file.content, np.uint8),
@@ -51,7 +52,7 @@ class _CpuSession(Session):
     def _ask(
         self, inputs: Sequence[Array], indices: Sequence[int | None], keeps_all: bool
     ) -> Message:
-        self._child = self._child or Child(PROCESS, _SECONDS)
+        self._child = self._child or take_child(PROCESS, _SECONDS)
         opening = {}
         if self._keeps_all != keeps_all or (self.starts_afresh and self._model.has_state):
             opening = self._opening | ({} if keeps_all else {"shares_memory": np.array(True)})
@@ -78,8 +79,8 @@ class _CpuSession(Session):
     def unload(self) -> None:
         if self._keeps_all is not None:
             self.close()
-            self._child = self._keeps_all = None
 
     def close(self) -> None:
         if self._child:
-            self._child.close()
+            give_back(self._child)
+        self._child = self._keeps_all = None

@@ -175,7 +175,7 @@ class Engine(ABC):
         return list(plan.trace.hazards) if (plan := self.plan(model)) else []
 
     def close(self) -> None:  # noqa: B027
-        """End any process that it keeps between sessions."""
+        """Give up any process that it keeps between sessions."""
 
     def at(self, precision: str) -> Self:
         return replace(self, options=replace(self.options, precision=precision))

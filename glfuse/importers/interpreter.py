@@ -1,19 +1,14 @@
-"""Runs small models on LiteRT's interpreter, in one child process that all imports share."""
+"""Runs small models on LiteRT's interpreter, in a child process."""
 
-import os
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
-from glfuse.base.child import Child
+from glfuse.base.idle_children import give_back, take_child
 from glfuse.ir.layout import Array
 
-PROCESS = "glfuse.importers.interpreter_process"
+PROCESS = "glfuse.module.interpreter_process"
 SECONDS = 30  # for one operator
-
-_lock = threading.Lock()
-_children: dict[int, Child] = {}  # by the parent, since a fork must not share its parent's
 
 
 def run_alone(
@@ -24,12 +19,8 @@ def run_alone(
     request |= {f"arg{position}": array for position, array in enumerate(inputs or ())}
     if inputs is None:
         request["only_prepare"] = np.array(True)
-    with _lock:
-        child = _children.get(os.getpid())
-        if child is None or not child.is_alive:
-            child = _children[os.getpid()] = Child(PROCESS, SECONDS)
-        try:
-            return list(child.ask(request, seconds).values())
-        except KeyboardInterrupt:
-            child.close()  # its answer would be taken for that of the next request
-            raise
+    child = take_child(PROCESS, seconds)
+    try:
+        return list(child.ask(request).values())
+    finally:
+        give_back(child)

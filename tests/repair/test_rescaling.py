@@ -51,12 +51,12 @@ def test_one_repair_brings_every_tensor_into_range(name):
     np.testing.assert_array_equal(better.reference_outputs()[0], right)
 
 
-@pytest.mark.parametrize("name", ["half_weights", "small_instance_norm"])
+@pytest.mark.parametrize("name", ["half_weights", "small_two_norms"])
 def test_the_way_out_of_range_is_named_and_repaired(name):
     case = case_of(name)
     file, engine = open_model(case.content), ShaderEngine(PlanOptions("delegate", precision="fp16"))
     repair = fix_model([engine], file, load_samples(file, case.inputs))
-    assert [change.code for change in repair.changes] == [HALF_RANGES[name][0]]
+    assert {change.code for change in repair.changes} == {HALF_RANGES[name][0]}
     assert (repair.unrepaired, repair.cpu_error) == ((), 0)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tests.support import normalizations
 from tests.support.quirks import sketched
 
-ROWS, PICTURE = (1, 1, 6, 32), (1, 24, 24, 4)
+ROWS, PATCH, PICTURE = (1, 1, 6, 32), (1, 4, 4, 4), (1, 24, 24, 4)
 LOWEST = float(np.finfo(np.float32).min)
 
 
@@ -80,8 +80,8 @@ def masked_mean(s):
 
 
 def biased(s, bias):
-    operands = [signal(s, shape=PICTURE), s.constant((4, 1, 1, 4)), s.builder.constant(bias)]
-    return s.op("CONV_2D", operands, PICTURE, "Conv2D", strideH=1, strideW=1)
+    operands = [signal(s, shape=PATCH), s.constant((4, 1, 1, 4)), s.builder.constant(bias)]
+    return s.op("CONV_2D", operands, PATCH, "Conv2D", strideH=1, strideW=1)
 
 
 def below_threshold(s):

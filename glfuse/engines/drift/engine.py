@@ -100,7 +100,7 @@ class _DriftSession(Session):
     def _started(self) -> Handle:
         if self._refusal:
             raise self._refusal
-        if self._handle is None or not self._handle.child.is_alive:
+        if self._handle is None or not self._engine.worker.holds(self._handle):
             try:
                 for module in self._progress(
                     [standalone(self._file.module, self._model)], "starting"

@@ -27,8 +27,8 @@ class _Runner:
         self._parts: dict[int, list[memoryview]] = {}  # of a model that is still being sent
 
     def __call__(self, request: Message) -> Message:
-        for number in map(int, request.get("forget", ())):
-            self._loaded.pop(number, None)
+        if "keep" in request:
+            self._loaded = {number: self._loaded[number] for number in request["keep"].tolist()}
         number = int(request["number"])
         if "part" in request:
             self._parts.setdefault(number, []).append(request["part"].data)

@@ -12,6 +12,7 @@ import numpy as np
 from glfuse.base.child import Child, Message
 from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence
 from glfuse.base.files import Content
+from glfuse.base.idle_children import give_back, take_child
 from glfuse.engines.drift import log, vulkan
 from glfuse.engines.drift.releases import Release, installed_release
 from glfuse.ir.layout import Array
@@ -44,7 +45,8 @@ class Worker:
         self._driver: vulkan.Environment | None = None
         self._child: Child | None = None
         self._numbers = count()
-        self._forgotten: list[int] = []
+        self._loaded: set[int] = set()
+        self._has_erred = False
 
     def load(self, content: Content, in_fp32: bool, seconds: float) -> Handle:
         number = next(self._numbers)
@@ -52,21 +54,32 @@ class Worker:
         *parts, last = np.split(model, range(_PART_BYTES, model.size, _PART_BYTES))
         request = {"part": last, "fp32": np.array(in_fp32)}
         for driver in self._candidates():
-            if self._child is None or not self._child.is_alive:
-                self._child = Child(_PROCESS, seconds, driver, self.release.folder)
+            child = self._running_child(seconds, driver)
             try:
                 for part in parts:
-                    self._child.ask({"number": np.array(number), "part": part})
-                _, text = self._ask(self._child, number, request)
+                    child.ask({"number": np.array(number), "part": part})
+                _, text = self._ask(child, number, request)
             except EngineUnavailable:
-                self.close()
+                child.close()
+                self._child = None
                 continue
             finally:
                 self._driver = driver if self._child else None
             if not self.adapter:
                 raise NoEvidence(_NO_ACCELERATOR)
-            return Handle(self._child, number, text)
+            self._loaded.add(number)
+            return Handle(child, number, text)
         raise EngineUnavailable(_NO_DRIVER)
+
+    def _running_child(self, seconds: float, driver: vulkan.Environment) -> Child:
+        if self._child is None or not self._child.is_alive:
+            self._child = take_child(_PROCESS, seconds, driver, self.release.folder)
+            self.adapter = log.adapter_in(self._child.whole_log()) or self.adapter
+            self._loaded.clear()
+        return self._child
+
+    def holds(self, handle: Handle) -> bool:
+        return handle.number in self._loaded and handle.child.is_alive
 
     def _candidates(self) -> Iterator[vulkan.Environment]:
         if self._driver is not None:
@@ -84,11 +97,10 @@ class Worker:
         return list(answer.values())
 
     def forget(self, handle: Handle) -> None:
-        self._forgotten.append(handle.number)
+        self._loaded.discard(handle.number)
 
     def _ask(self, child: Child, number: int, request: Message) -> tuple[Message, str]:
-        forgotten, self._forgotten = self._forgotten, []
-        header = {"number": np.array(number), "forget": np.array(forgotten, int)}
+        header = {"number": np.array(number), "keep": np.array([*self._loaded], int)}
         answer: Message | DelegateError
         try:
             answer = child.ask({**header, **request})
@@ -96,6 +108,7 @@ class Worker:
             answer = failure
         text = child.read_log()
         self.adapter = log.adapter_in(text) or self.adapter
+        self._has_erred |= isinstance(answer, DelegateError) or bool(log.gpu_error_in(text))
         if not isinstance(answer, DelegateError):
             return answer, text
         if log.lacks_adapter(text):
@@ -106,6 +119,10 @@ class Worker:
         raise DelegateError(f"{answer}, after logging: {words}" if words else str(answer))
 
     def close(self) -> None:
-        if self._child:
+        """A device that has seen an error serves no other engine."""
+        if self._child and self._has_erred:
             self._child.close()
-            self._child = None
+        elif self._child:
+            give_back(self._child)
+        self._child, self._has_erred = None, False
+        self._loaded.clear()

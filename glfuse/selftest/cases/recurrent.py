@@ -13,7 +13,7 @@ from glfuse.selftest.cases import windows  # noqa: F401 - LSTM-plain comes first
 from glfuse.selftest.cases.control import written
 from glfuse.selftest.cases.table import Activation
 
-STEPS, WIDTH, UNITS = 4, 3, 5
+STEPS, WIDTH, UNITS = 3, 6, 5
 
 Draw = Callable[..., Ref]  # random weights, from the sizes of their axes
 

@@ -1,0 +1,90 @@
+"""Repairs of fp16 that do not depend on the samples."""
+
+import numpy as np
+import pytest
+
+import glfuse
+from glfuse.checking.check import check_model
+from glfuse.checking.judge import BARE
+from glfuse.importers import open_model
+from glfuse.importers.samples import Sample
+from glfuse.repair.fix import fix_model
+from glfuse.request import Request
+from glfuse.selftest.case import Case
+from tests.support import half_patterns as patterns
+from tests.support.half_patterns import HALF_PATTERNS, case_of, louder, signal
+from tests.support.quirks import sketched
+
+IN_HALVES = Request(engine="cl", precision="fp16").named_engine("cl")
+
+
+def codes_in(content, inputs):
+    checked = check_model(IN_HALVES, open_model(content), [Sample("drawn", inputs)], scope=BARE)
+    return {finding.code for finding in checked.report.findings}
+
+
+def fixed(case):
+    return fix_model([IN_HALVES], open_model(case.content), [Sample("drawn", case.inputs)])
+
+
+def fits(case):
+    return all(np.abs(x).max() < 65504 for x in (*case.inputs, *case.reference_outputs()))
+
+
+@pytest.mark.parametrize("name", HALF_PATTERNS)
+def test_a_stable_form_holds_on_far_larger_and_smaller_inputs(name):
+    (code, words, _), case = HALF_PATTERNS[name], case_of(name)
+    repair = fixed(case)
+
+    assert repair.verdicts[0].before.cause == code
+    assert repair.unrepaired == ()
+    assert any(words in change.description for change in repair.changes)
+    for other in filter(fits, (louder(case, 30), louder(case, 1 / 30))):
+        assert not codes_in(repair.content, other.inputs)
+
+
+def test_a_scaled_norm_keeps_its_epsilon_in_effect():
+    case = sketched(lambda s: patterns.rms_norm(s, signal(s, 600), epsilon=1e-3))
+    repair, faint = fixed(case), louder(case, 1e-5)
+    assert [(change.condition, change.is_fitted) for change in repair.changes] == [(None, False)]
+    (right,) = faint.reference_outputs()
+    assert np.abs(right).max() < 0.5  # without the epsilon it would pass 1
+    np.testing.assert_allclose(Case(repair.content, faint.inputs).litert_outputs()[0], right, 1e-5)
+
+
+def test_a_row_that_is_masked_whole_comes_out_as_on_the_cpu():
+    case = case_of("lowest_mask")
+    inputs = [np.zeros_like(case.inputs[0]), case.inputs[1]]
+    file = open_model(fixed(case).content)
+    with IN_HALVES.load(file, file.model()) as session:
+        np.testing.assert_allclose(session.run(inputs)[0], 1 / 32, rtol=1e-2)
+
+
+def test_an_offset_stays_if_another_reader_can_tell():
+    def draw(s):
+        x = s.binary("ADD", signal(s), 2000.0)
+        return [patterns.softmax(s, x), s.unary("NEG", x)]
+
+    (left,) = fixed(sketched(draw)).unrepaired
+    assert left.code == "fp16_rounding"
+    assert "only fp32 will do" in left.why_left
+    assert "setPrecisionLossAllowed(false)" in left.why_left
+
+
+def test_factors_that_fit_the_samples_leave_room_and_state_their_range():
+    def draw(s):
+        wide = s.binary("MUL", signal(s, 100), s.builder.constant([900.0] * 32))
+        return s.binary("DIV", s.unary("RELU", wide), 5000.0)
+
+    case = sketched(draw)
+    repair = fixed(case)
+    assert [change.is_fitted for change in repair.changes] == [True]
+    (note,) = repair.notes
+    assert "fitted to the samples: it holds for inputs from" in note
+    assert not codes_in(repair.content, louder(case, 30).inputs)
+
+
+def test_nothing_is_done_for_fp16_if_only_fp32_is_asked_for():
+    case = case_of("rms_norm")
+    repair = glfuse.fix(case.content, inputs=case.inputs, engine="cl", precision="fp32")
+    assert repair.content == case.content
