@@ -27,6 +27,7 @@ from glfuse.ir.options import PlanOptions
 
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
+    from glfuse.checking.interim import Listener
     from glfuse.checking.judge import Scope
     from glfuse.checking.report import Finding, Report
     from glfuse.engines.engine import Engine
@@ -60,6 +61,9 @@ class Request:
     timeout: float = 600  # seconds, for each run of a real engine
     renderer: str | None = None
     litert: str | None = None  # the release that drift runs; by default the installed one
+    mean: Sequence[float] = ()  # of a picture's channels
+    std: Sequence[float] = ()
+    sample_rate: int | None = None
 
     @property
     def gl(self) -> GLChoice:
@@ -205,23 +209,27 @@ class Request:
         ]
 
     def _with_samples(self, files: Sequence["ModelFile"]) -> list["Signature"]:
+        from glfuse.importers.encoding import Encoding
         from glfuse.importers.samples import load_signatures
 
         inputs = self.inputs
+        encoding = Encoding(self.pixel_range, self.mean, self.std, self.sample_rate)
         if inputs is None and self.captured is not None:
             inputs = self.captured  # random inputs cannot be those of a recording
         try:
             is_recording = inputs is self.captured
-            return load_signatures(
-                files, inputs, self.shapes, self.pixel_range, self.seed, is_recording
-            )
+            return load_signatures(files, inputs, self.shapes, encoding, self.seed, is_recording)
         except InputError as error:
             if inputs is self.inputs:
                 raise
             raise InputError(f"{error}; give the inputs of that run with --inputs") from None
 
     def check(
-        self, file: "ModelFile", progress: Progress = silent, scope: "Scope | None" = None
+        self,
+        file: "ModelFile",
+        progress: Progress = silent,
+        scope: "Scope | None" = None,
+        listener: "Listener | None" = None,
     ) -> "Checked":
         from glfuse.checking.judge import FULL
         from glfuse.checking.upgrade import with_upgrades
@@ -230,7 +238,9 @@ class Request:
         scope = replace(scope or FULL, tries_fp16=self.precision is None)
         with self._opened_engines(file) as engines:
             signatures, is_default = self.signatures(file), self.is_default_for(file)
-            checked = check_file(engines, signatures, self.tolerance, progress, scope, is_default)
+            checked = check_file(
+                engines, signatures, self.tolerance, progress, scope, is_default, listener
+            )
         for report in (part.report for part in checked.parts or [checked]):
             ran = [engine for engine in engines if engine.name == report.engine]
             _rule_out_the_driver(ran, (*report.findings, *report.warnings))

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from glfuse.engines.drift.vulkan import install_packages
+from glfuse.engines.drift.conda import install_packages
 
 ROOT = Path(__file__).parent.parent
 MESA = ROOT / ".tools" / "mesa"

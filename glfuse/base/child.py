@@ -20,7 +20,7 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from glfuse.base.errors import DelegateError
+from glfuse.base.errors import DelegateError, TimedOut
 
 Message = Mapping[str, npt.NDArray[Any]]
 
@@ -62,7 +62,7 @@ class Child:
             if not self._connection.poll(seconds):
                 self._process.kill()
                 self._process.wait()
-                raise DelegateError(f"it took over {seconds:g} s")
+                raise TimedOut(f"it took over {seconds:g} s")
             answer = _receive(self._connection)
         except (EOFError, ConnectionError):
             raise DelegateError(self._last_words()) from None

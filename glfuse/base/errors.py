@@ -35,6 +35,10 @@ class DelegateError(GlfuseError):
     exit_status = 1
 
 
+class TimedOut(DelegateError):
+    """An engine gave no answer in time."""
+
+
 class NotDelegated(DelegateError):
     """An engine left all of a model to the CPU, so its outputs would prove nothing."""
 
@@ -55,8 +59,16 @@ class NoEvidence(EngineUnavailable):
     """An engine runs, but perhaps on the CPU. That is a broken installation, and never forecast."""
 
 
+class BeyondThisMachine(EngineUnavailable):
+    """A driver here is too slow or too small for a model. That says nothing of a phone."""
+
+
 class GLError(EngineUnavailable):
     """There is no OpenGL 4.3 here, or it cannot run this program."""
+
+
+class TooLargeForDriver(GLError, BeyondThisMachine):
+    """A program needs more than the OpenGL driver allows."""
 
 
 def require(condition: object, complaint: str) -> None:

@@ -17,8 +17,9 @@ from typing import BinaryIO
 from glfuse.base.errors import InputError
 
 MODEL_SUFFIXES = (".tflite", ".hlo")
+BUNDLE_SUFFIXES = (".task", ".litertlm")
 LFS_POINTER = b"version https://git-lfs"
-MAX_FILE_BYTES = 1 << 31  # what a flatbuffer can address
+MAX_FILE_BYTES = 1 << 31  # of a file that is read whole
 
 Content = bytes | memoryview  # of a file
 
@@ -43,7 +44,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def is_bundle(path: Path) -> bool:
-    return _is_visible_file(path, (".task",))
+    return _is_visible_file(path, BUNDLE_SUFFIXES)
 
 
 def _is_visible_file(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -90,7 +91,7 @@ def read_bytes(path: Path) -> bytes:
 def map_file(path: Path) -> Content:
     """A large file is mapped, so that only the parts in use take memory."""
     with suppress(OSError):  # `read_bytes` names the cause
-        if _LEAST_MAPPED <= path.stat().st_size <= MAX_FILE_BYTES:
+        if path.stat().st_size >= _LEAST_MAPPED:
             with path.open("rb") as stream:
                 return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     return read_bytes(path)

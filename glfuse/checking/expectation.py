@@ -40,6 +40,8 @@ class Expectation:
     unfused: dict[bool, Values] = field(default_factory=dict, repr=False)
     # What the worst arithmetic does to these results. Engines that hold the same halves share it.
     risks: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    # The right results on inputs that are made from these, by the description of those.
+    varied: dict[str, Values] = field(default_factory=dict, repr=False)
 
     @property
     def graph(self) -> Graph[Any]:

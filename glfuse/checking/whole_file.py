@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from glfuse.base.errors import InputError
+from glfuse.base.errors import BeyondThisMachine, InputError
 from glfuse.base.progress import Progress, silent
+from glfuse.checking import interim
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.findings import finding_of
+from glfuse.checking.interim import Listener
 from glfuse.checking.judge import BARE, FULL, Scope
 from glfuse.checking.recomputed import expectation_of
 from glfuse.checking.report import Finding
 from glfuse.checking.several import stopped_report, summed_up
 from glfuse.engines.engine import Engine
-from glfuse.engines.predicted import ready
+from glfuse.engines.predicted import PredictedEngine, ready
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Signature, load_samples
 from glfuse.reference.compare import Tolerance, for_each_signature
@@ -26,6 +28,7 @@ def check_file(
     progress: Progress = silent,
     scope: Scope = FULL,
     is_default: bool = False,
+    listener: Listener | None = None,
 ) -> Checked:
     """If nobody chose the engines, one may be predicted, and the last resort is optional."""
     tolerances = for_each_signature(tolerance, [file.output_names for file, *_ in signatures])
@@ -34,7 +37,11 @@ def check_file(
     parts: list[Checked] = []
     for signature, given in zip(signatures, tolerances, strict=True):
         fitting = general if parts else engines
-        parts += _on_each(fitting, signature, given, progress, scope, is_default, unasked)
+        listening = _told_of_plans(listener, fitting, signature)
+        for part in _on_each(fitting, signature, given, progress, scope, is_default, unasked):
+            parts.append(part)
+            if listening and (fitting[1:] or signatures[1:]):
+                listening(interim.of_report(part.report))
     optional = [engine.name for engine in engines if is_default and engine.is_last_resort]
     checked = summed_up(parts, scope.tries_fp16, optional)
     notes = (*checked.report.notes, *_on_random_inputs(signatures))
@@ -42,6 +49,19 @@ def check_file(
         names = ", ".join(repr(file.signature_name) for file in unasked)
         notes += (f"these signatures were not run: {names}",)
     return replace(checked, report=replace(checked.report, notes=notes))
+
+
+def _told_of_plans(
+    listener: Listener | None, engines: Sequence[Engine], signature: Signature
+) -> Listener | None:
+    """The listener, if this check is long enough for it."""
+    file, samples, _ = signature
+    model = file.operators(samples[0].shapes) if listener and file.is_tflite else None
+    if not (listener and model and interim.is_long(model)):
+        return None
+    for planned in filter(None, (interim.of_plan(engine, model) for engine in engines)):
+        listener(planned)
+    return listener
 
 
 def _on_random_inputs(signatures: Sequence[Signature]) -> Iterator[str]:
@@ -70,7 +90,13 @@ def _on_each(
         # The reference and the run without fusion are the same for all, so each is made once.
         is_first = engine is engines[0]
         once = scope if is_first else replace(scope, asks_litert=False, runs_apart=False)
-        checked = check_model(engine, file, samples, tolerance, progress, once, known)
+        try:
+            checked = check_model(engine, file, samples, tolerance, progress, once, known)
+        except BeyondThisMachine as reason:
+            if not is_default:
+                raise
+            forecast = PredictedEngine(engine.options, engine, str(reason))
+            checked = check_model(forecast, file, samples, tolerance, progress, once, known)
         checked = _with_stoppers(checked, engine, unasked)
         engine.close()
         yield checked

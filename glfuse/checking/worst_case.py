@@ -5,7 +5,6 @@ A software driver is kinder: it keeps the smallest halves, and may stop at the l
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +79,7 @@ def _risks_of_constants(expectation: Expectation, halves: Halves) -> Iterator[Ri
     warning = None
     for sample in samples if can_vary(expectation) else ():
         test = on_variation(expectation, sample, halves, is_blank=True)
-        if test.whole.is_finite or not test.fails:
+        if not test.fails:
             continue
         if (anywhere := replace(test, flushes=False)).fails:
             words = f"With {sample.description}, that makes an output wrong"
@@ -108,9 +107,10 @@ def on_variation(
     """Results that do not fit a half are left out. Blank inputs keep the scale of the given."""
     graph, judged = expectation.graph, _last_floats(expectation)
 
-    @cache
     def right() -> Values:
-        return evaluate(graph, sample.arrays, keeps=judged)
+        if sample.description not in expectation.varied:
+            expectation.varied[sample.description] = evaluate(graph, sample.arrays, keeps=judged)
+        return expectation.varied[sample.description]
 
     def is_off(tensor: Tensor, actual: Array) -> bool:
         wanted = right()[tensor]

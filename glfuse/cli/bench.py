@@ -59,7 +59,7 @@ def bench(
     from dataclasses import asdict, replace
 
     from glfuse.tuning.timing import time_engines
-    from glfuse.views.console import progress_bar
+    from glfuse.views.progress import show_progress
     from glfuse.views.timing_text import show_timings
 
     commands = [] if request.engine_command is None else request.engines()
@@ -69,7 +69,9 @@ def bench(
     engines |= {name: request.named_engine(name) for name in names}
     engines |= {command.name: command for command in commands}
     file = request.open(model)
-    timings = time_engines(engines, file, _first_sample(request, file), runs, warm_up, progress_bar)
+    timings = time_engines(
+        engines, file, _first_sample(request, file), runs, warm_up, show_progress
+    )
     if as_json:
         common.print_json({"model": model, **asdict(timings)})
     else:
@@ -88,7 +90,8 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
     from glfuse.native.tiling.cache import cache_path
     from glfuse.runtime.opening import open_context
     from glfuse.tuning import search
-    from glfuse.views.console import progress_bar, say
+    from glfuse.views.console import say
+    from glfuse.views.progress import show_progress
 
     file = request.open(model)
     sample = _first_sample(request, file)
@@ -96,7 +99,7 @@ def tune(model: str, request: Request, seconds: float, as_json: bool) -> None:
         raise InputError(f"{model} is a shader graph, whose kernels are run as they are written")
     imported.require_computable()
     context = open_context(request.gl)
-    result = search.tune(context, imported, sample.arrays, seconds, progress_bar)
+    result = search.tune(context, imported, sample.arrays, seconds, show_progress)
     path = cache_path(context.renderer)
     if as_json:
         common.print_json({**vars(result), "cache": str(path)})

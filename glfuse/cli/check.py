@@ -86,12 +86,12 @@ def _check_one(
     model: str, request: Request, accept: tuple[str, ...], tensors: bool, as_json: bool
 ) -> "Result":
     from glfuse.regression.suite import Result
-    from glfuse.views.console import progress_bar
+    from glfuse.views.progress import show_interim, show_progress
     from glfuse.views.report_text import show_report
 
     start = time.monotonic()
     try:
-        checked = request.check(request.open(model), progress_bar)
+        checked = request.check(request.open(model), show_progress, listener=show_interim)
     except GlfuseError as error:
         common.print_error(str(error), as_json)
         return Result(model, error.exit_status, time.monotonic() - start, error=str(error))
@@ -138,7 +138,8 @@ def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     """Compare two versions of a model: outputs, dispatches and findings."""
     from glfuse.importers.sample import remarks_on
     from glfuse.regression.versions import differences_of
-    from glfuse.views.console import progress_bar, say
+    from glfuse.views.console import say
+    from glfuse.views.progress import show_progress
 
     files = [request.open(model) for model in (old, new)]
     engines = request.engines(files[0] if request.engine else None)
@@ -148,7 +149,7 @@ def diff(old: str, new: str, request: Request, as_json: bool) -> None:
     lines: list[str] = []
     for engine in engines:
         found = differences_of(
-            engine, signatures[0], signatures[1], request.tolerance, progress_bar
+            engine, signatures[0], signatures[1], request.tolerance, show_progress
         )
         lines += [f"engine: {engine.name}", *found] if found and engines[1:] else found
     if as_json:

@@ -25,10 +25,11 @@ Command = Callable[..., Any]
 def arguments_of(request: Request) -> list[str]:
     """A command line that makes the same request."""
     shapes = tuple("x".join(map(str, shape)) for shape in request.shapes or ())
+    lists = {name: ",".join(map(str, vars(request)[name])) or None for name in ("mean", "std")}
     flags = {"shapes": "shape", "pixel_range": "range"}
     return [
         f"--{flags.get(name, name).replace('_', '-')}={item}"
-        for name, value in (vars(request) | {"shapes": shapes, "announce": None}).items()
+        for name, value in (vars(request) | lists | {"shapes": shapes, "announce": None}).items()
         for item in (value if isinstance(value, tuple) else [value])
         if item is not None
     ]
@@ -39,6 +40,13 @@ def _shapes(context: click.Context, option: click.Parameter, texts: tuple[str, .
         if not re.fullmatch(r"(\d{1,10}([x,]\d{1,10})*)?", text):
             raise click.BadParameter(f"write a shape like 1x224x224x3, not {text!r}")
     return tuple(tuple(map(int, re.findall(r"\d+", text))) for text in texts)
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> object:
+    try:
+        return () if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"write numbers like 0.485,0.456,0.406, not {text!r}") from None
 
 
 def fusion_option(default: str | None = None) -> list[Command]:
@@ -92,7 +100,7 @@ RUNNING = [
     click.option(
         "--inputs",
         type=click.Path(readable=False),
-        help="An .npz, an .npy, a picture, or a folder of them.  [default: random]",
+        help="An .npz, .npy, .wav or .bin file, a picture, or a folder.  [default: random]",
     ),
     click.option(
         "--range",
@@ -100,6 +108,18 @@ RUNNING = [
         type=click.Choice(list(PIXEL_RANGES)),
         default="0,1",
         help="Of pictures and random inputs.",
+    ),
+    click.option(
+        "--mean",
+        callback=_numbers,
+        metavar="R,G,B",
+        help="Taken off a picture's channels, after --range.",
+    ),
+    click.option("--std", callback=_numbers, metavar="R,G,B", help="And they are divided by this."),
+    click.option(
+        "--sample-rate",
+        type=click.IntRange(min=1),
+        help="That a .wav file must have.  [default: the one in the model's metadata]",
     ),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="Of random inputs."),
     *OPENGL,

@@ -34,15 +34,16 @@ def doctor(request: Request, full: bool, output: Path | None, as_json: bool) -> 
     from glfuse.base.files import replacing
     from glfuse.cli.outputs import reserve
     from glfuse.selftest.examination import examine
-    from glfuse.views.console import progress_bar, say, say_wrapped
+    from glfuse.views.console import say, say_wrapped
     from glfuse.views.doctor_report import report
     from glfuse.views.doctor_text import show_examination, success_of
+    from glfuse.views.progress import show_progress
 
     require(full or output is None, "--output names the report of --full, so give that too")
     if full:
         output = output or _REPORT
         reserve([output], [], as_json)
-        found = examine(request.gl, is_full=True, progress=progress_bar)
+        found = examine(request.gl, is_full=True, progress=show_progress)
         with replacing(output) as stream:
             stream.write(report(found))
     else:

@@ -16,7 +16,7 @@ from glfuse.request import Request
     "--output",
     type=click.Path(path_type=Path),
     required=True,
-    help="The new .tflite, or a .task to put the model back into its bundle.",
+    help="The new .tflite, or a .task or .litertlm to put the model back into its bundle.",
 )
 @common.with_request(
     common.engine_option(), common.PRECISION, common.DEVICE, common.RUNNING, common.MODEL
@@ -33,13 +33,14 @@ def fix(
     from glfuse.base.files import is_bundle, map_file, replacing
     from glfuse.cli.outputs import reserve
     from glfuse.importers.bundles import with_model
-    from glfuse.views.repair_text import progress_of_fix, show_repair
+    from glfuse.views.progress import show_progress
+    from glfuse.views.repair_text import show_repair
 
     file = request.open_tflite(model)
     reserve([output], [file.path, request.inputs], as_json)
     wants_bundle = is_bundle(output)
     require(file.member or not wants_bundle, f"{model} is in no bundle, so give -o a .tflite")
-    repair = request.fix(file, cut_at, nhwc, progress_of_fix())
+    repair = request.fix(file, cut_at, nhwc, show_progress)
     if repair.is_usable:
         content = repair.content
         if wants_bundle and file.path and file.member:
@@ -76,11 +77,12 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     from glfuse.checking.judge import Scope
     from glfuse.cli.outputs import protect_inputs
     from glfuse.repair.reduce import FILE_NAMES, reduce_model
-    from glfuse.views.console import progress_bar, say
+    from glfuse.views.console import say
+    from glfuse.views.progress import show_progress
 
     file = request.open_tflite(model)
     protect_inputs((output / name for name in FILE_NAMES), [file.path, request.inputs])
-    whole = request.check(file, progress_bar, Scope(asks_litert=True))
+    whole = request.check(file, show_progress, Scope(asks_litert=True))
     for note in whole.report.notes:
         say(f"Note: {note}.", "yellow", stderr=True)
     wanted = [found for found in whole.report.findings if code in (None, found.code)]
@@ -99,7 +101,7 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     engine = next(one for one in request.engines(file) if one.name == whole.report.engine)
     engine = engine.at(finding.precision or engine.options.precision)
     engine.self_test()  # an engine that fails on everything would "reduce" to any operator
-    reduction = reduce_model(engine, file, whole, finding, request.tolerance, progress_bar)
+    reduction = reduce_model(engine, file, whole, finding, request.tolerance, show_progress)
     write_folder(output, reduction.files)
     before, after = whole.report.operators, len(reduction.operators)
     say(f"{counted(before, 'operator')} became {after}, which still show {finding.code}.", "bold")

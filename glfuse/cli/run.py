@@ -21,7 +21,8 @@ def run(model: str, output: Path | None, request: Request) -> None:
     from glfuse.base.files import replacing
     from glfuse.cli.outputs import reserve
     from glfuse.program import Program
-    from glfuse.views.console import progress_bar, say
+    from glfuse.views.console import say
+    from glfuse.views.progress import show_progress
 
     engine, file = request.named_engine(GL_ENGINE), request.open(model)
     sample, *others = request.samples(file)
@@ -29,7 +30,7 @@ def run(model: str, output: Path | None, request: Request) -> None:
         raise InputError(f"`run` takes one sample, but {request.inputs} holds {1 + len(others)}")
     reserve([output], [file.path, request.inputs])
     arrays = sample.arrays_for(file.model(sample.shapes)) if file.takes_indices else sample.arrays
-    with Program(file, engine, sample.shapes, progress_bar) as program:
+    with Program(file, engine, sample.shapes, show_progress) as program:
         results = {f"out{i}": values for i, values in enumerate(program(*arrays))}
     empty = [name for name, values in results.items() if not values.size]
     if empty and sample.note:

@@ -15,9 +15,10 @@ from glfuse.ir.model import AnyModel
 from glfuse.ir.options import PlanOptions
 from glfuse.request import Request
 from glfuse.targets import TARGETS
-from glfuse.views.console import progress_bar, say
+from glfuse.views.console import say
 from glfuse.views.page.subject import Subject, Variant, checked_variant, planned_variant
 from glfuse.views.page.timing import timed
+from glfuse.views.progress import show_progress
 
 _NO_RUN = "--no-run was given"
 _ONLY_PLANNED = "`--engine all` or `--compare {}` runs it"
@@ -71,7 +72,7 @@ def gather(
             source.is_fixed: source.sample.arrays for source in (original, repaired) if source
         }
         variants = timed(
-            variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, progress_bar
+            variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, show_progress
         )
     return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
 
@@ -93,7 +94,7 @@ def _shown(request: Request, file: ModelFile, is_run: bool) -> tuple[Variant, Ch
     unchecked = _NO_RUN
     if is_run:
         try:
-            checked = request.check(file, progress_bar)
+            checked = request.check(file, show_progress)
             return checked_variant(checked), checked
         except EngineUnavailable as error:
             unchecked = str(error)
@@ -144,7 +145,7 @@ def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], 
     report = known.get((engine.name, engine.options))
     if report is None and not unchecked:
         try:
-            checked = request.check(source.file, progress_bar, Scope())
+            checked = request.check(source.file, show_progress, Scope())
             report = (checked.parts or [checked])[0].report  # of this signature
         except GlfuseError as error:
             unchecked = str(error)

@@ -56,13 +56,15 @@ class _CpuSession(Session):
         opening = {}
         if self._keeps_all != keeps_all or (self.starts_afresh and self._model.has_state):
             opening = self._opening | ({} if keeps_all else {"shares_memory": np.array(True)})
-        self._keeps_all = keeps_all
+            self._keeps_all = None  # until it has opened this model
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         places = {
             "inputs": np.array([tensor.index for tensor in self._model.graph.inputs], int),
             "wanted": np.array(indices, int),
         }
-        return self._child.ask({**opening, **arguments, **places})
+        answer = self._child.ask({**opening, **arguments, **places})
+        self._keeps_all = keeps_all
+        return answer
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         indices = [tensor.index for tensor in self._model.graph.outputs]

@@ -162,7 +162,7 @@ def open_model(
         path, member = _locate(name, announce)
         content = map_file(path)
     try:
-        if is_bundle := bundles.is_zip(content):
+        if is_bundle := bundles.is_bundle(content):
             member, content = bundles.read_model(content, member)
         reader = _reader(content, name, signature)
         return ModelFile(name, path, content, reader, signature, member if is_bundle else None)
@@ -208,7 +208,7 @@ def _reader(content: Content, name: str, signature: str | None) -> Reader:
         from glfuse.module.reader import read_module  # the schema is slow to import
 
         return _tflite_reader(read_module(content), signature)
-    content = bytes(content)
+    size, content = len(content), bytes(content[: MAX_TEXT_BYTES + 1])
     if not content.strip():
         raise InputError("the file is empty")
     for magic, what in _FOREIGN.items():
@@ -216,7 +216,7 @@ def _reader(content: Content, name: str, signature: str | None) -> Reader:
             raise InputError(f"it is {what}")
     if content[0] == 0x08 and content[2:3] in (b"\x12", b"\x3a", b"\x42"):
         raise InputError("it is an ONNX model; convert it to .tflite first")
-    require_count(len(content), "bytes, and is no .tflite model", MAX_TEXT_BYTES)
+    require_count(size, "bytes, and is no .tflite model", MAX_TEXT_BYTES)
     text = decode_text(content)
     if text is None or name.lower().endswith(".tflite"):
         raise InputError("it is not a .tflite model (no TFL3 mark), HLO text or a shader graph")

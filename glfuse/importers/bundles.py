@@ -1,4 +1,4 @@
-"""MediaPipe's .task files: zip archives of models, and of further such archives."""
+"""Bundles of models: LiteRT-LM's, and MediaPipe's .task files, which are zip archives."""
 
 import io
 import struct
@@ -22,10 +22,13 @@ def is_tflite(content: Content) -> bool:
     return content[4:8] == b"TFL3"
 
 
-def is_zip(content: Content) -> bool:
-    return not is_tflite(content) and b"PK\x03\x04" in bytes(
-        content[:8]
-    )  # MediaPipe pads the front
+def is_bundle(content: Content) -> bool:
+    is_zip = b"PK\x03\x04" in bytes(content[:8])  # MediaPipe pads the front
+    return not is_tflite(content) and (is_zip or _is_litertlm(content))
+
+
+def _is_litertlm(content: Content) -> bool:
+    return content[:8] == b"LITERTLM"
 
 
 def model_names(content: Content) -> list[str]:
@@ -34,7 +37,7 @@ def model_names(content: Content) -> list[str]:
         return list(_models(content))
 
 
-def read_model(content: Content, member: str | None) -> tuple[str, bytes]:
+def read_model(content: Content, member: str | None) -> tuple[str, Content]:
     """With its full name."""
     with _naming_damage():
         models = _models(content)
@@ -50,6 +53,10 @@ def with_model(content: Content, member: str, model: bytes) -> bytes:
 
     MediaPipe maps each member where it lies, so none is compressed, and each is aligned.
     """
+    if _is_litertlm(content):
+        from glfuse.importers import litertlm  # its schema is slow to import
+
+        return litertlm.with_model(content, member, model)
     stream = io.BytesIO()
     with _naming_damage(), zipfile.ZipFile(stream, "w") as new:
         old = zipfile.ZipFile(io.BytesIO(content))
@@ -79,8 +86,13 @@ def _naming_damage() -> Iterator[None]:
         raise InputError(f"it is a damaged zip archive: {error}") from None
 
 
-def _models(content: Content) -> dict[str, Callable[[], bytes]]:
-    models: dict[str, Callable[[], bytes]] = {}
+def _models(content: Content) -> dict[str, Callable[[], Content]]:
+    if _is_litertlm(content):
+        from glfuse.importers.litertlm import models_in
+
+        views = models_in(content)
+        return {name: partial(views.__getitem__, name) for name in views}
+    models: dict[str, Callable[[], Content]] = {}
     bundles: list[tuple[str, Content]] = [("", content)]
     unpacked = 0
     for prefix, packed in bundles:  # the list grows

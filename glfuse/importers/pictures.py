@@ -10,6 +10,7 @@ from PIL.ExifTags import Base as Tag
 
 from glfuse.base.choices import PIXEL_RANGES
 from glfuse.base.errors import InputError
+from glfuse.importers.encoding import Encoding
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.tensor import Tensor, is_float
 
@@ -33,29 +34,48 @@ def count_frames(content: bytes) -> int:
         return 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
 
 
-def require_picture_input(inputs: Sequence[Tensor], shapes: list[Shape], pixel_range: str) -> None:
+def require_picture_input(
+    inputs: Sequence[Tensor], shapes: list[Shape], encoding: Encoding
+) -> None:
     shape = shapes[0] if len(shapes) == 1 else ()
-    if len(shape) not in (3, 4) or shape[-1] not in _MODES or shape[:-3] not in ((), (1,)):
+    if len(shape) not in (3, 4) or _sides(shape)[2] not in _MODES or shape[:-3] not in ((), (1,)):
         takes = ", ".join(tensor.describe() for tensor in inputs)
         raise InputError(
             f"a picture needs one input of 1, 3 or 4 channels, but the model takes {takes}"
         )
     tensor = inputs[0]
-    fitting = [name for name, ends in PIXEL_RANGES.items() if _can_hold(tensor, *ends)]
-    if pixel_range not in fitting:
-        held = tensor.describe()
-        if tensor.quantization:
-            held += " for {:.3g} to {:.3g}".format(*tensor.real_range)
-        advice = " or ".join(f"--range {name}" for name in fitting)
-        raise InputError(
-            f"input {tensor.name!r} is {held}, which would lose a picture in [{pixel_range}]; "
-            + (f"give {advice}" if advice else _AS_ARRAY)
-        )
+    encoding.require_channels(_sides(shape)[2])
+    if _takes_bytes(tensor, encoding) or _can_hold(tensor, *encoding.ends):
+        return
+    held = tensor.describe()
+    if tensor.quantization:
+        held += " for {:.3g} to {:.3g}".format(*tensor.real_range)
+    others = (name for name in PIXEL_RANGES if not encoding.normalizes)
+    advice = " or ".join(f"--range {n}" for n in others if _can_hold(tensor, *PIXEL_RANGES[n]))
+    raise InputError(
+        f"input {tensor.name!r} is {held}, which would lose a picture in {encoding}; "
+        + (f"give {advice}" if advice else _AS_ARRAY)
+    )
+
+
+def _has_channels_first(shape: Shape) -> bool:
+    """As PyTorch's exports do. Where both would fit, they are last."""
+    return shape[-1] not in _MODES
+
+
+def _sides(shape: Shape) -> Shape:
+    """The height, the width and the channels."""
+    return (*shape[-2:], shape[-3]) if _has_channels_first(shape) else shape[-3:]
+
+
+def _takes_bytes(tensor: Tensor, encoding: Encoding) -> bool:
+    """Such models take the pixels as they are."""
+    return tensor.dtype == np.uint8 and not encoding.normalizes
 
 
 def _can_hold(tensor: Tensor, black: float, white: float) -> bool:
     """Whether most of the range is neither clipped nor rounded away."""
-    if is_float(tensor.dtype) or tensor.dtype == np.uint8:
+    if is_float(tensor.dtype):
         return True
     if tensor.dtype.kind not in "iu":
         return False
@@ -65,17 +85,19 @@ def _can_hold(tensor: Tensor, black: float, white: float) -> bool:
     return kept >= _LEAST_STEPS * step and kept > 0.6 * (white - black)
 
 
-def read_picture(content: bytes, tensor: Tensor, shape: Shape, pixel_range: str) -> Array:
+def read_picture(content: bytes, tensor: Tensor, shape: Shape, encoding: Encoding) -> Array:
     """For an input that `require_picture_input` has passed."""
-    height, width, channels = shape[-3:]
+    height, width, channels = _sides(shape)
     with _opened(content) as picture:
         read = _deep_pixels if picture.mode[0] in "IF" else _byte_pixels
-        pixels = read(picture, (width, height), channels).reshape(shape)
-    if tensor.dtype == np.uint8:  # such models take the pixels as they are
-        return np.rint(pixels).astype(np.uint8)
-    low, high = PIXEL_RANGES[pixel_range]
-    values = pixels * ((high - low) / _WHITE) + low
-    return tensor.from_values(values if is_float(tensor.value_dtype) else np.rint(values))
+        pixels = read(picture, (width, height), channels).reshape(height, width, channels)
+    if _takes_bytes(tensor, encoding):
+        stored = np.rint(pixels).astype(np.uint8)
+    else:
+        values = encoding.values_of(pixels)
+        stored = tensor.from_values(values if is_float(tensor.value_dtype) else np.rint(values))
+    ordered = np.moveaxis(stored, 2, 0) if _has_channels_first(shape) else stored
+    return np.ascontiguousarray(ordered).reshape(shape)
 
 
 @contextmanager

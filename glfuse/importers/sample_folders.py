@@ -5,6 +5,7 @@ from pathlib import Path
 
 from glfuse.base.errors import InputError
 from glfuse.base.text import counted
+from glfuse.importers import raw_files
 
 _MOST_NAMED = 3
 
@@ -13,20 +14,18 @@ def samples_in(folder: Path) -> tuple[list[Path], str | None]:
     """The files at any depth, in order, and a note on those that are left out."""
     from glfuse.importers.pictures import picture_suffixes  # Pillow is slow to import
 
-    suffixes = {".npz", ".npy", *picture_suffixes()}
-    samples, others = [], []
-    for path in _visible_files(folder, set()):
-        if path.suffix.lower() in suffixes:
-            samples.append(path)
-        else:
-            others.append(str(path.relative_to(folder)))
+    paths, samples = list(_visible_files(folder, set())), list[Path]()
+    # Recordings and dumps often lie beside the arrays that were made from them.
+    for suffixes in ({".npz", ".npy", *picture_suffixes()}, {".wav"}, raw_files.SUFFIXES):
+        samples = samples or [path for path in paths if path.suffix.lower() in suffixes]
+    others = [str(path.relative_to(folder)) for path in sorted({*paths} - {*samples})]
     if not samples:
         rest = f", only {_listing(others)}" if others else ""
-        raise InputError(f"{folder} holds no .npz, .npy or picture files that glfuse reads{rest}")
+        raise InputError(f"{folder} holds no arrays, pictures or sound that glfuse reads{rest}")
     if not others:
         return samples, None
     left_out = f"left out {counted(len(others), 'file')} of {folder}"
-    return samples, f"{left_out}, as no .npz, .npy or picture that glfuse reads: {_listing(others)}"
+    return samples, f"{left_out}, as no samples like the others: {_listing(others)}"
 
 
 def _visible_files(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Inputs for a model: from .npz, .npy and picture files, from a folder of those, or seeded."""
+"""Inputs for a model: from files, from a folder of them, or seeded."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,11 +10,13 @@ import numpy as np
 import numpy.typing as npt
 
 from glfuse.base.choices import PIXEL_RANGES
-from glfuse.base.errors import InputError
+from glfuse.base.errors import InputError, require
 from glfuse.base.files import read_bytes
 from glfuse.importers import ModelFile
 from glfuse.importers.arrays import dynamic_axes_note, fit_samples, fit_shapes, input_keys
+from glfuse.importers.encoding import Encoding
 from glfuse.importers.indices import index_complaint
+from glfuse.importers.raw_files import is_raw, named_files
 from glfuse.importers.sample import Sample as Sample
 from glfuse.importers.sample import numbered
 from glfuse.importers.sample_files import SampleFiles
@@ -26,6 +28,8 @@ Arrays = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike] | Array
 InputSource = str | os.PathLike[str] | Arrays | None
 
 _INTEGER_BOUNDS = (8, 2, 1)  # a table may be small, like that of BERT's two types of token
+
+_PLAIN = Encoding()
 
 _Result = TypeVar("_Result")
 
@@ -42,18 +46,18 @@ def load_samples(
     file: ModelFile,
     source: InputSource = None,
     shapes: Sequence[Sequence[int]] | None = None,
-    pixel_range: str = "0,1",
+    encoding: Encoding = _PLAIN,
     seed: int = 0,
     is_recording: bool = False,
 ) -> list[Sample]:
-    return load_signatures([file], source, shapes, pixel_range, seed, is_recording)[0].samples
+    return load_signatures([file], source, shapes, encoding, seed, is_recording)[0].samples
 
 
 def load_signatures(
     files: Sequence[ModelFile],
     source: InputSource = None,
     shapes: Sequence[Sequence[int]] | None = None,
-    pixel_range: str = "0,1",
+    encoding: Encoding = _PLAIN,
     seed: int = 0,
     is_recording: bool = False,
 ) -> list[Signature]:
@@ -61,10 +65,6 @@ def load_signatures(
 
     A recording holds outputs too, so its inputs must have their proper keys.
     """
-    if pixel_range not in PIXEL_RANGES:
-        raise InputError(
-            f"the range must be one of {' or '.join(PIXEL_RANGES)}, not {pixel_range!r}"
-        )
     chosen = _where_it_fits(files, [partial(fit_shapes, file, shapes) for file in files])
     sizes = [chosen.get(place) or fit_shapes(file, None) for place, file in enumerate(files)]
     notes = [
@@ -72,17 +72,22 @@ def load_signatures(
         for place, file in enumerate(files)
     ]
     given: list[list[Sample]] = [[] for _ in files]
+    readers: list[SampleFiles] = []
     if isinstance(source, str | os.PathLike):
         triples = zip(files, sizes, notes, strict=True)
-        readers = [SampleFiles(*triple, pixel_range, is_recording) for triple in triples]
+        readers = [SampleFiles(*triple, encoding, is_recording) for triple in triples]
         for place, sample in _read(files, readers, source):
             given[place].append(sample)
     elif source is not None:
         fitted = _where_it_fits(files, [partial(_given_arrays, file, source) for file in files])
         given = [fitted.get(place, []) for place in range(len(files))]
+    has_pictures = any(reader.has_read_picture for reader in readers)
+    require(has_pictures or not encoding.normalizes, "--mean and --std need pictures as --inputs")
 
     def drawn(place: int) -> list[Sample]:
-        sample = random_sample(files[place], sizes[place], *PIXEL_RANGES[pixel_range], seed)
+        sample = random_sample(
+            files[place], sizes[place], *PIXEL_RANGES[encoding.pixel_range], seed
+        )
         return [sample._replace(note=notes[place])]
 
     return [
@@ -124,14 +129,28 @@ def _read(
     if not os.fspath(source):
         raise InputError("the path of the inputs is empty")
     paths, left_out = samples_in(Path(source)) if Path(source).is_dir() else ([Path(source)], None)
-    for path in paths:
-        content = read_bytes(path)
-        attempts = [partial(reader.samples, path, content, not paths[1:]) for reader in readers]
+    for attempts in _attempts(files[0], readers, os.fspath(source), paths):
         for place, samples in _where_it_fits(files, attempts).items():
             if left_out:
                 samples[0] = samples[0]._replace(remarks=(*samples[0].remarks, left_out))
                 left_out = None
             yield from ((place, sample) for sample in samples)
+
+
+def _attempts(
+    file: ModelFile, readers: Sequence[SampleFiles], source: str, paths: Sequence[Path]
+) -> Iterator[list[Callable[[], list[Sample]]]]:
+    """For each file, or set of raw files, the way in which each signature would read it."""
+    if not os.path.lexists(source) and (named := named_files(source)):
+        yield [partial(reader.named, source, named) for reader in readers]
+    elif Path(source).is_dir() and is_raw(paths[0]) and len(file.reader.inputs) > 1:
+        for folder in dict.fromkeys(path.parent for path in paths):
+            named = {path.stem: path for path in paths if path.parent == folder}
+            yield [partial(reader.named, str(folder), named) for reader in readers]
+    else:
+        for path in paths:
+            content = read_bytes(path)
+            yield [partial(reader.samples, path, content, not paths[1:]) for reader in readers]
 
 
 def random_sample(

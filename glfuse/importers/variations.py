@@ -36,7 +36,7 @@ def changed(
 
 
 def scaled(sample: Sample, factor: float) -> Sample:
-    return changed(sample, f"inputs {factor:.3g} times as large", lambda x: x * factor, is_signal)
+    return changed(sample, f"inputs {factor:g} times as large", lambda x: x * factor, is_signal)
 
 
 def _off_in(mask: Array) -> float:

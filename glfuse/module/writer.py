@@ -4,10 +4,12 @@ import io
 import mmap
 import zipfile
 from collections.abc import Iterator
+from copy import copy
 from typing import IO, Any
 
 import flatbuffers
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from glfuse.base.files import Content
 from glfuse.ir.layout import Array
@@ -17,6 +19,7 @@ from glfuse.module.tables import IDENTIFIER
 _ALIGNMENT = 16  # of constants: the schema asks for it, and its generated writer leaves it out
 _ZIP_TAIL = 1 << 17  # an archive's last record lies within this many bytes of its end
 _ROOM_FOR_TABLES = 1 << 26
+_MOST_WEIGHTS_WITHIN = flatbuffers.Builder.MAX_BUFFER_SIZE - _ROOM_FOR_TABLES
 _LEAST_UNCOPIED = 1 << 16  # bytes of a constant
 
 
@@ -63,15 +66,44 @@ def write_module(module: Module) -> bytes:
 
 def write_module_to(stream: IO[bytes], module: Module) -> None:
     """Into an empty stream, with no copy of the weights in between."""
-    # A builder that is too small doubles, and then its gaps take memory too.
-    room = weight_bytes(module) + _ROOM_FOR_TABLES
-    builder = _Builder(min(room, _Builder.MAX_BUFFER_SIZE))
-    builder.Finish(module.root.Pack(builder), file_identifier=IDENTIFIER)
-    stream.writelines(builder.pieces())
+    if weight_bytes(module) <= _MOST_WEIGHTS_WITHIN:
+        stream.writelines(_packed(module.root, weight_bytes(module)).pieces())
+    else:
+        _write_with_weights_behind(stream, module.root)
     if attached := _attached_files(module.source):
         with zipfile.ZipFile(stream, "w") as archive:
             for member, data in attached:
                 archive.writestr(member, data)
+
+
+def _packed(root: Any, weights: int) -> _Builder:
+    # A builder that is too small doubles, and then its gaps take memory too.
+    builder = _Builder(weights + _ROOM_FOR_TABLES)
+    builder.Finish(root.Pack(builder), file_identifier=IDENTIFIER)
+    return builder
+
+
+def _write_with_weights_behind(stream: IO[bytes], old: Any) -> None:
+    """A flatbuffer ends at 2 GiB, so the buffers only say where their data lies after it."""
+    root, weights = copy(old), [buffer.data for buffer in old.buffers]
+    # An offset takes as much room whatever it is, but for 0.
+    root.buffers = [
+        schema.BufferT(offset=1, size=len(data)) if _has_bytes(data) else schema.BufferT()
+        for data in weights
+    ]
+    placed = [pair for pair in zip(root.buffers, weights, strict=True) if _has_bytes(pair[1])]
+    end = written = _packed(root, 0).Offset()
+    for buffer, _ in placed:
+        buffer.offset = end + -end % _ALIGNMENT
+        end = buffer.offset + buffer.size
+    stream.writelines(_packed(root, 0).pieces())
+    for buffer, data in placed:
+        stream.writelines([bytes(buffer.offset - written), np.ascontiguousarray(data).data])
+        written = buffer.offset + buffer.size
+
+
+def _has_bytes(data: Array | None) -> bool:
+    return data is not None and len(data) > 0
 
 
 def _attached_files(content: Content) -> list[tuple[zipfile.ZipInfo, bytes]]:

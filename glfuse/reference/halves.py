@@ -52,7 +52,6 @@ class Escape(NamedTuple):
 class Confined(NamedTuple):
     values: dict[Tensor, Array]
     escapes: list[Escape]
-    is_finite: bool  # every result on the way
 
 
 def confined_run(
@@ -71,7 +70,7 @@ def confined_run(
     run = _Run(graph, halves, flushes, last_place, steering_tensors(graph))
     with np.errstate(all="ignore"):
         values = evaluate(graph, inputs, rounds, keeps=wanted, step=run.step)
-    return Confined(values, run.escapes, run.is_finite)
+    return Confined(values, run.escapes)
 
 
 @dataclass
@@ -82,7 +81,6 @@ class _Run:
     last_place: float
     exact: Collection[object]
     escapes: list[Escape] = field(default_factory=list)
-    is_finite: bool = True
     _place: int = 0
 
     def step(self, node: Operator, operands: Sequence[Array], rounds: bool) -> list[Array]:
@@ -96,9 +94,7 @@ class _Run:
         if only_moves(node.op):
             return results
         pairs = zip(node.outputs, results, strict=True)
-        results = [self._held(node, t, x) if t in self.halves.results else x for t, x in pairs]
-        self.is_finite = self.is_finite and all(np.isfinite(x).all() for x in results)
-        return results
+        return [self._held(node, t, x) if t in self.halves.results else x for t, x in pairs]
 
     def _is_next_confined(self) -> bool:
         self._place += 1

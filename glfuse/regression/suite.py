@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import MODEL_SUFFIXES, is_bundle, models_under
+from glfuse.base.files import BUNDLE_SUFFIXES, MODEL_SUFFIXES, is_bundle, models_under
 from glfuse.checking.report import Report
 from glfuse.importers import members_of
 
@@ -39,7 +39,9 @@ def expand_folders(models: Sequence[str]) -> list[str]:
         elif inside := models_under(Path(model)):
             found += (name for path in inside for name in _unbundled(str(path)))
         else:
-            raise InputError(f"{model} holds no {', '.join(MODEL_SUFFIXES)} or .task file")
+            raise InputError(
+                f"{model} holds no {', '.join(MODEL_SUFFIXES)}, {' or '.join(BUNDLE_SUFFIXES)} file"
+            )
     return found
 
 

@@ -48,6 +48,14 @@ class Attempt:
         return sum(finding.blocks in (None, "stops") for finding in self.report.findings)
 
     @property
+    def has_changes_for_fp16(self) -> bool:
+        return any(FAULTS.get(change.code) in OF_HALVES for change in self.changes)
+
+    @property
+    def fails_in_fp16(self) -> bool:
+        return any(FAULTS[finding.code] in OF_HALVES for finding in self.report.findings)
+
+    @property
     def unrepaired(self) -> tuple[Unrepaired, ...]:
         unrepaired: dict[tuple[object, ...], Unrepaired] = {}
         for finding in self.report.findings:
@@ -94,9 +102,18 @@ def without_offer(finding: Finding) -> Finding:
 
 def repaired(start: Attempt) -> Attempt:
     repairer = Repairer(start.draft)
-    repairer.repair_all()
+    repairer.repair_all(start.has_changes_for_fp16)
     changes = *start.changes, *repairer.changes
     return replace(start, draft=repairer.draft, changes=changes, reasons=repairer.reasons)
+
+
+def with_stable_forms(start: Attempt) -> Attempt:
+    """Before lowering and other repairs, which would hide the patterns."""
+    repairer = Repairer(start.draft)
+    repairer.stabilize()
+    draft = replace(repairer.draft, stems=range(len(repairer.draft.stems)))
+    changes = *start.changes, *repairer.changes
+    return replace(start, draft=draft, changes=changes) if repairer.changes else start
 
 
 def with_outputs_repaired(original: Draft) -> Attempt:

@@ -106,12 +106,12 @@ class Draft:
 
     @cached_property
     def halves(self) -> dict[str, Halves]:
-        """What each engine that starts holds in half floats."""
+        """What each engine that could run it holds in half floats."""
         options = replace(self.job.options, precision="fp16")
         return {
             target.name: halves_of(self.model, target.plan(self.model, options), options)
-            for target, forecast in self.forecasts.items()
-            if forecast.starts
+            for target in self.forecasts
+            if target.name not in self.idle
         }
 
     @cached_property

@@ -7,12 +7,17 @@ from glfuse.base.errors import RepairError
 from glfuse.base.progress import Progress, during, silent
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine, ready
-from glfuse.faults.precision import OF_HALVES
 from glfuse.importers import ModelFile
 from glfuse.importers.sample import Sample, remarks_on
-from glfuse.repair.attempt import Attempt, repaired, with_outputs_repaired, without_offer
+from glfuse.repair.attempt import (
+    Attempt,
+    repaired,
+    with_outputs_repaired,
+    with_stable_forms,
+    without_offer,
+)
 from glfuse.repair.draft import Draft, Job
-from glfuse.repair.halves import note_on_range
+from glfuse.repair.halves import fails_at_worst, note_on_range
 from glfuse.repair.lowering import after_lowering, with_transposes_cancelled
 from glfuse.repair.original import Original
 from glfuse.repair.result import Change, Repair
@@ -90,9 +95,7 @@ def fix_model(
 
 
 def _on_range(attempt: Attempt) -> list[str]:
-    codes = {fault.code for fault in OF_HALVES}
-    is_repaired = codes.isdisjoint(finding.code for finding in attempt.report.findings)
-    if not is_repaired or codes.isdisjoint(change.code for change in attempt.changes):
+    if attempt.fails_in_fp16 or not attempt.has_changes_for_fp16:
         return []
     note = note_on_range(attempt.draft, any(change.is_fitted for change in attempt.changes))
     return [note] if note else []
@@ -124,6 +127,16 @@ def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:
     start = with_outputs_repaired(draft)
     start = with_transposes_cancelled(start) if draft.job.has_new_transposes else start
     lowered = after_lowering(start)
+    if fails_at_worst(lowered.draft) and (stable := with_stable_forms(start)) is not start:
+        best = _unless_harmful(untouched, stable, after_lowering(stable))
+        if not best.fails_in_fp16:
+            return best
+        plain = _unless_harmful(untouched, start, lowered)
+        return best if best.faults < plain.faults else plain
+    return _unless_harmful(untouched, start, lowered)
+
+
+def _unless_harmful(untouched: Attempt, start: Attempt, lowered: Attempt) -> Attempt:
     best = repaired(lowered)
     harm = _harm_of(untouched, best)
     if lowered.draft is not start.draft and (harm or best.faults):

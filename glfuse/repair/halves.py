@@ -9,8 +9,9 @@ from itertools import islice
 from weakref import WeakKeyDictionary
 
 from glfuse.base.progress import during
+from glfuse.checking.findings import Findings
 from glfuse.checking.half_range import RangeTest, on_sample
-from glfuse.checking.worst_case import can_vary, on_variation
+from glfuse.checking.worst_case import can_vary, on_variation, weigh_worst_case
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
 from glfuse.ir.fault import Hazard
@@ -48,6 +49,14 @@ def _variations(draft: Draft) -> Iterator[Sample]:
     yield from blank_samples(given) if can_vary(draft.expectation) else ()
 
 
+def fails_at_worst(draft: Draft) -> bool:
+    """As `check` would find, which shares this work."""
+    if not (draft.job.tries_fp16 or any(engine.options.fp16 for engine in draft.job.engines)):
+        return False
+    expectation = draft.expectation.in_fp16()
+    return any(weigh_worst_case(expectation, x, True, Findings()) for x in draft.halves.values())
+
+
 def strained(draft: Draft) -> list[Hazard]:
     """The places at which a stable form would take the place of tensors that strain a half."""
     if draft not in _strained:
@@ -61,6 +70,9 @@ def _with_stable_forms(draft: Draft, strains: Strains) -> Iterator[Hazard]:
     """From the last operator back, so that a whole pattern goes before its pieces."""
     repairs, gone = Repairs(draft.file.module, draft.model), set[Origin]()
     in_halves = {tensor for halves in draft.halves.values() for tensor in halves.results}
+    on_cpu = {origin for target in draft.job.chosen for origin in draft.forecasts[target].on_cpu}
+    # Lowering may yet put those on the GPU.
+    in_halves.update(node.output for node in draft.model.graph if node.origins[0] in on_cpu)
     for operator in reversed(draft.model.file_operators):
         for rule in stable.RULES if operator.origin not in gone else ():
             replaced = repairs.replaced_by(rule, operator.origin)

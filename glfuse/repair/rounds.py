@@ -1,7 +1,7 @@
 """Repairs a draft in rounds. Each makes all the repairs that do not touch one another."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +24,7 @@ _SIZES = (halves.ROOM, 1, 1 / halves.ROOM), (halves.ROOM, 1), (1,)
 
 _Key = tuple[str, int]
 _Place = tuple[_Key, str, int]  # a problem, its engine, and the site of its repair
+_Filter = Callable[[Hazard], bool]
 _State = tuple[Draft, list[Change], Counter[_Key], Counter[_Place], set[_Place]]
 
 
@@ -35,17 +36,32 @@ class Repairer:
         self._refused: Counter[_Place] = Counter()  # forms that were tried in vain
         self._exhausted: set[_Place] = set()
 
-    def repair_all(self) -> None:
+    def repair_all(self, is_stabilized: bool) -> None:
+        """What needs no engine comes first, since each run of one is dear."""
         engines = [e for e in self.draft.job.engines if e.name not in self.draft.idle]
         seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
-        for find in (problems.predicted, *seen):
+        self._repair(problems.predicted)
+        if is_stabilized or halves.fails_at_worst(self.draft):
+            self._bring_into_range()
+        for find in seen:
             self._repair(find)
         self._repair_in_fp16(engines)
         for find in seen:  # a repair for one engine may have spoilt another
             self._repair(find)
 
-    def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
+    def stabilize(self) -> None:
+        """Only stable forms, with every other problem left as it is."""
+        self._repair(halves.strained, problems.is_of_fp16)
+
+    def _bring_into_range(self) -> None:
         """Stable forms come first, since they suit all inputs. Factors are for what is left."""
+        self._repair(halves.strained)
+        for factors in _SIZES:
+            if self._repairs_wholly(partial(halves.lost_at, factors)):
+                break
+
+    def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
+        """What only a run shows, such as lost digits."""
 
         def failures() -> set[tuple[str, Fault]]:
             struck = ((e, problems.struck_in_fp16(e, self.draft)) for e in engines)
@@ -53,10 +69,7 @@ class Repairer:
 
         start, before = self._state(), failures()
         if any(fault in OF_HALVES for _, fault in before):
-            self._repair(halves.strained)
-            for factors in _SIZES:
-                if self._repairs_wholly(partial(halves.lost_at, factors)):
-                    break
+            self._bring_into_range()
         # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
         for engine in reversed(engines) if before else ():
             self._repairs_wholly(partial(problems.seen_in_fp16, engine))
@@ -78,10 +91,10 @@ class Repairer:
     def _restore(self, state: _State) -> None:
         self.draft, self.changes, self._attempts, self._refused, self._exhausted = state
 
-    def _repair(self, find: Finder) -> None:
+    def _repair(self, find: Finder, is_meant: _Filter = lambda problem: True) -> None:
         """Where no one repair can be blamed for a bad round, the next one is half as large."""
         most = None
-        while choices := self._choices(find)[:most]:
+        while choices := self._choices(filter(is_meant, find(self.draft)))[:most]:
             trial = Trial(self.draft, choices, find)
             for choice in trial.inapplicable:
                 self._exhausted.add(self._place(choice.problem, choice.site))
@@ -97,8 +110,8 @@ class Repairer:
             else:
                 self._refuse(trial.edits[0].choice, flaw)
 
-    def _choices(self, find: Finder) -> list[Choice]:
-        sited = [(problem, self._sites(problem)) for problem in find(self.draft)]
+    def _choices(self, found: Iterable[Hazard]) -> list[Choice]:
+        sited = [(problem, self._sites(problem)) for problem in found]
         sited = [(problem, sites) for problem, sites in sited if sites]
         best = best_sites(self.draft, sited)
         return [

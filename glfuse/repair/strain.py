@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from glfuse.checking.half_range import has_subnormals
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, FP16_UNDERFLOW
 from glfuse.importers.sample import Sample
 from glfuse.ir import ops
@@ -54,7 +55,7 @@ def _of_range(
         yield node.output, FP16_OVERFLOW
     for slot, (tensor, values) in enumerate(zip(node.inputs, operands, strict=True)):
         if tensor.data is None:
-            is_faint = _DELICATE.get(function) == slot and _has_faint(values)
+            is_faint = _DELICATE.get(function) == slot and has_subnormals(values)
         else:
             size = largest_magnitude(values)
             # An epsilon counts only where it is most of what a root or a divisor gets.
@@ -63,10 +64,6 @@ def _of_range(
                 yield tensor, FP16_OVERFLOW
         if is_faint:
             yield tensor, FP16_UNDERFLOW
-
-
-def _has_faint(values: Array) -> bool:
-    return bool(((values != 0) & (np.abs(values) < LEAST_NORMAL_HALF)).any())
 
 
 def _cancels(node: Operator, operands: Sequence[Array], result: Array) -> bool:

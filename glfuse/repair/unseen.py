@@ -32,5 +32,4 @@ def _samples(file: ModelFile, given: Sample) -> Iterator[Sample]:
     yield changed(mixed, "huge inputs", spread_out, lambda x: x.dtype == np.float32)
     if any(map(is_mask, given.arrays)):
         yield with_masks_off(given)
-    else:
-        yield changed(given, "inputs that are all zero", np.zeros_like, lambda x: True)
+    yield changed(given, "inputs that are all zero", np.zeros_like, lambda x: not is_mask(x))

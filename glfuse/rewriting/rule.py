@@ -88,7 +88,7 @@ class Site(Builder):
         """The operation that writes a float tensor, if the graph shows it."""
         node = self.around.producers.get(x)
         is_plain = node and not isinstance(node.op, Stored) and x.dtype == FLOAT32
-        return node if is_plain else None
+        return node if node and is_plain and all(operand.size for operand in node.inputs) else None
 
     def needs_finite(self, *tensors: Tensor) -> None:
         """The new form is equal only where these are finite. Some are, by the graph alone."""

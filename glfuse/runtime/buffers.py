@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from glfuse.base.errors import GLError
+from glfuse.base.errors import TooLargeForDriver
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import Array
 from glfuse.ir.plan import Plan
@@ -46,7 +46,9 @@ class Buffers:
     def _allocate(self, alive: dict[Tensor, memory.Lifetime], is_constant: bool) -> int:
         arena = memory.place(self._plan, alive, self._context.limits.alignment)
         if arena.size > _MAX_BYTES:
-            raise GLError(f"{self._context.renderer.name} cannot allocate {arena.size:,} bytes")
+            raise TooLargeForDriver(
+                f"{self._context.renderer.name} cannot allocate {arena.size:,} bytes"
+            )
         buffer = self._context.gl.buffer(reserve=arena.size, dynamic=True)
         self._cleanup.callback(buffer.release)
         self._context.require_sound(f"allocate {arena.size:,} bytes for")

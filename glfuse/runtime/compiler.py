@@ -10,7 +10,7 @@ from types import FrameType
 
 import moderngl
 
-from glfuse.base.errors import GLError, ShaderError
+from glfuse.base.errors import ShaderError, TooLargeForDriver
 from glfuse.glsl.codegen.source import Source, describe_line
 from glfuse.ir.kernel import Shader
 from glfuse.ir.layout import LANES
@@ -92,7 +92,7 @@ def require_within_limits(context: Context, plan: Plan, dispatch: Dispatch, sour
         needs.append((f"workgroups along {name}", dispatch.groups[axis], limits.groups[axis]))
     for what, needed, limit in needs:
         if needed > limit:
-            raise GLError(
+            raise TooLargeForDriver(
                 f"{context.renderer.name} cannot run the shader of {dispatch.shader}: "
                 f"it needs {needed:,} {what}, and the limit is {limit:,}"
             )

@@ -31,6 +31,9 @@ class _ModelSettings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     device: str | None = None
     inputs: str | None = None
     pixel_range: str | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    sample_rate: int | None = None
     seed: int | None = None
     signature: str | None = None
     shapes: list[list[int]] | None = None
@@ -135,7 +138,7 @@ class Project:
 
 def _bundle_of(name: str) -> str:
     """`hands.task` of `hands.task:palm`; any other name stays."""
-    return re.split(r"(?i)(?<=\.task):", name)[0]
+    return re.split(r"(?i)(?:(?<=\.task)|(?<=\.litertlm)):", name)[0]
 
 
 def _as_file_name(name: str) -> str:

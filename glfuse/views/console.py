@@ -6,12 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
-from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
-from glfuse.base.progress import Item
 from glfuse.base.text import printable
 
 _PIPE_WIDTH = 80
@@ -60,14 +57,3 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], wide: 
     with terminal.capture() as drawn:
         terminal.print(table)
     terminal.file.write("".join(f"{line.rstrip()}\n" for line in drawn.get().splitlines()))
-
-
-def progress_bar(items: Sequence[Item], description: str, /) -> Iterable[Item]:
-    """A `Progress` that draws on standard error, if that is a terminal."""
-    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    terminal = console(stderr=True)
-    if not sys.stderr.isatty():
-        yield from items
-        return
-    with Bar(*columns, console=terminal, transient=True, redirect_stdout=False) as bar:
-        yield from bar.track(items)

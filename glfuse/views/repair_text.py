@@ -1,37 +1,20 @@
 """What `fix` did, for the terminal."""
 
-import sys
-import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 from glfuse.base.choices import ALL_ENGINES
-from glfuse.base.progress import Item, Progress
+from glfuse.base.progress import Item
 from glfuse.base.text import counted, elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
 from glfuse.views.blocker_text import of_signature
-from glfuse.views.console import progress_bar, say, say_wrapped, show_table
+from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.report_text import describe
 
 _MOST_NUMBERS = 3
-_QUIET_SECONDS = 5
-
-
-def progress_of_fix() -> Progress:
-    """Bars on a terminal. Elsewhere, such as in a log, a line every few seconds."""
-    last = time.monotonic()
-
-    def in_lines(items: Sequence[Item], description: str, /) -> Iterable[Item]:
-        nonlocal last
-        if time.monotonic() - last > _QUIET_SECONDS:
-            say(f"{description} ...", stderr=True)
-            last = time.monotonic()
-        return items
-
-    return progress_bar if sys.stderr.isatty() else in_lines
 
 
 def show_repair(repair: Repair, written: Path | None) -> None:

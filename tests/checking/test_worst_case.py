@@ -62,6 +62,15 @@ def test_a_mask_that_hides_a_whole_row_is_tried():
     assert "masks that are all off" in finding.message
 
 
+def test_silence_counts_even_if_the_wrong_result_is_finite():
+    def draw(s):
+        operands = [s.unary("ABS", x := signal(s)), s.builder.constant(1e-8)]
+        return s.binary("ADD", x, s.unary("CAST", s.builder.op("LESS", operands, dtype="bool")))
+
+    (finding,) = checked(sketched(draw)).findings
+    assert "With silence" in finding.message
+
+
 def test_what_a_kernel_computes_in_floats_does_not_overflow():
     """Only the first spelling becomes one kernel, though both compute the same."""
 

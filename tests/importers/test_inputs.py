@@ -9,6 +9,7 @@ from PIL import Image, features
 
 import glfuse
 from glfuse.importers import examples, open_model
+from glfuse.importers.encoding import Encoding
 from glfuse.importers.samples import load_samples
 from glfuse.selftest.builder import ModelBuilder
 from tests.support.reported import model_of
@@ -103,8 +104,12 @@ def test_pictures_in_any_usual_form(save, tmp_path):
 def test_grey_pictures_and_ranges(grey, tmp_path):
     Image.fromarray(grey).save(path := tmp_path / "grey.png")
     expected = X[..., :1].repeat(3, 3)
-    np.testing.assert_allclose(loaded(path, pixel_range="-1,1")[0], 2 * expected - 1, atol=1e-6)
-    np.testing.assert_allclose(loaded(path, pixel_range="0,255")[0], 255 * expected, atol=1e-4)
+    np.testing.assert_allclose(
+        loaded(path, encoding=Encoding("-1,1"))[0], 2 * expected - 1, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        loaded(path, encoding=Encoding("0,255"))[0], 255 * expected, atol=1e-4
+    )
     (steps,) = loaded(path, taking(X.shape, dtype="int8", quantization=(1 / 255, -128)))
     np.testing.assert_array_equal(steps, np.rint(255 * expected) - 128)
 
@@ -163,7 +168,7 @@ def test_a_range_that_the_input_would_round_away_is_refused(details, offset, tmp
     file = taking(X.shape, **details)
     with pytest.raises(glfuse.InputError, match="give --range 0,255"):
         loaded(path, file)
-    (steps,) = loaded(path, file, pixel_range="0,255")
+    (steps,) = loaded(path, file, encoding=Encoding("0,255"))
     np.testing.assert_array_equal(steps[0], PIXELS.astype(int) + offset)
 
 

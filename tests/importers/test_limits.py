@@ -51,7 +51,7 @@ def test_rank():
 def test_a_file_over_the_limit_is_not_read(tmp_path):
     (path := tmp_path / "sparse.tflite").touch()
     os.truncate(path, MAX_FILE_BYTES + 1)
-    with pytest.raises(glfuse.InputError, match="over the limit"):
+    with pytest.raises(glfuse.InputError, match="2,147,483,649 bytes, and is no"):
         open_model(path)
 
 

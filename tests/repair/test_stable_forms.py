@@ -88,3 +88,23 @@ def test_nothing_is_done_for_fp16_if_only_fp32_is_asked_for():
     case = case_of("rms_norm")
     repair = glfuse.fix(case.content, inputs=case.inputs, engine="cl", precision="fp32")
     assert repair.content == case.content
+
+
+@pytest.mark.parametrize("name", ["silent_rows", "instance_norm"])
+def test_lowering_for_gl_does_not_hide_a_pattern(name):
+    case = case_of(name)
+    repair = glfuse.fix(case.content, inputs=case.inputs, engine="gl,cl", precision="fp16")
+    assert repair.unrepaired == ()
+    assert any("largest of them" in change.description for change in repair.changes)
+
+
+def test_the_logarithm_of_a_magnitude_keeps_its_floor():
+    def draw(s):
+        power = s.binary("ADD", *(s.unary("SQUARE", signal(s, 400)) for _ in range(2)))
+        return s.unary("LOG", s.unary("SQRT", s.binary("ADD", power, 1e-12)))
+
+    case = sketched(draw)
+    repair, silence = fixed(case), louder(case, 0)
+    assert repair.unrepaired == ()
+    (result,) = Case(repair.content, silence.inputs).litert_outputs()
+    np.testing.assert_allclose(result, np.log(1e-6), rtol=1e-5)

@@ -1,6 +1,7 @@
 """One child process for all the models of an engine, since starting it takes longer than most."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from glfuse.base.child import Child, Message
-from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence
+from glfuse.base.errors import (
+    BeyondThisMachine,
+    DelegateError,
+    EngineUnavailable,
+    NoEvidence,
+    TimedOut,
+)
 from glfuse.base.files import Content
 from glfuse.base.idle_children import give_back, take_child
 from glfuse.engines.drift import log, vulkan
@@ -19,6 +26,7 @@ from glfuse.ir.layout import Array
 
 _PROCESS = "glfuse.engines.drift.process"
 _PART_BYTES = 1 << 26  # a model is sent in parts, since sending copies a message
+_SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader", re.IGNORECASE)
 _SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
 _NO_DRIVER = (
     "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
@@ -28,6 +36,8 @@ _NO_ACCELERATOR = (
     "LiteRT did not start its WebGPU accelerator, and would run the model on the CPU. "
     "Reinstall ai-edge-litert: its wheel should hold libLiteRtWebGpuAccelerator.so."
 )
+
+_numbers = count()  # of models; a child can pass from one worker to the next
 
 
 class Handle(NamedTuple):
@@ -44,12 +54,11 @@ class Worker:
         self.adapter = ""
         self._driver: vulkan.Environment | None = None
         self._child: Child | None = None
-        self._numbers = count()
         self._loaded: set[int] = set()
         self._has_erred = False
 
     def load(self, content: Content, in_fp32: bool, seconds: float) -> Handle:
-        number = next(self._numbers)
+        number = next(_numbers)
         model = np.frombuffer(content, np.uint8)
         *parts, last = np.split(model, range(_PART_BYTES, model.size, _PART_BYTES))
         request = {"part": last, "fp32": np.array(in_fp32)}
@@ -59,6 +68,8 @@ class Worker:
                 for part in parts:
                     child.ask({"number": np.array(number), "part": part})
                 _, text = self._ask(child, number, request)
+            except BeyondThisMachine:
+                raise
             except EngineUnavailable:
                 child.close()
                 self._child = None
@@ -111,6 +122,9 @@ class Worker:
         self._has_erred |= isinstance(answer, DelegateError) or bool(log.gpu_error_in(text))
         if not isinstance(answer, DelegateError):
             return answer, text
+        if isinstance(answer, TimedOut) and _SOFTWARE.search(self.adapter):
+            slow = f"this machine was too slow for ML Drift: on its software driver {answer}"
+            raise BeyondThisMachine(f"{slow}. That is no fault of the model; raise --timeout")
         if log.lacks_adapter(text):
             raise EngineUnavailable(_NO_DRIVER)
         words = log.first_error_in(text)

@@ -34,7 +34,7 @@ def lower(graph: Graph[Operator], trace: Trace) -> Graph[Operator]:
 def _lowered(node: Operator, trace: Trace) -> Iterator[Operator]:
     if not any(tensor.size for tensor in node.outputs):
         return
-    if isinstance(node.op, ops.Foreign):
+    if isinstance(node.op, ops.Foreign | ops.Unrunnable):
         yield node
         return
     if not node.output.quantization and (replacement := parts_of(node)) is not None:

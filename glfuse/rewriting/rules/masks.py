@@ -187,7 +187,7 @@ def finite_logit_mask(site: Site, op: ops.Elementwise) -> Tensor | None:
 @rule(ops.Elementwise, "split its factor into some that fit a half float", cures=[FP16_OVERFLOW])
 def huge_factor_in_steps(site: Site, op: ops.Elementwise) -> Tensor | None:
     """As a half float the -1e9 of `(1 - mask) * -1e9` is infinite, and 0 times that is NaN."""
-    if op.function != "mul":
+    if op.function != "mul" or site.output.dtype != FLOAT32:
         return None
     for factor, x in (site.node.inputs, site.node.inputs[::-1]):
         is_scalar = factor.data is not None and factor.size == 1

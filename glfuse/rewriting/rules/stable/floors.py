@@ -90,7 +90,7 @@ def floored_logits(site: Site, op: ops.Softmax) -> Tensor | None:
         return None
     if max(_reaches(site, site.x, _FURTHEST_MASK, set()), default=0) <= LARGEST_HALF:
         return None
-    site.condition = "a mask either hides a logit or leaves it as it is"
+    site.condition = "each row keeps a logit that no mask touches, or all are hidden equally deep"
     return site.again([site.elementwise("maximum", site.x, MASKED_LOGIT)], site.output.shape)
 
 

@@ -4,12 +4,14 @@ import math
 
 from glfuse.faults.precision import OF_RANGE
 from glfuse.ir import ops
+from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference.kinds import function_of
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.stable.matching import (
     factors_of,
     folded_centring,
+    is_one,
     operands_of,
     scalar_of,
     times,
@@ -79,6 +81,18 @@ def scaled_norm(site: Site, op: ops.Elementwise) -> Tensor | None:
     return next(filter(None, forms), None)
 
 
+def _only_scales(site: Site, x: Tensor, power: float) -> bool:
+    """Whether values are only divided by this root, or multiplied by its inverse."""
+
+    def scales(reader: Operator) -> bool:
+        if isinstance(reader.op, ops.Reshape | ops.Tile):
+            return _only_scales(site, reader.output, power)
+        is_divisor = function_of(reader.op) == "div" and reader.inputs[0] is not x
+        return is_divisor if power > 0 else function_of(reader.op) == "mul"
+
+    return x not in site.around.outputs and all(map(scales, site.around.readers[x]))
+
+
 @rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
 def scaled_root(site: Site, op: ops.Elementwise) -> Tensor | None:
     is_root = op.function in ("sqrt", "rsqrt", "pow")
@@ -89,26 +103,29 @@ def scaled_root(site: Site, op: ops.Elementwise) -> Tensor | None:
     root = site.elementwise("sqrt" if power > 0 else "rsqrt", scaled.power)
     root = times(site, root, scaled.gain**power)
     result = site.elementwise("mul" if power > 0 else "div", root, scaled.scale)
-    is_returned = power > 0 and site.output in site.around.outputs
-    if is_returned or not 0 < squares.epsilon < LEAST_NORMAL_HALF**2:
+    if not (0 < squares.epsilon < LEAST_NORMAL_HALF**2 and _only_scales(site, site.output, power)):
         return result
-    site.condition = _NOT_FAINT
+    site.condition = "wherever its root is below 0.00006, the values that it normalizes are zero"
     bound = LEAST_NORMAL_HALF ** (2 * power)
     return site.elementwise("maximum" if power > 0 else "minimum", result, bound)
 
 
 @rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
 def scaled_logarithm(site: Site, op: ops.Elementwise) -> Tensor | None:
-    if op.function != "log" or (squares := squares_in(site, site.x)) is None:
+    if op.function != "log":
+        return None
+    squares, power = _root_of(site, site.x) or (squares_in(site, site.x), 1)
+    if squares is None:
         return None
     scaled = squares.scaled(site)
     of_scale = site.elementwise("mul", site.elementwise("log", scaled.scale), 2.0)
     result = site.elementwise("add", site.elementwise("log", scaled.power), of_scale)
-    if abs(offset := math.log(scaled.gain)) > 1e-6:
-        result = site.elementwise("add", result, offset)
+    if not is_one(scaled.gain):
+        result = site.elementwise("add", result, math.log(scaled.gain))
     if scaled.may_vanish:
-        return site.elementwise("maximum", result, math.log(squares.epsilon))
-    return result
+        site.condition = "its squares add up to zero, or to far more than its epsilon"
+        result = site.elementwise("maximum", result, math.log(squares.epsilon))
+    return times(site, result, power)
 
 
 RULES = (scaled_norm, scaled_root, scaled_logarithm)

@@ -93,6 +93,8 @@ def joined_offsets(site: Site, op: ops.Elementwise) -> Tensor | None:
         return None
     if first := _offset_of(source):
         joined = site.elementwise("add", first[0], floats(first[1] + offset))
+    elif site.operator.parts[1:]:  # its activation would be taken for the layer's
+        return None
     elif (found := _layer_of(site, x)) and offset.size in (1, *offset.shape[-1:]):
         joined = _with_bias(site, found[0], found[1] + offset.ravel())
     else:
@@ -125,6 +127,8 @@ def _leads_to_mean(node: Operator) -> bool:
 
 def _centring(site: Site, node: Operator, x: Tensor) -> Mean | None:
     if function_of(node.op) not in ("subtract", "squared_diff") or node.inputs[0] is not x:
+        return None
+    if node.output.shape != x.shape:
         return None
     centre = unrepeated(site, node.inputs[1])
     mean = _true_mean(site, centre)
