@@ -14,7 +14,7 @@ from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.half_range import RangeTest, on_sample
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_UNDERFLOW
 from glfuse.importers.sample import Sample
-from glfuse.importers.variations import blank_samples
+from glfuse.importers.variations import blank_samples, is_mask
 from glfuse.ir.fault import Effect, Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import Model
@@ -22,6 +22,7 @@ from glfuse.ir.tensor import LARGEST_HALF, Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of, largest_magnitude
 from glfuse.reference.halves import FAINT_INPUT, Halves
+from glfuse.reference.kinds import delicate_operand
 from glfuse.targets.halves import unfit_constants
 
 _NOT_A_RUN = "This rests on the arithmetic that a GPU may use, not on a run"
@@ -56,7 +57,7 @@ def _risks(expectation: Expectation, halves: Halves, varies: bool) -> Iterator[R
         yield Risk(_told(cause, f"Where a GPU makes that {fate}, an output is wrong"), strikes=True)
     elif varies:
         yield from _faint_inputs(expectation, halves)
-        yield from _risks_of_constants(expectation, halves)
+        yield from _risks_past_samples(expectation, halves)
 
 
 def _faint_inputs(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
@@ -69,13 +70,15 @@ def _faint_inputs(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
             yield Risk(replace(hazard, effect=Effect.WORST_CASE), strikes=False)
 
 
-def _risks_of_constants(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
-    """Of the constants that halves do not hold. Blank inputs are where those matter.
+def _risks_past_samples(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
+    """Blank inputs are where epsilons and masks matter, which halves may not hold.
 
     If it takes both such an input and a GPU that flushes, that is only a warning.
     """
     constants = list(unfit_constants(halves))
-    samples = blank_samples(Sample("", list(expectation.inputs))) if constants else ()
+    given = Sample("", list(expectation.inputs))
+    is_at_risk = constants or any(map(is_mask, given.arrays)) or _divides(expectation, halves)
+    samples = blank_samples(given) if is_at_risk else ()
     warning = None
     for sample in samples if can_vary(expectation) else ():
         test = on_variation(expectation, sample, halves, is_blank=True)
@@ -93,6 +96,11 @@ def _risks_of_constants(expectation: Expectation, halves: Halves) -> Iterator[Ri
     for hazard in constants:
         message = f"{hazard.message}; no input that was tried makes that matter"
         yield Risk(replace(hazard, message=message), strikes=False)
+
+
+def _divides(expectation: Expectation, halves: Halves) -> bool:
+    """Whether a half goes into a logarithm or a root, or is a divisor."""
+    return any(delicate_operand(node) in halves.results for node in expectation.graph)
 
 
 def can_vary(expectation: Expectation) -> bool:

@@ -8,7 +8,7 @@ FINER_STEPS = 4096
 FP16_OVERFLOW = Fault(
     "fp16_overflow",
     summary="a value passes 65504, the largest half float",
-    remedy="Disallow precision loss in the delegate, or scale the tensor down",
+    remedy="Ask the engine for fp32, or compute this in a form whose values stay smaller",
     detection=Detection.FP16_RUN,
     engines=ON_ALL,
 )
@@ -17,7 +17,7 @@ FP16_OVERFLOW = Fault(
 FP16_UNDERFLOW = Fault(
     "fp16_underflow",
     summary="values that matter lie below 0.00006, where a half float fades to zero",
-    remedy="Disallow precision loss in the delegate, or scale the values up, before any square",
+    remedy="Ask the engine for fp32, or scale the values up, along with any epsilon or floor",
     detection=Detection.FP16_RUN,
     engines=ON_ALL,
 )

@@ -7,6 +7,7 @@ from glfuse.ir import ops, xla
 from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Op, Operator
+from glfuse.ir.tensor import Tensor
 
 _MOVEMENTS = (
     *(ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Pad, ops.Tile),
@@ -18,6 +19,7 @@ _EXACT_FUNCTIONS = {
     *("ceil", "floor", "round", "round_away", "sign"),
     *("bits_to_bfloat", "bits_to_float", "bits_to_half"),
 }
+_DELICATE = {"log": 0, "pow": 0, "rsqrt": 0, "sqrt": 0, "div": 1}
 _JUMPS = {
     *("atan2", "ceil", "floor", "floor_div", "floor_mod"),
     *("remainder", "round", "round_away", "sign"),
@@ -26,6 +28,12 @@ _JUMPS = {
 
 def function_of(op: Op) -> str | None:
     return op.function if isinstance(op, ops.Elementwise) else None
+
+
+def delicate_operand(node: Operator) -> Tensor | None:
+    """The one whose smallest values matter as much as its largest."""
+    slot = _DELICATE.get(function_of(node.op) or "")
+    return None if slot is None else node.inputs[slot]
 
 
 def only_moves(op: Op) -> bool:

@@ -27,6 +27,7 @@ from glfuse.repair.unseen import unseen_samples
 from glfuse.repair.verification import (
     Comparison,
     NotEqual,
+    Terms,
     compare_on_cpu,
     require_equal_on_unseen,
 )
@@ -118,8 +119,8 @@ def _verified_attempt(untouched: Attempt) -> Attempt:
 
 
 def _require_equal(old: Draft, attempt: Attempt, unseen: Sequence[Sample]) -> None:
-    is_conditional = any(change.condition for change in attempt.changes)
-    require_equal_on_unseen(old, attempt.draft, unseen, attempt.is_lowered, is_conditional)
+    terms = [Terms(change.code, change.condition) for change in attempt.changes]
+    require_equal_on_unseen(old, attempt.draft, unseen, attempt.is_lowered, terms)
 
 
 def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:

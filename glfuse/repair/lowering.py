@@ -10,7 +10,7 @@ from glfuse.ir.graph import Origin
 from glfuse.repair.attempt import Attempt
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, dispatches_added
-from glfuse.repair.verification import NotEqual, operators_on_infinities, require_equal
+from glfuse.repair.verification import NotEqual, Terms, operators_on_infinities, require_equal
 from glfuse.rewriting.lowering import Goal, Lowered, lower
 from glfuse.rewriting.obstacles import HIDES_NAN
 from glfuse.targets.costs import costs_of
@@ -98,8 +98,9 @@ def _lowered(start: Attempt, goal: Goal, barred: Mapping[Origin, str]) -> Attemp
         raise RepairError(f"the new model cannot be read ({error})") from None
     new = replace(new, stems=range(len(lowered.positions)))
     conditional = {rewrite.origin for rewrite in lowered.rewrites if rewrite.condition}
+    terms = [Terms(UNSUPPORTED.code, rewrite.condition) for rewrite in lowered.rewrites]
     try:
-        require_equal(old, new, is_lowered=True, is_conditional=bool(conditional))
+        require_equal(old, new, is_lowered=True, changes=terms)
     except NotEqual as failure:
         culprits = conditional & operators_on_infinities(old.on(failure.sample))
         if not culprits - barred.keys():

@@ -15,7 +15,7 @@ from glfuse.repair.problems import Finder
 from glfuse.repair.result import Change
 from glfuse.repair.sites import best_sites
 from glfuse.repair.trial import Choice, Trial
-from glfuse.repair.verification import NotEqual, require_equal
+from glfuse.repair.verification import NotEqual, Terms, require_equal
 from glfuse.rewriting.rules import rules_to_try
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
@@ -59,6 +59,7 @@ class Repairer:
         for factors in _SIZES:
             if self._repairs_wholly(partial(halves.lost_at, factors)):
                 break
+        self._repair(halves.strained)  # a floor may have been scaled down with its tensor
 
     def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
         """What only a run shows, such as lost digits."""
@@ -147,9 +148,9 @@ class Repairer:
             return "its repair does not fit the operator"
         if trial.does_harm:
             return "its repair would bring on a fault that has no repair"
-        is_conditional = any(edit.offer.form.condition for edit in trial.edits)
+        terms = [Terms(edit.problem.code, edit.offer.form.condition) for edit in trial.edits]
         try:
-            require_equal(self.draft, trial.new, False, is_conditional)
+            require_equal(self.draft, trial.new, False, terms)
         except NotEqual as failure:
             return f"its repair would change the model's results: {failure}"
         return None

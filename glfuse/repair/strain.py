@@ -17,12 +17,10 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
-from glfuse.reference.kinds import function_of
+from glfuse.reference.kinds import delicate_operand, function_of
 
 _HIGH = LARGEST_HALF / 2
 _CANCELLED = 16  # a result so much smaller than its operands has lost four of eleven bits
-# The operand whose smallest values matter as much as its largest.
-_DELICATE = {"log": 0, "pow": 0, "rsqrt": 0, "sqrt": 0, "div": 1}
 
 Strains = dict[Tensor, dict[Fault, int]]  # with the number of the first sample that shows it
 
@@ -53,9 +51,9 @@ def _of_range(
     function = function_of(node.op) or ""
     if largest_magnitude(result) > _HIGH:
         yield node.output, FP16_OVERFLOW
-    for slot, (tensor, values) in enumerate(zip(node.inputs, operands, strict=True)):
+    for tensor, values in zip(node.inputs, operands, strict=True):
         if tensor.data is None:
-            is_faint = _DELICATE.get(function) == slot and has_subnormals(values)
+            is_faint = tensor is delicate_operand(node) and has_subnormals(values)
         else:
             size = largest_magnitude(values)
             # An epsilon counts only where it is most of what a root or a divisor gets.

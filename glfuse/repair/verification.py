@@ -11,13 +11,15 @@ from glfuse.base.errors import DelegateError, GlfuseError, NotForEngine, RepairE
 from glfuse.base.progress import during
 from glfuse.checking.verdict import REASONS, Verdict
 from glfuse.engines.cpu import CpuEngine
-from glfuse.faults.precision import QUANTIZATION_ROUNDING, UNDEFINED_NAN
+from glfuse.faults import FAULTS
+from glfuse.faults.precision import OF_HALVES, QUANTIZATION_ROUNDING, UNDEFINED_NAN
 from glfuse.importers.samples import Sample
 from glfuse.importers.variations import with_masks_like
 from glfuse.ir.graph import Origin
 from glfuse.ir.layout import Array
-from glfuse.ir.tensor import BOOL, Tensor
+from glfuse.ir.tensor import BOOL, LARGEST_HALF, Tensor
 from glfuse.reference import evaluate
+from glfuse.reference.compare import largest_magnitude
 from glfuse.repair.draft import Draft
 from glfuse.repair.state import error_in_a_later_run
 
@@ -32,37 +34,51 @@ class Comparison(NamedTuple):
     excuse: str | None = None  # a sentence, for an error beyond the tolerance
 
 
+class Terms(NamedTuple):
+    """Why a change was made, and under which condition it is equal."""
+
+    code: str
+    condition: str | None
+
+
 class NotEqual(RepairError):
     def __init__(self, message: str, sample: Sample) -> None:
         super().__init__(message)
         self.sample = sample
 
 
-def require_equal(old: Draft, new: Draft, is_lowered: bool, is_conditional: bool) -> None:
+def require_equal(old: Draft, new: Draft, is_lowered: bool, changes: Sequence[Terms]) -> None:
     """In the reference: on the job's first sample, in a later run, and on its unseen samples."""
     _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
     if (error := error_in_a_later_run(new, old)) > _EQUIVALENT:
         message = f"once its variables hold values, the new model is off by {error:.2g}"
         raise NotEqual(message, old.job.samples[0])
-    require_equal_on_unseen(old, new, old.job.unseen, is_lowered, is_conditional)
+    require_equal_on_unseen(old, new, old.job.unseen, is_lowered, changes)
 
 
 def require_equal_on_unseen(
-    old: Draft, new: Draft, samples: Sequence[Sample], is_lowered: bool, is_conditional: bool
+    old: Draft, new: Draft, samples: Sequence[Sample], is_lowered: bool, changes: Sequence[Terms]
 ) -> None:
     """A model with a condition gets masks only where the sample has them, and finite results."""
+    conditional = [FAULTS.get(change.code) for change in changes if change.condition]
+    if any(fault in OF_HALVES for fault in conditional):  # it takes for granted that they fit one
+        samples = [sample for sample in samples if _fits_halves(sample)]
     for sample in old.job.progress(samples, "verifying on other inputs") if samples else ():
-        sample = with_masks_like(sample, old.job.samples[0]) if is_conditional else sample
+        sample = with_masks_like(sample, old.job.samples[0]) if conditional else sample
         before = old.on(sample)
         try:
             is_finite = all(np.isfinite(values).all() for values in before.outputs)
         except GlfuseError:
             continue  # the old model has no result there, as with a loop that does not end
-        if is_finite or not is_conditional:
+        if is_finite or not conditional:
             try:
                 require_equal_on(before, new.on(sample), is_lowered)
             except NotEqual as failure:
                 raise NotEqual(f"with {sample.description}, {failure}", sample) from None
+
+
+def _fits_halves(sample: Sample) -> bool:
+    return all(largest_magnitude(x) <= LARGEST_HALF for x in sample.arrays)
 
 
 def require_equal_on(old: Draft, new: Draft, is_lowered: bool) -> None:

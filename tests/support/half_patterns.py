@@ -73,6 +73,20 @@ def masked_softmax(s, factor):
     return softmax(s, s.binary("ADD", signal(s), s.binary("MUL", hidden, factor)))
 
 
+def masked_fill(s):
+    x = signal(s, shape=(1, 2, 8, 8))
+    operands = [mask(s, (1, 1, 1, 8)), s.builder.constant(0.0)]
+    is_off, low = s.builder.op("EQUAL", operands, dtype="bool"), s.builder.constant(-1e9)
+    return softmax(s, s.op("SELECT_V2", [is_off, low, x], x.shape))
+
+
+def cosine(s):
+    a, b = signal(s), signal(s, offset=0.3)
+    lengths = (s.unary("SQRT", reduced(s, "SUM", s.unary("SQUARE", x))) for x in (a, b))
+    divisor = s.binary("MAXIMUM", s.binary("MUL", *lengths), 1e-8)
+    return s.binary("DIV", reduced(s, "SUM", s.binary("MUL", a, b)), divisor)
+
+
 def masked_mean(s):
     x, weights = signal(s), mask(s, (1, 1, 6, 1))
     count = s.binary("MAXIMUM", reduced(s, "SUM", weights, (2,)), 1e-9)
@@ -158,6 +172,8 @@ HALF_PATTERNS = {
     ),
     "lowest_mask": ("fp16_overflow", "masked logits", lambda s: masked_softmax(s, LOWEST)),
     "billion_mask": ("fp16_overflow", "masked logits", lambda s: masked_softmax(s, -1e9)),
+    "masked_fill": ("fp16_overflow", "masked logits", masked_fill),
+    "cosine": ("fp16_underflow", "floor of its divisor", cosine),
     "masked_mean": ("fp16_underflow", "floor of its divisor", masked_mean),
     "threshold": ("fp16_underflow", "both sides", below_threshold),
     "bias_before_norm": (

@@ -57,7 +57,7 @@ def _rescale(site: Site, is_underflow: bool) -> tuple[()] | None:
     site.is_fitted = True
     way, factor = "up" if is_underflow else "down", 2.0 ** max(map(abs, exponents))
     site.description = (
-        f"scaled the values that leave a half float's range {way}, by at most {factor:.3g}"
+        f"scaled the values that leave a half float's range {way}, by at most {factor:,.0f}"
     )
     return ()
 

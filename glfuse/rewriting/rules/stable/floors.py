@@ -90,7 +90,7 @@ def floored_logits(site: Site, op: ops.Softmax) -> Tensor | None:
         return None
     if max(_reaches(site, site.x, _FURTHEST_MASK, set()), default=0) <= LARGEST_HALF:
         return None
-    site.condition = "each row keeps a logit that no mask touches, or all are hidden equally deep"
+    site.condition = "each row has a logit above -29,000, or all are hidden equally deep"
     return site.again([site.elementwise("maximum", site.x, MASKED_LOGIT)], site.output.shape)
 
 

@@ -15,6 +15,7 @@ from glfuse.rewriting.rules.stable.matching import (
 )
 
 _AS_MEAN = "took a MEAN in place of the SUM before it"
+_SMALL_GAIN = 1024
 
 
 def _as_mean_and_gain(site: Site, x: Tensor) -> tuple[Tensor, float] | None:
@@ -50,9 +51,12 @@ def quotient_of_means(site: Site, op: ops.Elementwise) -> Tensor | None:
         dividend, gain = above or (a, 1)
         quotient = times(site, site.elementwise("div", dividend, below[0]), gain / below[1])
         return site.expand(quotient, site.output.shape)
-    if above and b.data is None:
-        return site.elementwise("div", above[0], times(site, b, 1 / above[1]))
-    return None
+    if above is None or b.data is not None:
+        return None
+    mean, gain = above
+    if gain <= _SMALL_GAIN:  # a floor of the divisor then stays what it is
+        return times(site, site.elementwise("div", mean, b), gain)
+    return site.elementwise("div", mean, times(site, b, 1 / gain))
 
 
 RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means)
