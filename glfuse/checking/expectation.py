@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glfuse.checking.inconclusive import why_inconclusive
+from glfuse.checking.next_token import by_next_token
 from glfuse.checking.spread import Spread
 from glfuse.checking.verdict import Standard, Verdict
 from glfuse.ir.fault import Fault
@@ -101,7 +102,10 @@ class Expectation:
             rounds=self.rounds,
             refused=self.refused,
         )
-        return standard.verdict_on(actual)
+        verdict = standard.verdict_on(actual)
+        if isinstance(self.model, Model) and tensor is self.model.logits:
+            return by_next_token(verdict, actual, standard.right, self.is_half)
+        return verdict
 
     def verdicts(self, values: Values) -> dict[Tensor, Verdict]:
         self._watching(values)  # so that one run of the reference serves them all

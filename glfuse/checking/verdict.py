@@ -15,6 +15,7 @@ from glfuse.checking.spread import Moves, Spread
 from glfuse.faults.precision import (
     FLOAT32_ROUNDING,
     FP16_ROUNDING,
+    LOGITS_MOVED,
     QUANTIZATION_ROUNDING,
     UNDEFINED_NAN,
 )
@@ -40,6 +41,7 @@ REASONS = {
     FLOAT32_ROUNDING: "differs only in values that the last bits of float32 move as far",
     QUANTIZATION_ROUNDING: "differs only in values that quantization itself moves as far",
     FP16_ROUNDING: "differs only in a few close decisions, which half floats can tip",
+    LOGITS_MOVED: "differs, but gives the same next token, or one that is nearly as likely",
 }
 
 

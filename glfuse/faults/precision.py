@@ -45,6 +45,15 @@ QUANTIZATION_ROUNDING = Fault(
 )
 
 
+LOGITS_MOVED = Fault(
+    "logits_moved",
+    summary="logits differ, but the next token is the same or nearly as likely (only a warning)",
+    remedy="Expect a long answer to take another turn than on the CPU",
+    detection=Detection.RUN,
+    engines=(),
+)
+
+
 UNDEFINED_NAN = Fault(
     "undefined_nan",
     summary="GPUs and CPUs make different things of a NaN (a warning, unless it spreads)",

@@ -104,6 +104,11 @@ class ModelFile:
         return self._tflite.output_names if self._tflite else ()
 
     @property
+    def output_aliases(self) -> Sequence[str | None]:
+        """What its signature calls each output."""
+        return self._tflite.output_aliases if self._tflite else ()
+
+    @property
     def signature_name(self) -> str | None:
         """Also where nobody chose a signature, and the first subgraph has one."""
         return self._tflite.signature_name if self._tflite else None

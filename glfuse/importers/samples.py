@@ -12,7 +12,7 @@ import numpy.typing as npt
 from glfuse.base.choices import PIXEL_RANGES
 from glfuse.base.errors import InputError, require
 from glfuse.base.files import read_bytes
-from glfuse.importers import ModelFile
+from glfuse.importers import ModelFile, language_models
 from glfuse.importers.arrays import dynamic_axes_note, fit_samples, fit_shapes, input_keys
 from glfuse.importers.encoding import Encoding
 from glfuse.importers.indices import index_complaint
@@ -90,10 +90,34 @@ def load_signatures(
         )
         return [sample._replace(note=notes[place])]
 
-    return [
+    signatures = [
         Signature(file, given[place] or drawn(place), is_random=not given[place])
         for place, file in enumerate(files)
     ]
+    return [_in_conversation(signature, signatures, seed) for signature in signatures]
+
+
+def _in_conversation(signature: Signature, others: Sequence[Signature], seed: int) -> Signature:
+    """A language model's random tokens get positions, a mask and a cache that belong to them."""
+    file, (drawn, *_), is_random = signature
+    if not is_random or (step := language_models.step_of(file)) is None:
+        return signature
+    before = None if step.is_prefill else _prefill_for(file, others, seed)
+    if before is None:
+        return Signature(file, [language_models.opening(step, drawn)])
+    return Signature(file, [language_models.following(step, drawn, *before)])
+
+
+def _prefill_for(
+    file: ModelFile, signatures: Sequence[Signature], seed: int
+) -> tuple[language_models.Step, Sample] | None:
+    """By preference one whose inputs were given."""
+    given = [(other.file, other.samples[0]) for other in signatures if not other.is_random]
+    for other, sample in (*given, *((other, None) for other in file.other_signatures())):
+        if (step := language_models.step_of(other)) and step.is_prefill:
+            drawn = random_sample(other, fit_shapes(other, None), 0, 1, seed)
+            return step, sample or language_models.opening(step, drawn)
+    return None
 
 
 def _where_it_fits(

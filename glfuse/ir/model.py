@@ -45,6 +45,7 @@ class Model:
     file_operators: tuple[FileOperator, ...]
     is_tflite: bool = True  # only then is there a real delegate to emulate
     state: tuple[Variable, ...] = ()  # the graph computes a first run, from their initial values
+    logits: Tensor | None = None  # the output from which a language model's next token is chosen
 
     @property
     def foreign(self) -> list[tuple[Origin, Foreign]]:

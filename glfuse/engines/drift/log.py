@@ -39,6 +39,10 @@ def adapter_in(log: str) -> str | None:
     return found[1] if found else None
 
 
+def shows_software_adapter(log: str) -> bool:
+    return "adapterType=CPU" in log
+
+
 def lacks_adapter(log: str) -> bool:
     return bool(_NO_ADAPTER.search(log))
 

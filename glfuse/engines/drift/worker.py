@@ -1,7 +1,6 @@
 """One child process for all the models of an engine, since starting it takes longer than most."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -26,7 +25,6 @@ from glfuse.ir.layout import Array
 
 _PROCESS = "glfuse.engines.drift.process"
 _PART_BYTES = 1 << 26  # a model is sent in parts, since sending copies a message
-_SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader", re.IGNORECASE)
 _SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
 _NO_DRIVER = (
     "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
@@ -122,7 +120,7 @@ class Worker:
         self._has_erred |= isinstance(answer, DelegateError) or bool(log.gpu_error_in(text))
         if not isinstance(answer, DelegateError):
             return answer, text
-        if isinstance(answer, TimedOut) and _SOFTWARE.search(self.adapter):
+        if isinstance(answer, TimedOut) and log.shows_software_adapter(child.whole_log()):
             slow = f"this machine was too slow for ML Drift: on its software driver {answer}"
             raise BeyondThisMachine(f"{slow}. That is no fault of the model; raise --timeout")
         if log.lacks_adapter(text):

@@ -32,6 +32,7 @@ from glfuse.ir.layout import Shape
 from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, require_size
 from glfuse.module.module import Module
+from glfuse.module.tables import text
 
 _BODIES = {
     "IF": ("thenSubgraphIndex", "elseSubgraphIndex"),
@@ -49,6 +50,11 @@ class TfliteFile:
         self.dynamic_axes = tuple(file.dynamic_axes(index) for index in file.inputs)
         self.signature_names = tuple(map(file.signature_names().get, file.inputs))
         self.output_names = tuple(map(file.name, file.outputs))
+        returned = (
+            entry for table in self.module.signature_tables for entry in table.outputs or ()
+        )
+        aliases = {int(entry.tensorIndex): text(entry.name) for entry in returned}
+        self.output_aliases = tuple(map(aliases.get, file.outputs))
         self.operator_names = frozenset(wiring.origin.name for wiring in self._main.wirings)
         # Two names of one subgraph count as one.
         by_subgraph = {index: name for name, index in reversed(module.signatures.items())}
@@ -63,7 +69,10 @@ class TfliteFile:
         inputs = [replace(t, shape=s) for t, s in zip(self.inputs, input_shapes, strict=True)]
         for tensor in inputs:
             require_size(tensor.shape, tensor.name)
-        return _model(self._main, inputs, callers=frozenset())
+        model = _model(self._main, inputs, callers=frozenset())
+        if "input_pos" not in self.signature_names or "logits" not in self.output_aliases:
+            return model
+        return replace(model, logits=model.graph.outputs[self.output_aliases.index("logits")])
 
 
 def _model(subgraph: Subgraph, inputs: Sequence[Tensor], callers: frozenset[int]) -> Model:
