@@ -1,6 +1,7 @@
 """Keeps one child of each kind for the next caller, since a start takes longer than most runs."""
 
 import os
+import sys
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -18,7 +19,7 @@ def take_child(
     module: str, seconds: float, environment: Mapping[str, str] = {}, packages: Path | None = None
 ) -> Child:
     variables = {**os.environ, **environment, _CHANGES_WITH_EACH_TEST: ""}
-    making = (os.getpid(), module), (frozenset(variables.items()), packages)
+    making = (os.getpid(), module), (frozenset(variables.items()), packages, *sys.path)
     child = _idle.pop(making[0], None)
     if child is None or not child.is_alive or _made_with[child] != making:
         child = Child(module, seconds, environment, packages)

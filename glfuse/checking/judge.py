@@ -54,6 +54,7 @@ class Scope:
     searches_fp32: bool = False  # for the operators that fp16 does not suffice for
     tries_fp16: bool = False
     runs_apart: bool = False  # the unfused model may run in a second process meanwhile
+    is_optional: bool = False  # the engine need not take the model
     most_elements: int = 128 << 20  # in all the tensors of a model that is always looked into
 
 
@@ -125,6 +126,8 @@ class Judge:
         is_possible = self._scope.runs_apart and self._file.is_tflite and not self._is_large
         pays = len(list(graph)) >= _OPERATORS_WORTH_A_PROCESS and fits_in_memory(graph)
         if not (unfused and is_possible and pays and has_spare_core()):
+            return None
+        if self._scope.is_optional and self._is_idle(self._session(self._engine)):
             return None
         return self._sessions.enter_context(closing(Apart(frugal(unfused), self._file)))
 
@@ -200,7 +203,7 @@ class Judge:
         self, engine: Engine, expectation: Expectation, findings: Findings, searches: bool = True
     ) -> Examination:
         session = self._session(engine)
-        if session.why_not_run:
+        if session.why_not_run or self._is_idle(session):
             return outside.examine_plan(session, expectation, findings)
         if session.inspector and self._is_large:
             seen = outside.examine_from_outside(engine, session, expectation, findings)
@@ -224,6 +227,10 @@ class Judge:
             for hazard in attribute(engine, expectation, seen, self._examine):
                 findings.add(hazard, strikes=True)
         return seen
+
+    def _is_idle(self, session: Session) -> bool:
+        """No phone meets the faults of an optional engine that lacks the model's operators."""
+        return self._scope.is_optional and any(h.stops_for_lack for h in session.hazards)
 
     def _hint(self, expectation: Expectation, seen: Examination) -> str | None:
         """glfuse cannot set the precision of some engines, nor know it."""
@@ -250,7 +257,8 @@ class Judge:
         meanwhile: Future[list[Array] | None] | None,
     ) -> Values:
         """It is looked into only where it is wrong although the fused run is right."""
-        if self._is_large or (engine := self._engine.unfused()) is None:
+        is_spared = self._is_large or self._is_idle(self._session(self._engine))
+        if is_spared or (engine := self._engine.unfused()) is None:
             return {}
         with during(self._progress if meanwhile else silent, "running without fusion"):
             outputs = meanwhile.result() if meanwhile else None

@@ -90,6 +90,7 @@ def _on_each(
         # The reference and the run without fusion are the same for all, so each is made once.
         is_first = engine is engines[0]
         once = scope if is_first else replace(scope, asks_litert=False, runs_apart=False)
+        once = replace(once, is_optional=is_default and engine.is_last_resort)
         try:
             checked = check_model(engine, file, samples, tolerance, progress, once, known)
         except BeyondThisMachine as reason:

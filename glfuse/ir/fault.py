@@ -73,6 +73,11 @@ class Hazard:
         return self.effect is Effect.NO_START
 
     @property
+    def stops_for_lack(self) -> bool:
+        """Whether the engine does not start because it lacks an operator."""
+        return self.is_fatal and self.fault.is_blocker
+
+    @property
     def is_certain(self) -> bool:
         """Whether it shows whatever the inputs are."""
         return self.effect in (Effect.NO_START, Effect.LEFT_TO_CPU)

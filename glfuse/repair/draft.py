@@ -101,7 +101,7 @@ class Draft:
             target.name
             for target, forecast in self.forecasts.items()
             if target.name in self.job.optional
-            and any(hazard.is_fatal and hazard.fault.is_blocker for hazard in forecast.hazards)
+            and any(hazard.stops_for_lack for hazard in forecast.hazards)
         }
 
     @cached_property

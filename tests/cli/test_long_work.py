@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
-from functools import reduce
+from functools import partial, reduce
 
 import pytest
 
@@ -80,7 +80,8 @@ def test_ctrl_c_stops_the_setup_and_leaves_the_old_driver(tmp_path, monkeypatch)
         monkeypatch.setenv("GLFUSE_CONDA_CHANNEL", f"http://127.0.0.1:{mirror.getsockname()[1]}/c")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         command = [sys.executable, "-m", "glfuse", "setup", "--again"]
-        with subprocess.Popen(command) as setup, mirror.accept()[0]:
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # also under nohup
+        with subprocess.Popen(command, preexec_fn=heed) as setup, mirror.accept()[0]:
             setup.send_signal(signal.SIGINT)
             assert setup.wait(30) == 130
     left = sorted(path.name for path in (tmp_path / "glfuse").rglob("*"))

@@ -18,6 +18,7 @@ from glfuse.selftest.case import Case
 from glfuse.selftest.cases import CASES
 from tests.support.drift_patterns import int8_convolution, on_steps
 from tests.support.files import pack, unpack
+from tests.support.half_patterns import signal, softmax
 from tests.support.outputs import assert_outputs_match
 from tests.support.planting import spoilt
 from tests.support.quirks import sketched
@@ -165,11 +166,15 @@ def test_a_chain_that_is_far_too_long_is_cut_as_often_as_it_must_be(fix):
     assert repair.dispatches == (1, 3)
 
 
-@pytest.mark.parametrize("name", ["fp16_sum_overflow", "fp16_variance_overflow"])
-def test_an_overflow_is_scaled_away_at_no_cost(name, fix):
+@pytest.mark.parametrize(
+    ("name", "is_fitted"), [("fp16_sum_overflow", True), ("fp16_variance_overflow", False)]
+)
+def test_an_overflow_gets_factors_only_where_it_has_no_stable_form(name, is_fitted, fix):
     repair = fix(model_of(name), data_of(name), precision="fp16")
-    assert [(change.code, change.dispatches) for change in repair.changes] == [("fp16_overflow", 0)]
-    assert repair.cpu_error == 0
+    assert [(change.code, change.is_fitted) for change in repair.changes] == [
+        ("fp16_overflow", is_fitted)
+    ]
+    assert repair.cpu_error == 0 or not is_fitted  # powers of two are exact
     assert glfuse.check(repair.content, engine="gl", inputs=data_of(name), precision="fp16").ok
 
 
@@ -320,8 +325,11 @@ def test_a_model_without_operators_is_copied(glfuse_cli, tmp_path):
 
 
 def test_a_failure_in_fp16_that_is_left_is_named(glfuse_cli, tmp_path):
-    name = "fp16_softmax_large_logits"
-    done = glfuse_cli("fix", model_of(name), "--inputs", data_of(name), "-o", tmp_path / "fixed")
+    case = sketched(lambda s: softmax(s, signal(s, offset=2000)))  # the input has no digits left
+    (model := tmp_path / "model.tflite").write_bytes(case.content)
+    np.savez(inputs := tmp_path / "inputs.npz", *case.inputs)
+    done = glfuse_cli("fix", model, "--inputs", inputs, "-o", tmp_path / "fixed")
+    assert "GpuOptions.Precision.FP32" in done.stdout
     assert (done.returncode, "not repaired: fp16_rounding" in done.stdout) == (1, True)
 
 

@@ -173,7 +173,7 @@ HALF_PATTERNS = {
     "lowest_mask": ("fp16_overflow", "masked logits", lambda s: masked_softmax(s, LOWEST)),
     "billion_mask": ("fp16_overflow", "masked logits", lambda s: masked_softmax(s, -1e9)),
     "masked_fill": ("fp16_overflow", "masked logits", masked_fill),
-    "cosine": ("fp16_underflow", "floor of its divisor", cosine),
+    "cosine": ("fp16_underflow", "largest of them", cosine),
     "masked_mean": ("fp16_underflow", "floor of its divisor", masked_mean),
     "threshold": ("fp16_underflow", "both sides", below_threshold),
     "bias_before_norm": (

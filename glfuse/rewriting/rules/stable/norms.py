@@ -1,6 +1,7 @@
 """Norms, lengths and levels, whose squares leave a half float long before their results do."""
 
 import math
+from collections.abc import Sequence
 
 from glfuse.faults.precision import OF_RANGE
 from glfuse.ir import ops
@@ -9,9 +10,12 @@ from glfuse.ir.tensor import LEAST_NORMAL_HALF, Tensor
 from glfuse.reference.kinds import function_of
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.stable.matching import (
+    Mean,
+    as_mean,
     factors_of,
     folded_centring,
     is_one,
+    is_same,
     operands_of,
     scalar_of,
     times,
@@ -128,4 +132,35 @@ def scaled_logarithm(site: Site, op: ops.Elementwise) -> Tensor | None:
     return times(site, result, power)
 
 
-RULES = (scaled_norm, scaled_root, scaled_logarithm)
+@rule(ops.Elementwise, _SCALED, cures=OF_RANGE)
+def scaled_cosine(site: Site, op: ops.Elementwise) -> Tensor | None:
+    if op.function != "div" or site.node.inputs[1].shape != site.x.shape:
+        return None
+    dot, divisor = as_mean(site, site.x), without_epsilon(site, site.node.inputs[1])
+    vectors, lengths = operands_of(site, dot.x, "mul"), operands_of(site, divisor.x, "mul")
+    if not (dot.axes and vectors and lengths) or divisor.epsilon >= LEAST_NORMAL_HALF:
+        return None
+    sums = [_squares_under(site, lengths, vector, dot) for vector in vectors]
+    if not (sums[0] and sums[1]) or is_same(site, *vectors):
+        return None
+    a, b = sums[0].scaled(site), sums[1].scaled(site)
+    product = site.elementwise("mul", *(site.elementwise("sqrt", x.power) for x in (a, b)))
+    if divisor.epsilon:
+        site.condition = "a vector is zero, or the product of the lengths is far above its epsilon"
+        product = site.elementwise("maximum", product, LEAST_NORMAL_HALF)
+    mean = dot.reduced(site, site.elementwise("mul", *a.units, *b.units))
+    return times(
+        site, site.elementwise("div", mean, product), dot.gain / math.sqrt(a.gain * b.gain)
+    )
+
+
+def _squares_under(site: Site, lengths: Sequence[Tensor], x: Tensor, dot: Mean) -> Squares | None:
+    """Of the one of these lengths that is that of `x`, along the axes of the dot product."""
+    for squares, power in filter(None, (_root_of(site, length) for length in lengths)):
+        is_alike = (squares.mean.axes, squares.mean.x.shape) == (dot.axes, dot.x.shape)
+        if power > 0 and is_alike and not squares.epsilon and squares.is_of(site, (x,)):
+            return squares if lengths[0].shape == lengths[1].shape else None
+    return None
+
+
+RULES = (scaled_norm, scaled_cosine, scaled_root, scaled_logarithm)
