@@ -12,6 +12,7 @@ from glfuse.ir.graph import Origin
 from glfuse.repair import halves, problems
 from glfuse.repair.draft import Draft
 from glfuse.repair.problems import Finder
+from glfuse.repair.reshapes import with_reshapes_merged
 from glfuse.repair.result import Change
 from glfuse.repair.sites import best_sites
 from glfuse.repair.trial import Choice, Trial
@@ -41,6 +42,7 @@ class Repairer:
         engines = [e for e in self.draft.job.engines if e.name not in self.draft.idle]
         seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
         self._repair(problems.predicted)
+        self.draft, self.changes = with_reshapes_merged(self.draft, self.changes)
         if is_stabilized or halves.fails_at_worst(self.draft):
             self._bring_into_range()
         for find in seen:

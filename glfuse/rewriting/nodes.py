@@ -29,6 +29,13 @@ def alive(nodes: Sequence[Operator], outputs: Collection[Tensor]) -> list[Operat
     return kept[::-1]
 
 
+def ends_of(nodes: Sequence[Operator], outputs: Iterable[Tensor]) -> set[Tensor]:
+    """What an edit must keep, so that an operator goes only if the edit takes its readers away."""
+    read = {tensor for node in nodes for tensor in node.inputs}
+    written = ((node, tensor) for node in nodes for tensor in node.outputs)
+    return {*outputs, *(x for node, x in written if x not in read or has_effect(node))}
+
+
 def readers_of(nodes: Iterable[Operator]) -> dict[Tensor, list[Operator]]:
     """A tensor that nothing reads has an empty list."""
     readers: dict[Tensor, list[Operator]] = defaultdict(list)

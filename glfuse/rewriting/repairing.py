@@ -18,7 +18,7 @@ from glfuse.rewriting.export.selection import selected
 from glfuse.rewriting.forms import Form, form_by
 from glfuse.rewriting.legality import Legality
 from glfuse.rewriting.lowering import Goal
-from glfuse.rewriting.nodes import alive, readers_of
+from glfuse.rewriting.nodes import alive, ends_of, readers_of
 from glfuse.rewriting.rewriter import Rewriter
 from glfuse.rewriting.rule import Rule, Surroundings, Unlowerable
 from glfuse.rewriting.rules import rules_to_try
@@ -101,11 +101,6 @@ class Repairs:
         old = [node for (node,) in forms.values()]
         for offer in offers:
             forms |= {offer.site: offer.form.nodes, **offer.form.elsewhere}
-        read = {tensor for node in old for tensor in node.inputs}
-        # An operator goes only if the repairs have taken its readers away.
-        ends = {tensor for node in old for tensor in node.outputs if tensor not in read}
-        ends.update(self._around.outputs)
-        effects = (node for node in old if isinstance(node.op, Stored) and node.op.has_effect)
-        ends.update(tensor for node in effects for tensor in node.outputs)
+        ends = ends_of(old, self._around.outputs)
         nodes = alive([node for form in forms.values() for node in form], ends)
         return assemble(self._source, selected(nodes, ends, {}))

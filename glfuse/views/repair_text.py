@@ -10,6 +10,7 @@ from glfuse.base.text import counted, elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
+from glfuse.targets.gl.target import GL
 from glfuse.views.blocker_text import of_signature
 from glfuse.views.console import say, say_wrapped, show_table
 from glfuse.views.report_text import describe
@@ -69,7 +70,9 @@ def _show_changes(repair: Repair) -> None:
             lambda change: (change.name, change.code, change.description, change.signature),
         )
     )
-    columns = 3 if any(repair.dispatches) else 2
+    # The dispatches are those of the GL delegate, and mean nothing where it does not start.
+    on_gl = (row.after.verdict for row in repair.verdicts if row.engine == GL.name)
+    columns = 3 if any(repair.dispatches) and NO_START not in on_gl else 2
     show_table(("operator", "change", "dispatches")[:columns], (r[:columns] for r in rows), wide=1)
     say()
 

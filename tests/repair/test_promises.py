@@ -58,6 +58,18 @@ def test_plain_fix_keeps_attention_and_only_a_named_gl_spreads_it_out():
     assert (before.verdict, after.verdict, after.on_cpu) == ("does not start", "right", 0)
 
 
+def test_neighbouring_repairs_leave_no_reshapes_that_undo_each_other():
+    def residual_of_rows(s):
+        x = s.input((1, 6, 8))
+        rows = s.op("FULLY_CONNECTED", [x, s.constant((8, 8))], (6, 8), "FullyConnected")
+        return s.op("ADD", [rows, x], (1, 6, 8), "Add")
+
+    repair = glfuse.fix(sketched(residual_of_rows).content, engine="cl", **IN_FP32)
+
+    assert {change.code for change in repair.changes} == {"unsupported", "implicit_flatten"}
+    assert (names_in(repair.content), repair.unrepaired) == (["FULLY_CONNECTED", "ADD"], ())
+
+
 def test_a_repair_for_gl_that_would_cost_the_others_operators_is_not_made():
     content = sketched(lambda s: s.unary("TANH", s.input((2, 3, 3, 4)))).content
 

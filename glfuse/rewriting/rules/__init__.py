@@ -31,6 +31,7 @@ from glfuse.rewriting.rules import (
 KEEPING = tuple(
     replace(rule, role=Role.KEEPS_OPERATOR)
     for rule in (
+        operands.align_ranks,
         *views.RULES,
         operands.swap_operands,
         operands.expand_first_operand,
@@ -85,6 +86,7 @@ _REPAIRING = (
     *functions.REPAIRS,
     *indexing.REPAIRS,
     layers.repeat_channels,
+    layers.keep_leading_axes,
     layers.rows_on_maps,
     layers.split_groups,
     layers.write_out_cell,

@@ -18,6 +18,18 @@ _MOST_CONVOLUTIONS = 32  # for one grouped one; with more groups, some share one
 
 @rule(
     ops.FullyConnected,
+    "kept its input's axes, and dropped them with a RESHAPE",
+    cures=[IMPLICIT_FLATTEN],
+)
+def keep_leading_axes(site: Site, op: ops.FullyConnected) -> Tensor | None:
+    x, depth = site.x, op.weights.shape[3]
+    if x.rank != 3 or site.output.rank == 3 or (x.shape[0], x.shape[2]) != (1, depth):
+        return None
+    return site.again([x], with_size(x.shape, 2, len(op.weights)))
+
+
+@rule(
+    ops.FullyConnected,
     "reshaped its input to rows as wide as its weights",
     cures=[IMPLICIT_FLATTEN],
 )

@@ -41,6 +41,17 @@ def swap_operands(site: Site, op: ops.Elementwise) -> Tensor | None:
     return site.again([b, a], site.output.shape) if is_minor else None
 
 
+@rule(ops.Elementwise, "reshaped an operand to the rank of its result")
+def align_ranks(site: Site, op: ops.Elementwise) -> Tensor | None:
+    """One RESHAPE, where a map would take three."""
+    operands, output = site.node.inputs, site.output
+    if output.rank > 3 or output.shape[:1] != (1,) or all(x.rank == output.rank for x in operands):
+        return None
+    if any(x.data is not None or x.size != output.size for x in operands):
+        return None
+    return site.again([site.reshape(x, output.shape) for x in operands], output.shape)
+
+
 @rule(ops.Elementwise, "gave its second operand a copy of its own")
 def same_operand_twice(site: Site, op: ops.Elementwise) -> Tensor | None:
     x, *others = site.node.inputs
