@@ -40,6 +40,7 @@ _OPTIONS = (
 @click.option("--tensors", is_flag=True, help="List every stored tensor's error and fp16 headroom.")
 @click.option("--junit", type=click.Path(path_type=Path), help="Write JUnit XML here.")
 @click.option("--markdown", type=click.Path(path_type=Path), help="Write a summary here.")
+@common.verbose_option
 @common.json_option
 def check(
     models: tuple[str, ...],
@@ -48,6 +49,7 @@ def check(
     tensors: bool,
     junit: Path | None,
     markdown: Path | None,
+    verbose: bool,
     as_json: bool,
 ) -> None:
     """Run a model on each engine, and say where and why it differs from the reference.
@@ -66,7 +68,7 @@ def check(
     bundles = (name.rpartition(":")[0] for name in names)
     reserve([junit, markdown], [*names, *bundles, request.inputs, request.captured], as_json)
     if len(models) == 1 and names == [*models]:
-        results = [_check_one(names[0], request, accept, tensors, as_json)]
+        results = [_check_one(names[0], request, accept, tensors, verbose, as_json)]
     elif request.captured:
         raise InputError("captured outputs belong to one model, not to several")
     else:
@@ -83,7 +85,12 @@ def check(
 
 
 def _check_one(
-    model: str, request: Request, accept: tuple[str, ...], tensors: bool, as_json: bool
+    model: str,
+    request: Request,
+    accept: tuple[str, ...],
+    tensors: bool,
+    verbose: bool,
+    as_json: bool,
 ) -> "Result":
     from glfuse.regression.suite import Result
     from glfuse.views.progress import show_interim, show_progress
@@ -99,7 +106,7 @@ def _check_one(
     if as_json:
         common.print_json(report.to_dict())
     else:
-        show_report(report, tensors)
+        show_report(report, tensors, verbose)
     return Result(model, 0 if report.ok else 1, time.monotonic() - start, report)
 
 

@@ -173,6 +173,7 @@ TOLERANCE = [
     )
 ]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+verbose_option = click.option("--verbose", is_flag=True, help="Print every finding in full.")
 
 
 def with_request(*groups: list[Command]) -> Callable[[Command], Command]:

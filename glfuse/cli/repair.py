@@ -25,9 +25,16 @@ from glfuse.request import Request
     "--cut-at", multiple=True, metavar="TENSOR", help="Make it an output, and drop the tail."
 )
 @click.option("--nhwc", is_flag=True, help="Make a PyTorch export take and return images as NHWC.")
+@common.verbose_option
 @common.json_option
 def fix(
-    model: str, output: Path, request: Request, cut_at: tuple[str, ...], nhwc: bool, as_json: bool
+    model: str,
+    output: Path,
+    request: Request,
+    cut_at: tuple[str, ...],
+    nhwc: bool,
+    verbose: bool,
+    as_json: bool,
 ) -> None:
     """Write an equivalent model that the GPU runs, and computes correctly."""
     from glfuse.base.files import is_bundle, map_file, replacing
@@ -52,7 +59,7 @@ def fix(
             {**repair.to_dict(), "written": str(output) if repair.is_usable else None}
         )
     else:
-        show_repair(repair, output if repair.is_usable else None)
+        show_repair(repair, output if repair.is_usable else None, verbose)
     raise SystemExit(1 if repair.unrepaired else 0)
 
 

@@ -12,6 +12,7 @@ from rich.text import Text
 from glfuse.base.text import printable
 
 _PIPE_WIDTH = 80
+_BRIEF_WIDTH = 100
 
 
 class _Console(Console):
@@ -42,6 +43,14 @@ def say_wrapped(text: str, indent: int = 0, style: str = "") -> None:
     width = max(min(terminal.width, _PIPE_WIDTH) - indent - 2, 20)
     for number, line in enumerate(Text(printable(text)).wrap(terminal, width)):
         say(" " * (indent + 2 * bool(number)) + line.plain.rstrip(), style)
+
+
+def say_paragraph(text: str, indent: int = 0, style: str = "") -> None:
+    """In at most 100 columns, for a report that must fit a screen."""
+    terminal = console()
+    width = min(terminal.width, _BRIEF_WIDTH) if terminal.is_terminal else _BRIEF_WIDTH
+    for line in Text(printable(text)).wrap(terminal, max(width - indent, 20)):
+        say(" " * indent + line.plain.rstrip(), style)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], wide: int = 0) -> None:

@@ -1,24 +1,23 @@
 """What `fix` did, for the terminal."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from glfuse.base.choices import ALL_ENGINES
-from glfuse.base.progress import Item
 from glfuse.base.text import counted, elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
 from glfuse.targets.gl.target import GL
 from glfuse.views.blocker_text import of_signature
-from glfuse.views.console import say, say_wrapped, show_table
-from glfuse.views.report_text import describe
+from glfuse.views.causes_text import causes_of, kinds_of
+from glfuse.views.console import say, say_paragraph, say_wrapped, show_table
+from glfuse.views.finding_text import describe, grouped, heading_of, is_plain_blocker
 
 _MOST_NUMBERS = 3
 
 
-def show_repair(repair: Repair, written: Path | None) -> None:
+def show_repair(repair: Repair, written: Path | None, verbose: bool = False) -> None:
     is_changed = bool(repair.changes) or repair.file_bytes[0] != repair.file_bytes[1]
     if repair.changes:
         _show_changes(repair)
@@ -28,22 +27,17 @@ def show_repair(repair: Repair, written: Path | None) -> None:
     _show_conditions(repair.changes)
     for note in repair.notes:
         say_wrapped(f"Note: {note}.", style="yellow")
-    _show_unrepaired(repair.unrepaired)
+    refusals = [] if verbose else list(filter(is_plain_blocker, repair.unrepaired))
+    _show_unrepaired([found for found in repair.unrepaired if found not in refusals])
+    _show_refusals_left(refusals)
     stopped = {row.engine for row in repair.verdicts if row.after.verdict == NO_START}
     warnings = [warning for warning in repair.warnings if warning.engine not in stopped]
-    for alike in _grouped(warnings, lambda found: (found.code, found.engine, found.signature)):
-        say(f"warning left: {describe(alike[0])[0]}{_others(alike)}", "yellow")
+    for alike in causes_of(warnings):
+        say_paragraph(f"warning left: {heading_of(alike)}", style="yellow")
     for name, reason in repair.not_run.items():
         say(f"Not run on {name}, so its repairs are unverified: {reason}", "yellow")
     _show_standings(repair)
     _show_verdict(repair, written, is_changed, stopped)
-
-
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def _numbers(items: Iterable[Change | Finding]) -> str:
@@ -65,7 +59,7 @@ def _show_changes(repair: Repair) -> None:
             + of_signature(alike[0].signature),
             f"{sum(change.dispatches for change in alike):+}",
         )
-        for alike in _grouped(
+        for alike in grouped(
             repair.changes,
             lambda change: (change.name, change.code, change.description, change.signature),
         )
@@ -78,7 +72,7 @@ def _show_changes(repair: Repair) -> None:
 
 
 def _show_conditions(changes: Sequence[Change]) -> None:
-    for alike in _grouped(changes, lambda change: change.condition):
+    for alike in grouped(changes, lambda change: change.condition):
         if condition := alike[0].condition:
             subject = f"the only form of operator {_numbers(alike)} that the GPU runs rightly"
             say_wrapped(f"Condition: {subject} is equal only if {condition}.", style="yellow")
@@ -124,13 +118,22 @@ def _cost_ratio(before: int | None, after: int | None) -> str:
 
 
 def _show_unrepaired(findings: Sequence[Unrepaired]) -> None:
-    for alike in _grouped(
+    for alike in grouped(
         findings, lambda found: (found.code, found.engine, found.signature, found.why_left)
     ):
         heading, *lines = describe(alike[0])
         say(f"\nnot repaired: {heading}{_others(alike)}", "bold red")
         say("\n".join(lines))
         say_wrapped(f"Why it is left: {alike[0].why_left}.", indent=2)
+
+
+def _show_refusals_left(findings: Sequence[Unrepaired]) -> None:
+    for of_engine in grouped(findings, lambda found: (found.engine, found.signature)):
+        first = of_engine[0]
+        place = (f" on {first.engine}" if first.engine else "") + of_signature(first.signature)
+        say(f"not repaired: {first.code}{place}", "bold red")
+        for alike in grouped(of_engine, lambda found: found.why_left):
+            say_paragraph(f"{kinds_of(alike)} at {_numbers(alike)}: {alike[0].why_left}.", indent=2)
 
 
 def _show_verdict(

@@ -1,21 +1,41 @@
 """A check's report, for the terminal."""
 
 import math
-import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 
 from glfuse.base.text import counted, elided
 from glfuse.checking.report import EngineRow, Finding, OutputErrors, Report
-from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.reference.compare import TOLERANCES
-from glfuse.views.blocker_text import of_signature, show_blockers
-from glfuse.views.console import say, show_table
+from glfuse.views.blocker_text import show_blockers
+from glfuse.views.causes_text import show_causes
+from glfuse.views.console import say, say_paragraph, show_table
+from glfuse.views.finding_text import at_operator, describe, grouped, is_plain_blocker
 from glfuse.views.verdict import coverage, headline, not_run, opening
 
 _MOST_OF_ONE_CODE = 3
 
 
-def show_report(report: Report, every_tensor: bool = False) -> None:
+def show_report(report: Report, every_tensor: bool = False, verbose: bool = False) -> None:
+    colour = "red" if not report.ok else "yellow" if report.warnings else "green"
+    closing = f"{headline(report)}. {coverage(report)}"
+    if report.engines and not (verbose or every_tensor):
+        _show_in_brief(report)
+        say_paragraph(closing, style=f"bold {colour}")
+    else:
+        _show_in_full(report, every_tensor)
+        say(closing, f"bold {colour}")
+
+
+def _show_in_brief(report: Report) -> None:
+    say(report.model, "bold")
+    say_paragraph(f"inputs: {dict(opening(report))['inputs']}")
+    _show_engines(report)
+    show_causes(report)
+    for line in (*not_run(report), *(f"Note: {note}" for note in report.notes)):
+        say_paragraph(line)
+
+
+def _show_in_full(report: Report, every_tensor: bool) -> None:
     say(report.model, "bold")
     for label, text in opening(report):
         say(f"{label + ':':10}{text}")
@@ -43,8 +63,6 @@ def show_report(report: Report, every_tensor: bool = False) -> None:
     _show_findings("warning", "yellow", warnings)
     _show_findings("accepted", "yellow", report.warnings[: report.accepted])
     _show_findings("finding", "red", report.findings)
-    colour = "red" if not report.ok else "yellow" if report.warnings else "green"
-    say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
 
 
 def _show_engines(report: Report) -> None:
@@ -53,6 +71,8 @@ def _show_engines(report: Report) -> None:
         counts = (split.on_gpu, split.on_cpu) if split else (None, None)
         cause = "" if row.verdict == "not run" else (row.cause or "") + at_operator(row.operator)
         verdict: str = "FAILED" if row.verdict == "failed" else row.verdict
+        if split and not split.starts and cause:
+            cause = f"does not start: {row.cause}"
         if row.why_not_run:
             verdict = "predicted: " + ("no fault" if row.verdict == "predicted" else verdict)
         place = (*[elided(row.signature or "-", 16)] * has_signatures, row.engine, row.precision)
@@ -63,10 +83,6 @@ def _show_engines(report: Report) -> None:
     headings = *place, "verdict", "on GPU", "on CPU", "first cause"
     show_table(headings, map(cells, report.engines), wide=len(headings) - 1)
     say()
-
-
-def at_operator(operator: int | None) -> str:
-    return "" if operator is None else f" at operator {operator}"
 
 
 def _show_results(heading: str, rows: tuple[OutputErrors, ...]) -> None:
@@ -124,38 +140,9 @@ def details(report: Report) -> list[str]:
     return lines
 
 
-def describe(finding: Finding) -> list[str]:
-    """A heading, then the lines that belong under it."""
-    name = elided(finding.tensor)
-    message = finding.message.replace(finding.tensor, name)
-    predicted = ", predicted" if finding.predicted else ""
-    engine = f" on {finding.engine}" if finding.engine else ""
-    place = "" if finding.operator is None else f"{at_operator(finding.operator)}, tensor {name!r}"
-    signature = of_signature(finding.signature)
-    lines = [f"{finding.code}{engine}{place}{signature}{predicted}"]
-    paragraphs = [
-        f"{message[:1].upper()}{message[1:]}.",
-        f"Remedy: {finding.remedy}",
-    ]
-    if finding.decision:
-        paragraphs.append(
-            f"To see the model without that decision: --switch-off {finding.decision}"
-        )
-    for paragraph in paragraphs:
-        lines += textwrap.wrap(paragraph, 80, initial_indent="  ", subsequent_indent="  ")
-    return lines + [f"    | {line}" for line in finding.lines]
-
-
-def is_plain_blocker(finding: Finding) -> bool:
-    """Whether the table of blockers says all of it that matters."""
-    return bool(finding.blocks) and finding.code == UNSUPPORTED.code and not finding.pattern
-
-
 def _show_findings(kind: str, colour: str, findings: tuple[Finding, ...]) -> None:
-    groups: dict[tuple[str, str | None, str | None], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        groups[finding.code, finding.engine, finding.signature].append(finding)
-    for (code, *_), alike in groups.items():
+    for alike in grouped(findings, lambda found: (found.code, found.engine, found.signature)):
+        code = alike[0].code
         is_in_table = kind != "warning" and all(map(is_plain_blocker, alike))
         most = 1 if is_in_table else _MOST_OF_ONE_CODE
         if is_in_table:

@@ -8,7 +8,8 @@ from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding, Report
 from glfuse.regression.suite import Result
 from glfuse.views.blocker_text import line_of, of_signature
-from glfuse.views.report_text import at_operator, describe, details, is_plain_blocker
+from glfuse.views.finding_text import at_operator, describe, is_plain_blocker
+from glfuse.views.report_text import details
 from glfuse.views.verdict import is_unrun
 
 

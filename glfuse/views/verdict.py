@@ -115,10 +115,10 @@ def not_run(report: Report) -> list[str]:
     for row in report.engines:
         if why := row.cause if row.verdict == "not run" else row.why_not_run:
             reasons.setdefault((row.engine, why), {})[row.precision] = None
-    return [
-        f"Not run: {name} in {' and '.join(precisions)}: {why}"
-        for (name, why), precisions in reasons.items()
-    ]
+    engines: dict[str, list[str]] = {}
+    for (name, why), precisions in reasons.items():
+        engines.setdefault(f"in {' and '.join(precisions)}: {why}", []).append(name)
+    return [f"Not run: {listed(names)} {rest}" for rest, names in engines.items()]
 
 
 def caveats(report: Report) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any
 from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding
 from glfuse.views.blocker_text import why
+from glfuse.views.finding_text import is_plain_blocker
 from glfuse.views.graph.diagram import Diagram
 from glfuse.views.page.subject import Subject, Variant
-from glfuse.views.report_text import is_plain_blocker
 from glfuse.views.words import one_line, without_folders
 
 
