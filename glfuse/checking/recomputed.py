@@ -51,8 +51,19 @@ def right_values(graph: Graph[Operator], inputs: Sequence[Array], most_elements:
     return spilled
 
 
+def _worth_keeping(graph: Graph[Operator]) -> set[Tensor]:
+    """The smallest, and the last forks: from those, what lies near an output is soon computed."""
+    written = [tensor for node in graph for tensor in node.outputs]
+    forks = [tensor for tensor in reversed(written) if graph.consumer_count(tensor) > 1]
+    kept = set[Tensor]()
+    for tensors in (sorted(written, key=lambda tensor: tensor.size), forks):
+        totals = zip(tensors, accumulate(tensor.size for tensor in tensors), strict=True)
+        kept.update(tensor for tensor, total in totals if total <= _KEPT_ELEMENTS)
+    return kept
+
+
 class Recomputed(Mapping[Tensor, Array]):
-    """Keeps the model's edges and its smallest tensors, and computes any other from those.
+    """Keeps the model's edges and a few tensors, and computes any other from those.
 
     The latest results stay too, so reading all of them in order costs about one more run.
     """
@@ -60,10 +71,7 @@ class Recomputed(Mapping[Tensor, Array]):
     def __init__(self, graph: Graph[Operator], inputs: Sequence[Array]) -> None:
         written = [tensor for node in graph for tensor in node.outputs]
         self._graph, self._tensors = graph, dict.fromkeys((*graph.inputs, *written, *graph.outputs))
-        by_size = sorted(written, key=lambda tensor: tensor.size)
-        totals = zip(by_size, accumulate(tensor.size for tensor in by_size), strict=True)
-        small = {tensor for tensor, total in totals if total <= _KEPT_ELEMENTS}
-        self._kept = evaluate(graph, inputs, keeps=small.union(graph.inputs))
+        self._kept = evaluate(graph, inputs, keeps=_worth_keeping(graph).union(graph.inputs))
         self._recent: dict[Tensor, Array] = {}
 
     def __len__(self) -> int:

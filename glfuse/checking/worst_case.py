@@ -38,26 +38,42 @@ def weigh_worst_case(
     expectation: Expectation, halves: Halves, varies: bool, findings: Findings
 ) -> bool:
     """Whether it gives a finding. With `varies`, inputs that are made from these count too."""
-    key = halves, varies, tuple(expectation.chosen.items())
-    if key not in expectation.risks:
-        expectation.risks[key] = list(_risks(expectation, halves, varies))
-    risks: list[Risk] = expectation.risks[key]
+    risks = _known_risks(expectation, halves, varies, seeks_cause=True) or []
     for hazard, strikes in risks:
         findings.add(hazard, strikes)
     return any(risk.strikes for risk in risks)
 
 
-def _risks(expectation: Expectation, halves: Halves, varies: bool) -> Iterator[Risk]:
+def would_strike(expectation: Expectation, halves: Halves) -> bool:
+    """The same answer, without the search for a cause, which takes many runs."""
+    risks = _known_risks(expectation, halves, varies=True, seeks_cause=False)
+    return risks is None or any(risk.strikes for risk in risks)
+
+
+def _known_risks(
+    expectation: Expectation, halves: Halves, varies: bool, seeks_cause: bool
+) -> list[Risk] | None:
+    """None if the sample itself fails, and the cause is not sought."""
     if not (halves.results or halves.operands or halves.layers):
-        return
-    test = on_sample(expectation, expectation.graph.outputs, halves, flushes=True)
+        return []
+    key = halves, varies, tuple(expectation.chosen.items())
+    if key not in expectation.risks:
+        test = on_sample(expectation, expectation.graph.outputs, halves, flushes=True)
+        if test.fails and not seeks_cause:
+            return None
+        expectation.risks[key] = list(_risks(expectation, test, varies))
+    risks: list[Risk] = expectation.risks[key]
+    return risks
+
+
+def _risks(expectation: Expectation, test: RangeTest, varies: bool) -> Iterator[Risk]:
     if test.fails:
         cause = test.cause()
         fate = "infinite" if cause.fault is FP16_OVERFLOW else "zero"
         yield Risk(_told(cause, f"Where a GPU makes that {fate}, an output is wrong"), strikes=True)
     elif varies:
-        yield from _faint_inputs(expectation, halves)
-        yield from _risks_past_samples(expectation, halves)
+        yield from _faint_inputs(expectation, test.halves)
+        yield from _risks_past_samples(expectation, test.halves)
 
 
 def _faint_inputs(expectation: Expectation, halves: Halves) -> Iterator[Risk]:

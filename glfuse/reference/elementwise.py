@@ -11,7 +11,11 @@ from glfuse.ir.ops import Elementwise
 from glfuse.ir.tensor import bfloat16
 from glfuse.reference.registry import Operands, compute
 
-_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+def _erf(x: Array) -> Array:
+    from scipy.special import erf  # slow to import, and few models need it
+
+    return np.asarray(erf(x))
 
 
 def _divide(a: Array, b: Array) -> Array:

@@ -113,15 +113,17 @@ class _Run:
             return values
         magnitudes = np.abs(values)
         is_small = (magnitudes < LEAST_NORMAL_HALF) & (magnitudes > 0)
-        is_outside = is_small | ((magnitudes > LARGEST_HALF) & (magnitudes < np.inf))
-        if not is_outside.any():
+        largest = largest_magnitude(values)
+        if largest <= LARGEST_HALF and not is_small.any():
             return values
-        least = float(magnitudes[is_small].min(initial=np.inf))
-        self.escapes.append(Escape(self._place, node, what, largest_magnitude(values), least))
-        held = np.array(values)
-        held[is_outside] = held[is_outside].astype(np.float16)
+        least = float(magnitudes.min(initial=np.inf, where=is_small))
+        self.escapes.append(Escape(self._place, node, what, largest, least))
+        is_rounded = magnitudes > LARGEST_HALF
         if self.flushes and may_flush:
-            held[is_small] = 0
+            held = np.where(is_small, 0, values)
+        else:
+            held, is_rounded = np.array(values), is_rounded | is_small
+        held[is_rounded] = held[is_rounded].astype(np.float16)
         return held
 
     def _with_half_weights(self, node: Operator) -> Operator:

@@ -39,9 +39,12 @@ def _cumulative_sum(op: ops.CumulativeSum, operands: Operands, shape: Shape) -> 
 @compute.register
 def _softmax(op: ops.Softmax, operands: Operands, shape: Shape) -> Array:
     logits = operands[0] * op.beta
-    logits = logits - logits.max(-1, keepdims=True, initial=-math.inf)
-    logarithms: Array = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
-    return logarithms if op.logarithm else np.exp(logarithms)
+    logits -= logits.max(-1, keepdims=True, initial=-math.inf)
+    if op.logarithm:
+        return np.asarray(logits - np.log(np.exp(logits).sum(-1, keepdims=True)))
+    shares: Array = np.exp(logits, out=logits)  # in place, since attention's scores are many
+    shares /= shares.sum(-1, keepdims=True)
+    return shares
 
 
 @compute.register

@@ -9,9 +9,8 @@ from itertools import islice
 from weakref import WeakKeyDictionary
 
 from glfuse.base.progress import during
-from glfuse.checking.findings import Findings
 from glfuse.checking.half_range import RangeTest, on_sample
-from glfuse.checking.worst_case import can_vary, on_variation, weigh_worst_case
+from glfuse.checking.worst_case import can_vary, on_variation, would_strike
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
 from glfuse.ir.fault import Hazard
@@ -54,7 +53,8 @@ def fails_at_worst(draft: Draft) -> bool:
     if not (draft.job.tries_fp16 or any(engine.options.fp16 for engine in draft.job.engines)):
         return False
     expectation = draft.expectation.in_fp16()
-    return any(weigh_worst_case(expectation, x, True, Findings()) for x in draft.halves.values())
+    with during(draft.job.progress, "trying the worst arithmetic of fp16"):
+        return any(would_strike(expectation, halves) for halves in draft.halves.values())
 
 
 def strained(draft: Draft) -> list[Hazard]:
