@@ -11,8 +11,9 @@ from glfuse.checking.judge import Scope
 from glfuse.checking.report import Report
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
-from glfuse.ir.model import AnyModel
+from glfuse.ir.model import AnyModel, Model
 from glfuse.ir.options import PlanOptions
+from glfuse.repair.same_model import why_another_model
 from glfuse.request import Request
 from glfuse.targets import TARGETS
 from glfuse.views.console import say
@@ -48,6 +49,8 @@ def gather(
         if name in (request.engine, *names):
             require(name in _engines_for(file), f"{target.title} runs only .tflite models")
     repaired = fixed and _source(request, fixed, is_fixed=True)
+    if repaired:
+        _require_repair(_source(request, file, is_fixed=False), repaired)
     shown, checked = _shown(request, file, runs is not None)
     if checked and checked.report.signature != file.signature_name:  # the page is of that one
         signature = checked.report.signature
@@ -75,6 +78,14 @@ def gather(
             variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, show_progress
         )
     return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
+
+
+def _require_repair(original: _Source, repaired: _Source) -> None:
+    old, new = original.model, repaired.model
+    why: str | None = "only a .tflite can be repaired"
+    if isinstance(old, Model) and isinstance(new, Model):
+        why = why_another_model(old, new, original.sample.arrays)
+    require(not why, f"{repaired.file.name} is not a repair of {original.file.name}: {why}")
 
 
 def _engines_for(file: ModelFile) -> Sequence[str]:

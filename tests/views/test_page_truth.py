@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import glfuse
-from glfuse.selftest.builder import ModelBuilder
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.pages import TOUR, card, explain, tab
 from tests.support.reported import data_of, model_of
 
@@ -72,6 +72,67 @@ def test_compare_takes_any_two_and_says_which_is_wrong(visit, lost_output):
     panel.locator(".different .list .stretch > div:nth-child(2) button").first.click()
     expect(panel.locator(".drawer .code")).to_contain_text("void main()")
     expect(panel.locator(".drawer h4")).to_contain_text("tuned: dispatch 0")
+
+
+def test_a_side_that_is_chosen_again_shows_its_own_name(visit, lost_output):
+    panel = tab(visit(lost_output), "Compare")
+
+    for label in ("tuned", "GL delegate, fixed", "tuned"):
+        panel.get_by_label("Right side").select_option(label=label)
+        expect(panel.locator("option:checked")).to_have_text(["GL delegate", label])
+
+
+def test_back_returns_to_the_step_before(visit, rebound):
+    page = visit(rebound, "tab=steps&step=1")
+    for _ in range(3):
+        page.locator("button.next").click()
+    last = page.evaluate("state.step")
+
+    page.go_back()
+
+    page.wait_for_function(f"state.tab === 'steps' && state.step > 1 && state.step < {last}")
+
+
+def test_a_constant_is_found_at_each_of_its_readers(visit, tmp_path):
+    model = ModelBuilder()
+    x, factor = model.input((1, 4, 4, 4)), model.constant([1, 2, 3, 4], name="factor")
+    for _ in range(3):
+        x = model.op("MUL", [x, factor], table=options("Mul"))
+    (path := tmp_path / "shared.tflite").write_bytes(model.build(x))
+    page = visit(explain(path, tmp_path, "--no-run"))
+
+    page.locator("#search").fill("factor")
+
+    readers = [f"constant of MUL #{number}" for number in range(3)]
+    expect(page.locator("#matches li span")).to_have_text(readers)
+
+
+def test_only_plans_that_start_are_given_a_ratio(visit, tmp_path):
+    model = ModelBuilder()
+    x = model.op("TANH", [model.input((1, 4, 4, 4))])
+    order = model.constant([0, 2, 1, 3], "int32")
+    (path := tmp_path / "turned.tflite").write_bytes(model.build(model.op("TRANSPOSE", [x, order])))
+    page = visit(explain(path, tmp_path, "--no-run", "--engine", "gl", "--compare", "cl"))
+
+    bars = tab(page, "Compare").locator(".bars").first
+
+    expect(bars).to_contain_text("OpenCL")
+    expect(bars).not_to_contain_text("×")  # noqa: RUF001
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "why"),
+    [("LOGISTIC", (1, 4, 4, 4), "computes other values"), ("TANH", (1, 4, 4, 2), "other shapes")],
+)
+def test_another_model_is_not_taken_for_the_repair(glfuse_cli, tmp_path, function, shape, why):
+    for name, operator, sizes in (("old", "TANH", (1, 4, 4, 4)), ("new", function, shape)):
+        model = ModelBuilder()
+        (tmp_path / name).write_bytes(model.build(model.op(operator, [model.input(sizes)])))
+
+    page = tmp_path / "page.html"
+    done = glfuse_cli("explain", tmp_path / "old", "--fixed", tmp_path / "new", "-o", page)
+
+    assert (done.returncode, why in done.stderr, page.exists()) == (2, True, False)
 
 
 def test_a_finding_leads_to_its_line_and_to_its_decision(visit, rebound):

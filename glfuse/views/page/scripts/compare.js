@@ -40,11 +40,13 @@ function sideChoice(key, label) {
 
 function measureBars(pair, title, measure, format) {
   const values = pair.map((variant) => (variant.isStandIn ? null : measure(variant)));
+  // A plan that does not start is incomplete, so it is no measure of another.
+  const areComplete = pair.every((variant) => variant.starts);
   const row = (value, side) => [
     html("span", pair[side].name, " ", pair[side].standing.kind !== "good" && standingOf(pair[side])),
     bar(value / largest(values)),
     html("b", value === null ? "–" : format(value)),
-    html("span.faint", side > 0 && value !== null && values[0] > 0 && `${(value / values[0]).toFixed(2)}×`),
+    html("span.faint", side > 0 && areComplete && value !== null && values[0] > 0 && `${(value / values[0]).toFixed(2)}×`),
   ];
   return values.some((value) => value !== null) && section(title, html("div.bars", values.map(row)));
 }

@@ -17,9 +17,12 @@ function searchEntries() {
     const tensors = tensorEntries([...card.tensors, ...card.fusedAway], card.rows.length ? card.title : card.kind, choose);
     return card.label ? [...tensors, { label: card.title, detail: card.label, exact: [card.title], choose }] : tensors;
   });
-  const constants = Object.entries(data.operators).flatMap(([position, { inputs }]) =>
-    tensorEntries(inputs, `constant of ${operatorName(position)}`, () => selectOperator(Number(position))),
-  );
+  // A constant is listed at each of its readers.
+  const constants = Object.entries(data.operators).flatMap(([position, { inputs }]) => {
+    const names = new Set(inputs.map(nameOf).filter((name) => !named.has(name)));
+    const choose = () => selectOperator(Number(position));
+    return [...names].map((name) => ({ label: name, detail: `constant of ${operatorName(position)}`, exact: [name], choose }));
+  });
   return [...operators, ...onCards, ...constants].map((entry) => ({ ...entry, text: `${entry.label} ${entry.detail}`.toLowerCase() }));
 }
 

@@ -73,7 +73,7 @@ function watch(keys, react) {
 }
 
 /** A change of one of these is a move to another view, which Back undoes. */
-const VIEW_KEYS = ["tab", "card", "link", "operator", "reason"];
+const VIEW_KEYS = ["tab", "card", "link", "operator", "reason", "step"];
 
 function update(changes, isFromAddress = false) {
   const changed = Object.keys(changes).filter((key) => state[key] !== changes[key]);
