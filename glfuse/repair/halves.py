@@ -4,12 +4,15 @@ A repair should not merely fit the samples, so it is also held to larger and sma
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from weakref import WeakKeyDictionary
 
 from glfuse.base.progress import during
 from glfuse.checking.half_range import RangeTest, on_sample
+from glfuse.checking.judge import Scope
+from glfuse.checking.recomputed import elements_of
 from glfuse.checking.worst_case import can_vary, on_variation, would_strike
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
@@ -24,11 +27,29 @@ from glfuse.rewriting.repairing import Repairs
 from glfuse.rewriting.rules import stable
 
 ROOM = 32  # the factor by which inputs may be larger or smaller than the samples
+_TRYING = "trying the worst arithmetic of fp16"
 _AMPLE_ROOM = 1024
 _LITTLE_ROOM = 8, 2
+# Of inputs, as multiples of the samples: each set is tried if the one before cannot be met.
+_SIZES = (ROOM, 1, 1 / ROOM), (ROOM, 1), (1,)
 
 _strained: WeakKeyDictionary[Draft, list[Hazard]] = WeakKeyDictionary()
-_lost: WeakKeyDictionary[Draft, dict[float, Hazard | None]] = WeakKeyDictionary()
+_failures: WeakKeyDictionary[Draft, dict[float, "_Failure | None"]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Failure:
+    engine: str
+    test: RangeTest
+
+    @cached_property
+    def cause(self) -> Hazard:
+        return replace(self.test.cause(), engine=self.engine)
+
+
+def sizes_to_hold_at(draft: Draft) -> Sequence[Sequence[float]]:
+    """Each size takes dozens of runs of the reference, so a huge model is only told its range."""
+    return _SIZES[-1:] if elements_of(draft.model.graph) > Scope.most_elements else _SIZES
 
 
 def _fitting(draft: Draft, factor: float) -> float:
@@ -53,7 +74,7 @@ def fails_at_worst(draft: Draft) -> bool:
     if not (draft.job.tries_fp16 or any(engine.options.fp16 for engine in draft.job.engines)):
         return False
     expectation = draft.expectation.in_fp16()
-    with during(draft.job.progress, "trying the worst arithmetic of fp16"):
+    with during(draft.job.progress, _TRYING):
         return any(would_strike(expectation, halves) for halves in draft.halves.values())
 
 
@@ -89,7 +110,7 @@ def _with_stable_forms(draft: Draft, strains: Strains) -> Iterator[Hazard]:
                 break
 
 
-def _failing_test(draft: Draft, factor: float) -> tuple[str, RangeTest] | None:
+def _failing_test(draft: Draft, factor: float) -> _Failure | None:
     expectation, sample = draft.expectation.in_fp16(), scaled(draft.job.samples[0], factor)
     for halves, engine in {halves: name for name, halves in draft.halves.items()}.items():
         if factor == 1:
@@ -97,28 +118,28 @@ def _failing_test(draft: Draft, factor: float) -> tuple[str, RangeTest] | None:
         else:
             test = on_variation(expectation, sample, halves)
         if test.fails:
-            return engine, test
+            return _Failure(engine, test)
     return None
 
 
-def _loss_at(draft: Draft, factor: float) -> Hazard | None:
-    known, factor = _lost.setdefault(draft, {}), _fitting(draft, factor)
+def _failure_at(draft: Draft, factor: float) -> _Failure | None:
+    known, factor = _failures.setdefault(draft, {}), _fitting(draft, factor)
     if factor not in known:
-        with during(draft.job.progress, "trying the worst arithmetic of fp16"):
-            failing = _failing_test(draft, factor)
-            known[factor] = failing and replace(failing[1].cause(), engine=failing[0])
+        with during(draft.job.progress, _TRYING):
+            known[factor] = _failing_test(draft, factor)
     return known[factor]
 
 
 def lost_at(factors: Sequence[float], draft: Draft) -> list[Hazard]:
     """The first cause of a wrong output, on inputs of these sizes."""
-    losses = filter(None, (_loss_at(draft, factor) for factor in factors))
-    return [*draft.predicted, *islice(losses, 1)]
+    failures = filter(None, (_failure_at(draft, factor) for factor in factors))
+    with during(draft.job.progress, _TRYING):
+        return [*draft.predicted, *(failure.cause for failure in islice(failures, 1))]
 
 
 def note_on_range(draft: Draft, is_fitted: bool) -> str | None:
     """For which inputs it holds, if it rests on the samples or lacks the usual room."""
-    if not is_fitted and not any(_loss_at(draft, factor) for factor in (ROOM, 1 / ROOM)):
+    if not is_fitted and not any(_failure_at(draft, factor) for factor in (ROOM, 1 / ROOM)):
         return None
     basis = (
         "its factors for fp16 were fitted to the samples"
@@ -134,9 +155,9 @@ def note_on_range(draft: Draft, is_fitted: bool) -> str | None:
 
 def _furthest(draft: Draft, power: int) -> float:
     def holds(room: int) -> bool:
-        return _failing_test(draft, _fitting(draft, room**power)) is None
+        return _failure_at(draft, room**power) is None
 
-    rooms = _LITTLE_ROOM if _loss_at(draft, ROOM**power) else (_AMPLE_ROOM,)
+    rooms = _LITTLE_ROOM if _failure_at(draft, ROOM**power) else (_AMPLE_ROOM,)
     known = 1 if rooms is _LITTLE_ROOM else ROOM
     return _fitting(draft, next(filter(holds, rooms), known) ** power)
 

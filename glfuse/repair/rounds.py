@@ -20,8 +20,6 @@ from glfuse.repair.verification import NotEqual, Terms, require_equal
 from glfuse.rewriting.rules import rules_to_try
 
 _MOST_ATTEMPTS = 8  # at one problem, which one repair can remove and another bring back
-# Of inputs, as multiples of the samples: each set is tried if the one before cannot be met.
-_SIZES = (halves.ROOM, 1, 1 / halves.ROOM), (halves.ROOM, 1), (1,)
 
 _Key = tuple[str, int]
 _Place = tuple[_Key, str, int]  # a problem, its engine, and the site of its repair
@@ -58,7 +56,7 @@ class Repairer:
     def _bring_into_range(self) -> None:
         """Stable forms come first, since they suit all inputs. Factors are for what is left."""
         self._repair(halves.strained)
-        for factors in _SIZES:
+        for factors in halves.sizes_to_hold_at(self.draft):
             if self._repairs_wholly(partial(halves.lost_at, factors)):
                 break
         self._repair(halves.strained)  # a floor may have been scaled down with its tensor

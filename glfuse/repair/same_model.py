@@ -22,7 +22,7 @@ def why_another_model(old: Model, new: Model, inputs: Sequence[Array]) -> str | 
     named = {tensor.name: tensor for tensor in tensors}
     in_place = dict(enumerate(old.graph.outputs))
     pairs = [(named.get(t.name, in_place.get(n)), t) for n, t in enumerate(new.graph.outputs)]
-    before = evaluate(old.graph, inputs, keeps={original for original, _ in pairs})
+    before = evaluate(old.graph, inputs, keeps=[original for original, _ in pairs if original])
     after = evaluate(new.graph, given, keeps=())
     for original, output in pairs:
         wanted = None if original is None else _in_layout(before[original], output.shape)

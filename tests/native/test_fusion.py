@@ -123,7 +123,8 @@ def test_fp16_halves_what_is_stored_between_dispatches():
     case = reported("squeeze_excite")
     plan = make_plan(case.model(), PlanOptions("tuned", precision="fp16"))
     assert {plan.texel_bytes(t) for t in (*plan.inputs, *plan.outputs)} == {16}
-    assert plan.texel_bytes(plan.dispatches[0].shader.output) == 8
+    # The sum within a MEAN stays a float, since a half could overflow before it is divided.
+    assert [plan.texel_bytes(dispatch.shader.output) for dispatch in plan.dispatches] == [16, 8, 16]
     actual = glfuse.compile(case.content, precision="fp16")(*case.inputs)
     assert_outputs_match(case, actual, case.reference_outputs(), tolerance=2e-3)
 

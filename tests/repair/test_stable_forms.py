@@ -1,5 +1,7 @@
 """Repairs of fp16 that do not depend on the samples."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -71,12 +73,25 @@ def test_an_offset_stays_if_another_reader_can_tell():
     assert "setPrecisionLossAllowed(false)" in left.why_left
 
 
-def test_factors_that_fit_the_samples_leave_room_and_state_their_range():
-    def draw(s):
-        wide = s.binary("MUL", signal(s, 100), s.builder.constant([900.0] * 32))
-        return s.binary("DIV", s.unary("RELU", wide), 5000.0)
+def overflowing_product(s):
+    wide = s.binary("MUL", signal(s, 100), s.builder.constant([900.0] * 32))
+    return s.binary("DIV", s.unary("RELU", wide), 5000.0)
 
-    case = sketched(draw)
+
+def test_a_huge_model_gets_factors_for_its_samples_and_is_told_its_range(monkeypatch):
+    monkeypatch.setattr("glfuse.checking.judge.Scope.most_elements", 0)
+    case = sketched(overflowing_product)
+
+    repair = fixed(case)
+
+    (note,) = repair.notes
+    largest = int(re.search(r"to (\d+) times", note)[1])
+    assert (repair.unrepaired, largest < 30) == ((), True)
+    assert not codes_in(repair.content, louder(case, largest).inputs)
+
+
+def test_factors_that_fit_the_samples_leave_room_and_state_their_range():
+    case = sketched(overflowing_product)
     repair = fixed(case)
     assert [change.is_fitted for change in repair.changes] == [True]
     (note,) = repair.notes
