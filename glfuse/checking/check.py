@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from glfuse.base.progress import Item, Progress, silent
+from glfuse.base.progress import Item, Progress, during, silent
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
@@ -84,7 +84,8 @@ def check_model(
             for sample in group:
                 searches = scope.searches_fp32 and summary.keep_fp32 is None
                 right = known if sample is samples[0] else None
-                summary.add(judge.judge(sample, summary.findings, searches, right))
+                with during(counting, f"checking on {engine.name}"):
+                    summary.add(judge.judge(sample, summary.findings, searches, right))
             summary.search_runs += judge.search_runs
     worst, recording = summary.finish()
     return Checked(

@@ -25,7 +25,7 @@ from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
 from glfuse.checking.recomputed import elements_of, expectation_of, fits_in_memory
 from glfuse.checking.report import KeepFp32, OutputErrors
 from glfuse.checking.spilled import Spilled
-from glfuse.checking.worst_case import weigh_worst_case
+from glfuse.checking.worst_case import weigh_worst_case, would_strike
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import frugal
@@ -322,7 +322,7 @@ class Judge:
         mixed, in_halves = engine.at(MIXED), expectation.in_fp16()
         seen = outside.examine_from_outside(mixed, self._session(mixed), in_halves, Findings())
         is_cured = seen.verdicts and not seen.wrong
-        if is_cured and not weigh_worst_case(in_halves, self._halves_of(mixed), True, Findings()):
+        if is_cured and not would_strike(in_halves, self._halves_of(mixed)):
             return _MIXED_CURES
         return None
 
