@@ -7,6 +7,7 @@ from glfuse.base.choices import ALL_ENGINES
 from glfuse.base.text import counted, elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.repair.result import NO_START, Change, Repair, Standing, Unrepaired
 from glfuse.targets.gl.target import GL
 from glfuse.views.blocker_text import of_signature
@@ -15,12 +16,14 @@ from glfuse.views.console import say, say_paragraph, say_wrapped, show_table
 from glfuse.views.finding_text import describe, grouped, heading_of, is_plain_blocker
 
 _MOST_NUMBERS = 3
+_MOST_ROWS = 6
+_LOWERED = "rewrote what an engine refuses; see --verbose"
 
 
 def show_repair(repair: Repair, written: Path | None, verbose: bool = False) -> None:
     is_changed = bool(repair.changes) or repair.file_bytes[0] != repair.file_bytes[1]
     if repair.changes:
-        _show_changes(repair)
+        _show_changes(repair, verbose)
     if is_changed:
         _show_costs(repair)
         say(f"On {repair.verified_on}, it is within {repair.cpu_error:.1e} of the original.")
@@ -51,18 +54,19 @@ def _others(alike: Sequence[Finding]) -> str:
     return f"; also at {_numbers(others)}" if others else ""
 
 
-def _show_changes(repair: Repair) -> None:
+def _show_changes(repair: Repair, verbose: bool) -> None:
+    def kind_of(change: Change) -> str:
+        words = f"{change.name}, {change.code}: {change.description}"
+        return words + of_signature(change.signature)
+
+    is_long = not verbose and len(grouped(repair.changes, kind_of)) > _MOST_ROWS
+
+    def words_for(change: Change) -> str:
+        return _LOWERED if is_long and change.code == UNSUPPORTED.code else kind_of(change)
+
     rows = (
-        (
-            _numbers(alike),
-            f"{alike[0].name}, {alike[0].code}: {alike[0].description}"
-            + of_signature(alike[0].signature),
-            f"{sum(change.dispatches for change in alike):+}",
-        )
-        for alike in grouped(
-            repair.changes,
-            lambda change: (change.name, change.code, change.description, change.signature),
-        )
+        (_numbers(alike), words_for(alike[0]), f"{sum(change.dispatches for change in alike):+}")
+        for alike in grouped(repair.changes, words_for)
     )
     # The dispatches are those of the GL delegate, and mean nothing where it does not start.
     on_gl = (row.after.verdict for row in repair.verdicts if row.engine == GL.name)

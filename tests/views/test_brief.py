@@ -1,11 +1,15 @@
 """Plain `check` and `fix` say each cause once, and fit a screen."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+import glfuse
 from benchmarks.real_models import bert
+from glfuse.repair.result import Change
 from glfuse.views.layers import layer_of
+from glfuse.views.repair_text import show_repair
 
 NN = "torch.nn.modules"
 
@@ -39,6 +43,17 @@ def test_a_transformer_fits_a_screen_however_many_blocks_it_has(glfuse_cli, tmp_
     assert "unsupported on gl" in causes
     assert len(causes) == len(set(causes))
     assert checked.stdout.index("first cause") < checked.stdout.index("finding:")
+
+
+def test_a_long_list_of_changes_is_summed_up_unless_verbose(faulty_model, capsys):
+    repair = glfuse.fix(faulty_model, engine="gl", precision="fp32")
+    changes = [Change("unsupported", n, "ADD", f"form {n}", 1) for n in range(9)]
+
+    for verbose in (False, True):
+        show_repair(replace(repair, changes=(*changes, *repair.changes)), None, verbose)
+        printed = capsys.readouterr().out
+        assert (printed.count("form "), "tiled_mean" in printed) == (9 * verbose, True)
+        assert ("0, 1, 2 and 6 more" in printed) != verbose
 
 
 def test_verbose_adds_the_shader(glfuse_cli, faulty_model):
