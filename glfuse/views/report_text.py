@@ -17,13 +17,12 @@ _MOST_OF_ONE_CODE = 3
 
 def show_report(report: Report, every_tensor: bool = False, verbose: bool = False) -> None:
     colour = "red" if not report.ok else "yellow" if report.warnings else "green"
-    closing = f"{headline(report)}. {coverage(report)}"
     if report.engines and not (verbose or every_tensor):
         _show_in_brief(report)
-        say_paragraph(closing, style=f"bold {colour}")
     else:
         _show_in_full(report, every_tensor)
-        say(closing, f"bold {colour}")
+    # It stays one line, since scripts read the verdict from the last.
+    say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
 
 
 def _show_in_brief(report: Report) -> None:

@@ -71,7 +71,7 @@ def test_what_keeps_a_model_off_gl_is_a_finding_only_if_gl_was_chosen(choice, en
 def test_the_report_says_what_applications_make_of_an_operator_on_the_cpu(glfuse_cli, tmp_path):
     case = sketched(lambda s: pad(s, s.unary("TANH", s.input((1, 4))), [(0, 0), (1, 1)]))
     (tmp_path / "model").write_bytes(case.content)
-    done = glfuse_cli("check", tmp_path / "model", "--precision=fp32")
+    done = glfuse_cli("check", tmp_path / "model", "--precision=fp32", "--verbose")
     text = " ".join(done.stdout.split())
     assert done.returncode == 1
     assert "asks for the GPU alone refuses" in text

@@ -226,7 +226,7 @@ def test_what_cannot_be_repaired_is_said_and_nothing_is_written(glfuse_cli, tmp_
     builder = ModelBuilder()
     x = builder.input((1, 4), "int32")
     (model := tmp_path / "model").write_bytes(builder.build(builder.op("ADD", [x, x])))
-    done = glfuse_cli("fix", model, "--engine=gl", "-o", tmp_path / "fixed.tflite")
+    done = glfuse_cli("fix", model, "--engine=gl", "--verbose", "-o", tmp_path / "fixed.tflite")
     assert (done.returncode, "not repaired: unsupported" in done.stdout) == (1, True)
     assert "Why it is left" in done.stdout
     assert list(tmp_path.iterdir()) == [model]

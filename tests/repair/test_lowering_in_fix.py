@@ -49,7 +49,7 @@ def test_attention_ends_up_wholly_on_the_gpu_and_its_costs_are_told():
 
 def test_a_head_that_stays_on_the_cpu_is_explained_and_the_model_is_written(glfuse_cli, tmp_path):
     (tmp_path / "model").write_bytes(bert(tokens=4, layers=1, width=12, words=9))
-    words = "--engine=gl", "--precision=fp32", "-o", tmp_path / "fixed"
+    words = "--engine=gl", "--precision=fp32", "--verbose", "-o", tmp_path / "fixed"
 
     done = glfuse_cli("fix", tmp_path / "model", *words)
 
