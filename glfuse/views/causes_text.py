@@ -17,13 +17,14 @@ _MOST_KINDS = 4
 
 def show_causes(report: Report) -> None:
     accepted, warnings = report.warnings[: report.accepted], report.warnings[report.accepted :]
+    tolerated = set(report.tolerated)
     for kind, colour, findings in (
         ("finding", "red", report.findings),
         ("accepted", "yellow", accepted),
         ("warning", "yellow", warnings),
     ):
         # Nobody chose an optional engine, so all that stops it is one cause.
-        refusals = [f for f in findings if is_plain_blocker(f) or f in report.tolerated]
+        refusals = [f for f in findings if is_plain_blocker(f) or f in tolerated]
         in_refusals = set(refusals)
         for alike in causes_of([found for found in findings if found not in in_refusals]):
             say_paragraph(f"{kind}: {heading_of(alike)}", style=f"bold {colour}")
