@@ -13,6 +13,7 @@ import glfuse
 from glfuse.base.errors import EngineUnavailable
 from glfuse.base.progress import during
 from glfuse.engines.drift import worker
+from glfuse.engines.drift.conda import install_packages
 from glfuse.runtime import buffers
 from glfuse.views import progress
 from tests.support.quirks import sketched
@@ -86,3 +87,21 @@ def test_ctrl_c_stops_the_setup_and_leaves_the_old_driver(tmp_path, monkeypatch)
             assert setup.wait(30) == 130
     left = sorted(path.name for path in (tmp_path / "glfuse").rglob("*"))
     assert left == ["complete", "vulkan", "vulkan.lock"]
+
+
+_CRASHES_AT_EXIT = """
+import atexit, os
+from unittest.mock import AsyncMock, Mock
+
+Gateway = VirtualPackage = Mock()
+solve = AsyncMock()
+install = AsyncMock(side_effect=lambda packages, folder, **_: folder.mkdir())
+atexit.register(os.abort)
+"""
+
+
+def test_an_installer_that_would_crash_after_its_work_has_installed(tmp_path, monkeypatch):
+    (tmp_path / "rattler.py").write_text(_CRASHES_AT_EXIT)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    install_packages(tmp_path / "driver", ["some-package"])
+    assert (tmp_path / "driver" / "complete").exists()

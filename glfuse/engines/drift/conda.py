@@ -65,3 +65,4 @@ if __name__ == "__main__":
     except Exception as error:  # rattler's errors share no base
         print(error, flush=True)
         os._exit(1)
+    os._exit(0)  # rattler's threads outlive the work, and can crash Python as it shuts down
