@@ -12,7 +12,7 @@ from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
 from glfuse.checking.outcome import Outcome
-from glfuse.checking.report import Finding, KeepFp32, Report
+from glfuse.checking.report import Finding, KeepFp32, Report, TensorErrors
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.importers import ModelFile
@@ -51,6 +51,7 @@ class Checked:
     parts: tuple[
         "Checked", ...
     ] = ()  # one for each engine and signature, where the report covers several
+    fp16_tensors: tuple[TensorErrors, ...] = ()  # of the run that gave `report.fp16_outputs`
 
     def part_with(self, finding: Finding) -> "Checked":
         place = finding.engine, finding.signature
@@ -97,6 +98,7 @@ def check_model(
         model=worst.expectation.model,
         hazards=summary.findings.hazards,
         recording=recording,
+        fp16_tensors=summary.fp16.tensors if summary.fp16 else (),
     )
 
 

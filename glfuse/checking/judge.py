@@ -23,7 +23,7 @@ from glfuse.checking.keep_fp32 import operators_to_keep
 from glfuse.checking.notes import notes_on_reference
 from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
 from glfuse.checking.recomputed import elements_of, expectation_of, fits_in_memory
-from glfuse.checking.report import KeepFp32, OutputErrors
+from glfuse.checking.report import KeepFp32, OutputErrors, TensorErrors
 from glfuse.checking.spilled import Spilled
 from glfuse.checking.worst_case import weigh_worst_case, would_strike
 from glfuse.engines.cpu import CpuEngine
@@ -65,6 +65,7 @@ FULL = Scope(asks_litert=True, searches_fp32=True, runs_apart=True)
 class Fp16Try(NamedTuple):
     is_ok: bool
     outputs: tuple[OutputErrors, ...] = ()  # if it fails
+    tensors: tuple[TensorErrors, ...] = ()  # if it was also looked into
 
 
 @dataclass(frozen=True)
@@ -293,7 +294,8 @@ class Judge:
         fails_at_worst = self._fails_at_worst(engine, expectation, seen, found)
         findings.adopt_fp16(found)
         if not session.starts or seen.failure or seen.wrong:
-            return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows)
+            tensors = tensor_rows(seen.run) if seen.run and session.starts else ()
+            return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows, tensors)
         return None if why_not_run and not fails_at_worst else Fp16Try(not fails_at_worst)
 
     def _fails_at_worst(

@@ -4,12 +4,13 @@ import math
 from collections import Counter
 
 from glfuse.base.text import counted, elided
-from glfuse.checking.report import EngineRow, Finding, OutputErrors, Report
+from glfuse.checking.report import Finding, OutputErrors, Report
 from glfuse.reference.compare import TOLERANCES
 from glfuse.views.blocker_text import show_blockers
 from glfuse.views.causes_text import show_causes
 from glfuse.views.console import say, say_paragraph, show_table
-from glfuse.views.finding_text import at_operator, describe, grouped, is_plain_blocker
+from glfuse.views.engine_table import engine_table
+from glfuse.views.finding_text import describe, grouped, is_plain_blocker
 from glfuse.views.verdict import coverage, headline, not_run, opening
 
 _MOST_OF_ONE_CODE = 3
@@ -65,22 +66,8 @@ def _show_in_full(report: Report, every_tensor: bool) -> None:
 
 
 def _show_engines(report: Report) -> None:
-    def cells(row: EngineRow) -> tuple[object, ...]:
-        split = row.partition
-        counts = (split.on_gpu, split.on_cpu) if split else (None, None)
-        cause = "" if row.verdict == "not run" else (row.cause or "") + at_operator(row.operator)
-        verdict: str = "FAILED" if row.verdict == "failed" else row.verdict
-        if split and not split.starts and cause:
-            cause = f"does not start: {row.cause}"
-        if row.why_not_run:
-            verdict = "predicted: " + ("no fault" if row.verdict == "predicted" else verdict)
-        place = (*[elided(row.signature or "-", 16)] * has_signatures, row.engine, row.precision)
-        return *place, verdict, *("-" if n is None else n for n in counts), cause
-
-    has_signatures = len({row.signature for row in report.engines}) > 1
-    place = *["signature"] * has_signatures, "engine", "precision"
-    headings = *place, "verdict", "on GPU", "on CPU", "first cause"
-    show_table(headings, map(cells, report.engines), wide=len(headings) - 1)
+    headings, rows = engine_table(report.engines)
+    show_table(headings, rows, wide=len(headings) - 1)
     say()
 
 
