@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs a .tflite model on an Android phone's GPU, for glfuse's `--engine-command`.
 
-It drives TFLite's `benchmark_model`, which must be on the phone already; docs/recipes.md has the
+It drives TFLite's `benchmark_model`, which must be on the phone already; docs/phone.md has the
 steps. Further options go to that program. It is tested against a mock of adb, not on a phone.
 """
 

@@ -1,4 +1,4 @@
-"""Writes two of the tutorial's models, with random weights. It needs TensorFlow.
+"""Writes two of the manual's models, with random weights. It needs TensorFlow.
 
 The other two in `models/` are what the code in docs/recipes.md writes.
 """

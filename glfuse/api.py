@@ -34,7 +34,7 @@ def compile(
     """Compile a model: a path, the name of an example or a known model, or a file's bytes.
 
     The keywords are the command line's options; docs/commands.md describes them.
-    `topk_pays(sort, k)` can veto the TopK rewrite of a sort; docs/xla.md describes it.
+    `topk_pays(sort, k)` can veto the TopK rewrite of a sort; see docs/internals/xla.md.
     """
     request = Request(
         fusion, device, precision, switch_off, signature, backend=backend, renderer=renderer

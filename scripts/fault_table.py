@@ -1,4 +1,4 @@
-"""Writes the table at the head of docs/faults.md from the faults' records.
+"""Writes the tables of the engines' faults in docs/faults.md from their records.
 
 Run it as `python -m scripts.fault_table`.
 """
@@ -14,27 +14,29 @@ from glfuse.rewriting.rules import has_repair
 
 PAGE = Path(__file__).parents[1] / "docs" / "faults.md"
 
-_TABLE = re.compile(r"(?<=<!-- scripts.fault_table -->\n).*?(?=<!-- end -->)", re.DOTALL)
-_SEEN_BY = {
-    Detection.PLAN: "`fuse`",
-    Detection.RUN: "`check`",
-    Detection.FP16_RUN: "`check` in fp16",
-}
+_TABLE = re.compile(r"(<!-- scripts.fault_table: (\w+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
+_HEAD = "| code | engines | what happens | remedy |\n|---|---|---|---|\n"
+
+
+def _needs_a_run(fault: Fault) -> bool:
+    is_emulated = not set(EMULATED_ENGINES).isdisjoint(fault.engines)
+    return fault.is_rare or not is_emulated or fault.detection is not Detection.PLAN
 
 
 def _row(fault: Fault) -> str:
-    repairs = "yes" if has_repair(fault) else "no"
-    link = f"[`{fault.code}`](#{fault.code})"
-    engines = ", ".join(fault.engines) or "any"
-    is_planned = not (fault.is_rare or set(EMULATED_ENGINES).isdisjoint(fault.engines))
-    seen_by = _SEEN_BY[fault.detection] if is_planned else "`check`"
-    return f"| {link} | {fault.summary} | {engines} | {seen_by} | {repairs} |\n"
+    link = f"[`{fault.code}`](internals/faults.md#{fault.code}){'†' * _needs_a_run(fault)}"
+    return f"| {link} | {', '.join(fault.engines)} | {fault.summary} | {fault.remedy} |\n"
+
+
+def _table(match: re.Match[str]) -> str:
+    marker, group = match.groups()
+    faults = [fault for _, fault in sorted(FAULTS.items()) if fault.engines]
+    rows = [_row(fault) for fault in faults if has_repair(fault) == (group == "repaired")]
+    return marker + _HEAD + "".join(rows)
 
 
 def page() -> str:
-    head = "| code | what happens | engine | shown by | `fix` repairs it |\n|---|---|---|---|---|\n"
-    table = head + "".join(_row(FAULTS[code]) for code in sorted(FAULTS))
-    return _TABLE.sub(lambda _: table, PAGE.read_text(encoding="utf-8"))
+    return _TABLE.sub(_table, PAGE.read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":

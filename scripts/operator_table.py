@@ -20,19 +20,19 @@ _OPENING = """\
 
 <!-- Written by `python -m scripts.operator_table`. -->
 
-glfuse imports every operator below, and `none` and `tuned` run them all. The other columns say
-what the real delegate's OpenGL back end (`gl`) and its OpenCL back end (`cl`) do:
+glfuse can compute every operator below; any other is [foreign](limits.md#foreign-operators). The
+table says what the delegate's two back ends do with it. For ML Drift, `check` gives the reasons.
 
-- **runs**: it has a kernel, up to the version shown and under the conditions beside it.
+- **runs**: it has a kernel, up to the operator's version in brackets.
 - **fails**: it claims the operator and has no kernel, so the whole delegate fails to start.
-- **declines**: the operator stays on the CPU, and [splits the graph](delegate.md#the-partition).
+- **declines**: the operator stays on the CPU.
 
-An operator that runs on `gl` also needs tensors of rank 1 to 4 that are float or quantized to
-8 bits, a first axis of 1, and at least one operand that is not a constant.
-[opencl.md](opencl.md#what-it-takes) has the conditions for `cl`. Codes such as `tiled_mean` are
-[faults](faults.md). Any other operator is [foreign](limits.md#foreign-operators).
+On `gl`, tensors must also be float or quantized to 8 bits, with rank 1 to 4 and a first axis of 1.
+At least one operand must not be a constant.
+`cl` has [its own conditions](internals/opencl.md#what-it-takes).
+Codes such as `tiled_mean` are [faults](faults.md).
 
-| operator | `cl` | `gl` | conditions on `gl` |
+| operators | `cl` | `gl` | conditions on `gl` |
 |---|---|---|---|
 """
 
@@ -47,7 +47,7 @@ _CONDITIONS = {
     "POW": "`pow_negative_base`",
     "ADD_N": "two operands",
     "CAST EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL GATHER ONE_HOT SELECT SELECT_V2": (
-        "it [declines some forms](delegate.md#the-partition)"
+        "it [declines some forms](internals/delegate.md#the-partition)"
     ),
     "DEQUANTIZE": "a constant only if it is float16",
     "Convolution2DTransposeBias": "`transpose_conv_padding`",
@@ -89,21 +89,26 @@ def _verdict(name: str, newest: Mapping[str, int], failing: Container[str]) -> s
         return "declines"
     if name in failing:
         return "fails"
-    return "runs" if newest[name] == gl.ANY_VERSION else f"runs, to version {newest[name]}"
+    return "runs" if newest[name] == gl.ANY_VERSION else f"runs ({newest[name]})"
 
 
-def _row(name: str, conditions: list[str]) -> str:
+def _cells(name: str, conditions: list[str]) -> tuple[str, str, str]:
     on_cl = _verdict(name, cl.NEWEST, WITHOUT_KERNEL)
     on_gl = _verdict(name, gl.NEWEST, gl.WITHOUT_KERNEL | gl.SPLITS)
-    return f"| {name} | {on_cl} | {on_gl} | {'; '.join(conditions)} |\n"
+    return on_cl, on_gl, "; ".join(conditions)
 
 
 def page() -> str:
+    """Operators that fare alike share a row."""
     conditions: dict[str, list[str]] = {name: [] for name in sorted(CONVERTERS)}
     for names, condition in _CONDITIONS.items():
         for name in names.split():
             conditions[name].append(condition)
-    return _OPENING + "".join(_row(name, listed) for name, listed in conditions.items())
+    rows: dict[tuple[str, str, str], list[str]] = {}
+    for name, listed in conditions.items():
+        rows.setdefault(_cells(name, listed), []).append(name)
+    lines = (f"| {', '.join(alike)} | {' | '.join(cells)} |\n" for cells, alike in rows.items())
+    return _OPENING + "".join(lines)
 
 
 if __name__ == "__main__":

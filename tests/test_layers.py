@@ -1,4 +1,4 @@
-"""Imports run one way, in the order of the table in docs/architecture.md. Names are plain."""
+"""Imports run one way, as docs/internals/architecture.md orders them. Names are plain."""
 
 import ast
 import re
@@ -12,7 +12,8 @@ from glfuse.base.choices import ENGINES
 from glfuse.faults import FAULTS
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "architecture.md").read_text(), re.M)
+ARCHITECTURE = ROOT / "docs" / "internals" / "architecture.md"
+PACKAGES = re.findall(r"^\| `(\w+)` \|", ARCHITECTURE.read_text(), re.M)
 
 
 def nodes_in(*folders):

@@ -3,6 +3,9 @@
 A `console` block must be what the command prints. The README's session runs on the real model; any
 other known model is replaced with a tiny one, and `doctor --full` gets only a few cases.
 
+The tutorial's MiniLM is replaced too, so its output is not compared, unless `GLFUSE_MINILM` names a
+folder in which examples/convert_minilm.py was run.
+
 The code of the Keras and PyTorch recipes runs only where its converter is installed. Their glfuse
 commands always run, on the files that this code wrote, which are kept in `examples/models`. adb is
 a mock. Benchmarks and the project's scripts take minutes or rewrite the checkout, so they run only
@@ -31,10 +34,12 @@ from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.cases import CASES
 from glfuse.testing.project import Project
 from tests.support import manual, mock_adb
-from tests.support.manual import PAGES, ROOT
+from tests.support.manual import INTERNAL_PAGES, PAGES, ROOT, USER_PAGES
 
 SESSIONS_MODEL = "selfie_segmentation_landscape"
 CONVERTERS = {"tensorflow": "classifier.tflite", "litert_torch": "denoiser.tflite"}
+MINILM_FOLDER = os.environ.get("GLFUSE_MINILM") and Path(os.environ["GLFUSE_MINILM"]).resolve()
+MOST_USER_WORDS = 13_000
 PLACEHOLDERS = {
     "MODEL": "model.tflite",
     "FILE": "graph.svg",
@@ -51,7 +56,7 @@ NOT_RUN = {
 }
 ON_THEIR_OWN_LINES = {command.line for page in PAGES for command in manual.commands(page)}
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def picture_model():
@@ -80,6 +85,8 @@ def workspace(tmp_path, monkeypatch, pytestconfig):
         Path(name).write_bytes(picture_model())
     np.savez("inputs.npz", arg0=np.ones((1, 5, 8, 3), np.float32))
     np.savez("phone.npz", out0=np.linspace(0, 1, 12).reshape(4, 3).sum(1))
+    for name, stand_in in (("minilm.tflite", "model.tflite"), ("sentences.npz", "inputs.npz")):
+        Path(name).symlink_to(MINILM_FOLDER / name if MINILM_FOLDER else stand_in)
     Path("android_aarch64_benchmark_model").touch()
     mock_adb.install(tmp_path, monkeypatch)
     fetch = known_models.fetch
@@ -108,6 +115,8 @@ class Reader:
     def type(self, line, shown=None, may_be_partial=False):
         if line in NOT_RUN:
             return
+        if "minilm" in line and not MINILM_FOLDER:
+            shown = None
         words = [word.strip("[]") for word in shlex.split(line)]
         words = [PLACEHOLDERS.get(word, word) for word in words if not re.match(r"[A-Z_]+=", word)]
         match words:
@@ -128,6 +137,10 @@ class Reader:
             case ["pip", "install", "."]:  # scripts/check-packages installs it for real
                 offline = "--dry-run", "--no-index", "--no-deps", "--no-build-isolation"
                 succeed(sys.executable, "-m", *words, *offline, cwd=ROOT)
+            case ["python3", "-m", "venv", _] | ["converter/bin/pip", "install", *_]:
+                pass  # the converter takes gigabytes
+            case ["converter/bin/python", script]:
+                compile(Path(script).read_text(), script, "exec")
             case ["sudo", "apt-get", *_]:
                 assert line.partition(" -y ")[2].split() == INSTALL_ADVICE.split()[-4:]
             case ["eval", _]:
@@ -148,7 +161,7 @@ class Reader:
         if may_be_partial and "Error: Missing " in done.stderr:
             return
         said = f"{shlex.join(words)}\n{done.stdout}{done.stderr}"
-        assert done.returncode == ("FAILED:" in (shown or "")), said
+        assert done.returncode == bool(re.search("FAILED:|findings? left", shown or "")), said
         assert shown is None or manual.shows(shown, done.stdout), said
 
     def _until_parsed(self, name, words):
@@ -214,16 +227,27 @@ def test_a_recipe_converts_a_model_that_glfuse_repairs(converter, tmp_path):
     assert not repair.unrepaired
 
 
-@each_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_the_links_lead_somewhere(page):
     for file, anchor in manual.links(page):
         assert file.exists(), file
         assert not anchor or anchor in manual.anchors(file), f"{file.name}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES[0].read_text(), re.M)
-    assert sorted(ROOT / name for name in listed) == PAGES[1:]
+def test_the_two_readmes_list_every_page():
+    indexes = ROOT / "README.md", ROOT / "docs" / "internals" / "README.md"
+    listed = [
+        index.parent / name
+        for index in indexes
+        for name in re.findall(r"^\| \[.*?\]\((.*?)\)", index.read_text(), re.M)
+    ]
+    assert sorted(listed) == sorted(USER_PAGES[1:] + INTERNAL_PAGES)
+
+
+def test_the_users_pages_stay_short():
+    assert sum(len(page.read_text().split()) for page in USER_PAGES) <= MOST_USER_WORDS
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ The delegate is the one compiled into Google's mediapipe 0.10.21 wheel. The firs
 that wheel in an environment of its own under ~/.cache (needs Python 3.11 or 3.12 and a C compiler).
 Prints one JSON object: the dispatches of one inference, in order, and the timings.
 Exits 1, with the delegate's own words under "error", when it refuses the model or crashes;
-standard error often says more. docs/delegate.md lists what to watch for.
+standard error often says more. docs/internals/measurements.md lists its limits.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""One record for each fault. docs/faults.md explains each, and `rewriting` has the cures."""
+"""One record for each fault. docs/internals/faults.md explains each; `rewriting` cures them."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Reads a shader graph written by hand, in TOML. docs/shader-graphs.md describes the format."""
+"""Reads a shader graph written by hand, in TOML. docs/internals/shader-graphs.md has the format."""
 
 import math
 import tomllib

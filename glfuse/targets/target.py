@@ -19,7 +19,7 @@ class Target:
     label: str  # in a list of engines
     passes: Sequence[Pass[Any]]
     plan: Callable[[Model, PlanOptions], Plan]
-    # What each kind of application sees. docs/engines.md names the sources.
+    # What each kind of application sees. docs/internals/applications.md names the sources.
     if_split: str
     if_stopped: str
     asks_for_fp32: str  # the line of an application

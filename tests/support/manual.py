@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+USER_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INTERNAL_PAGES = sorted(ROOT.glob("docs/internals/*.md"))
+PAGES = USER_PAGES + INTERNAL_PAGES
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 _COMMAND = r"(?:glfuse |pytest|python -m |pip |adb |eval |model-explorer |(?:scripts|\.ci)/)"
