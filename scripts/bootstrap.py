@@ -23,6 +23,10 @@ LOCK = ROOT / "requirements.lock"
 VENV = TOOLS / "venv"
 PYTHON = VENV / "bin" / "python"
 STAMP = VENV / "built-from"
+BROWSER_PACKAGES = {
+    browser.CHROMIUM: system_packages.CHROMIUM,
+    browser.FIREFOX: system_packages.FIREFOX,
+}
 
 
 def fingerprint() -> str:
@@ -41,8 +45,8 @@ def missing_from_system(for_tests: bool) -> list[system_packages.Need]:
         needs.append(system_packages.MESA)
     if for_tests and not system_packages.has_xvfb():
         needs.append(system_packages.XVFB)
-    if for_tests and not browser.find() and not browser.is_packaged_as_snap():
-        needs.append(system_packages.CHROMIUM)
+    if for_tests and browser.missing() and not browser.is_packaged_as_snap():
+        needs += (BROWSER_PACKAGES[kind] for kind in browser.missing())
     if not (is_current() or find_uv() or find_pip()):
         needs.append(system_packages.PIP)
     return needs
@@ -90,15 +94,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tests", action="store_true", help="also provide what the tests need")
     for_tests = parser.parse_args().tests
-    if not is_current() or missing_from_system(for_tests) or (for_tests and not browser.find()):
+    if not is_current() or missing_from_system(for_tests) or (for_tests and browser.missing()):
         TOOLS.mkdir(exist_ok=True)
         with (TOOLS / "busy").open("w") as busy:
             fcntl.flock(busy, fcntl.LOCK_EX)  # a second caller waits, then finds the work done
             system_packages.install(missing_from_system(for_tests))
             if not is_current():
                 build_environment()
-            if for_tests and not browser.find():
-                browser.download(PYTHON)
+            for kind in browser.missing() if for_tests else ():
+                browser.download(PYTHON, kind)
     print(PYTHON)
 
 

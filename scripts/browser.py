@@ -1,4 +1,4 @@
-"""The browser that the tests drive: the system's Chromium, or else Playwright's own build."""
+"""The browsers that the tests drive: the system's, or else Playwright's own builds."""
 
 from __future__ import annotations
 
@@ -10,17 +10,32 @@ from console import output_of, say, succeeds
 from uv_tool import TOOLS
 
 DOWNLOADS = TOOLS / "browsers"
-_COMMANDS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+CHROMIUM, FIREFOX = KINDS = "chromium", "firefox"
+_COMMANDS = {
+    CHROMIUM: ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
+    FIREFOX: ("firefox-esr", "firefox"),
+}
+_IN_DOWNLOAD = {CHROMIUM: "*/*headless?shell", FIREFOX: "firefox/firefox"}
 
 
-def find() -> str | None:
-    for command in filter(None, map(shutil.which, _COMMANDS)):
+def find(kind: str = CHROMIUM) -> str | None:
+    for command in filter(None, map(shutil.which, _COMMANDS[kind])):
         if not _is_snap(Path(command)):
             return command
-    for mark in sorted(DOWNLOADS.glob("chromium*/INSTALLATION_COMPLETE"), reverse=True):
-        for program in mark.parent.glob("*/*headless?shell"):
+    for mark in sorted(DOWNLOADS.glob(f"{kind}*/INSTALLATION_COMPLETE"), reverse=True):
+        for program in mark.parent.glob(_IN_DOWNLOAD[kind]):
             return str(program)
     return None
+
+
+def missing() -> list[str]:
+    return [kind for kind in KINDS if not find(kind)]
+
+
+def channel_of(kind: str, executable: str) -> str | None:
+    """Playwright drives a Firefox that it did not build through WebDriver BiDi."""
+    is_stock = kind == FIREFOX and DOWNLOADS not in Path(executable).parents
+    return "moz-firefox" if is_stock else None
 
 
 def _is_snap(command: Path) -> bool:
@@ -33,18 +48,19 @@ def _is_snap(command: Path) -> bool:
 
 
 def is_packaged_as_snap() -> bool:
-    """On Ubuntu, apt's chromium only installs the snap."""
+    """On Ubuntu, apt's browsers only install their snaps."""
     return output_of(["sh", "-c", '. /etc/os-release && echo "$ID"']) == "ubuntu"
 
 
-def download(python: Path) -> None:
+def download(python: Path, kind: str = CHROMIUM) -> None:
     """Failure is not fatal: only the page's tests need a browser."""
-    say(f"there is no Chromium outside a snap: Playwright will fetch its own into {DOWNLOADS}")
+    name = kind.capitalize()
+    say(f"there is no {name} outside a snap: Playwright will fetch its own into {DOWNLOADS}")
     playwright = [str(python), "-m", "playwright"]
     environment = {**os.environ, "PLAYWRIGHT_BROWSERS_PATH": str(DOWNLOADS)}
-    if not succeeds([*playwright, "install", "--only-shell", "chromium"], environment):
-        say("could not fetch it. The page's tests fail until Chromium or Chrome is on the PATH.")
-    elif shutil.which("apt-get") and not output_of([str(find()), "--version"]):
-        say("installing the libraries that it needs, with: playwright install-deps chromium")
-        if not succeeds([*playwright, "install-deps", "chromium"], environment):
-            say(f"could not. As root, run: {' '.join(playwright)} install-deps chromium")
+    if not succeeds([*playwright, "install", "--only-shell", kind], environment):
+        say(f"could not fetch it. The page's tests fail until {name} is on the PATH.")
+    elif shutil.which("apt-get") and not output_of([str(find(kind)), "--version"]):
+        say(f"installing the libraries that it needs, with: playwright install-deps {kind}")
+        if not succeeds([*playwright, "install-deps", kind], environment):
+            say(f"could not. As root, run: {' '.join(playwright)} install-deps {kind}")

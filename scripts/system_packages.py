@@ -33,6 +33,9 @@ XVFB = Need(
 CHROMIUM = Need(
     "Chromium (a browser for the tests)", apt="chromium", dnf="chromium", pacman="chromium"
 )
+FIREFOX = Need(
+    "Firefox (a browser for the tests)", apt="firefox-esr", dnf="firefox", pacman="firefox"
+)
 PIP = Need("pip (to fetch uv)", apt="python3-pip", dnf="python3-pip", pacman="python-pip")
 
 

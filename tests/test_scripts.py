@@ -65,7 +65,7 @@ def test_without_apt_the_packages_are_named(script, only_commands, capfd):
 
 
 @pytest.mark.parametrize(("is_ubuntu", "uses_apt"), [(False, True), (True, False)])
-def test_chromium_comes_from_apt_unless_that_is_a_snap(
+def test_browsers_come_from_apt_unless_that_gives_snaps(
     script, only_commands, tmp_path, monkeypatch, is_ubuntu, uses_apt
 ):
     browser, bootstrap = script("browser"), script("bootstrap")
@@ -73,10 +73,11 @@ def test_chromium_comes_from_apt_unless_that_is_a_snap(
     monkeypatch.setattr(browser, "DOWNLOADS", tmp_path)
     monkeypatch.setattr(browser, "is_packaged_as_snap", lambda: is_ubuntu)
     monkeypatch.setattr(bootstrap, "is_current", lambda: True)
-    chromium = script("system_packages").CHROMIUM
+    packages = script("system_packages")
 
-    assert (chromium in bootstrap.missing_from_system(for_tests=True)) == uses_apt
-    assert chromium not in bootstrap.missing_from_system(for_tests=False)
+    for need in (packages.CHROMIUM, packages.FIREFOX):
+        assert (need in bootstrap.missing_from_system(for_tests=True)) == uses_apt
+        assert need not in bootstrap.missing_from_system(for_tests=False)
 
 
 def test_a_snap_stub_is_no_browser(script, only_commands, tmp_path, monkeypatch):
@@ -94,6 +95,7 @@ def test_a_snap_stub_is_no_browser(script, only_commands, tmp_path, monkeypatch)
     assert browser.find() is None
     (download.parent.parent / "INSTALLATION_COMPLETE").touch()
     assert browser.find() == str(download)
+    assert browser.missing() == ["firefox"]
 
 
 def test_a_browser_download_is_announced_first(script, only_commands, tmp_path, capfd):
