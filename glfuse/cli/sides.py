@@ -1,40 +1,88 @@
-"""Plans, checks and times all that `explain` puts on a page."""
+"""Plans, checks and times all that `explain` puts on a page. Nothing is evaluated twice."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from glfuse.base.choices import CL_ENGINE, EMULATED_ENGINES, ENGINES, FUSIONS, GL_ENGINE, MIXED
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
-from glfuse.checking.check import Checked
-from glfuse.checking.judge import Scope
-from glfuse.checking.report import Report
+from glfuse.checking.check import Checked, check_model
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.judge import BARE, FULL, Scope
+from glfuse.checking.several import stopped_report
+from glfuse.checking.whole_file import stoppers_in
+from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.model import AnyModel, Model
-from glfuse.ir.options import PlanOptions
-from glfuse.repair.same_model import why_another_model
+from glfuse.reference.compare import for_each_signature
+from glfuse.repair.same_model import why_other_inputs, why_other_outputs
 from glfuse.request import Request
 from glfuse.targets import TARGETS
 from glfuse.views.console import say
-from glfuse.views.page.subject import Subject, Variant, checked_variant, planned_variant
+from glfuse.views.page.subject import (
+    Subject,
+    Variant,
+    checked_variant,
+    planned_variant,
+    variant_of_part,
+)
 from glfuse.views.page.timing import timed
 from glfuse.views.progress import show_progress
 
 _NO_RUN = "--no-run was given"
 _ONLY_PLANNED = "`--engine all` or `--compare {}` runs it"
-
-
-class _Source(NamedTuple):
-    file: ModelFile
-    sample: Sample  # that the plans are made and timed for
-    model: AnyModel
-    is_fixed: bool
+# A side is looked into only if its outputs are wrong, and is not run without fusion again.
+_FROM_OUTSIDE = Scope(most_elements=0)
 
 
 class _Side(NamedTuple):
     request: Request
     excuse: str = ""  # for not running it
+    is_named: bool = False  # by --compare; if not, the sample that is drawn will do
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One signature of the original or of the repaired file."""
+
+    request: Request
+    file: ModelFile
+    checked: Checked | None  # of the whole file, on the chosen engines
+    unchecked: str  # why there is none
+    is_fixed: bool = False
+
+    @cached_property
+    def parts(self) -> list[Checked]:
+        parts = (self.checked.parts or [self.checked]) if self.checked else []
+        return [part for part in parts if part.report.signature == self.file.signature_name]
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        signatures = self.request.signatures(self.file)
+        return next(s.samples for s in signatures if s.file.signature == self.file.signature)
+
+    @cached_property
+    def drawn(self) -> Checked | None:
+        kept = (p for p in self.parts if self.checked and p.outcome is self.checked.outcome)
+        return next(kept, self.parts[0]) if self.parts else None
+
+    @property
+    def sample(self) -> Sample:
+        """That the plans are made and timed for."""
+        return self.drawn.sample if self.drawn else self.samples[0]
+
+    @cached_property
+    def model(self) -> AnyModel:
+        return self.drawn.model if self.drawn else self.file.model(self.sample.shapes)
+
+    @cached_property
+    def expectation(self) -> Expectation | None:
+        if not (self.drawn and isinstance(self.model, Model)):
+            return None
+        return Expectation(self.model, self.sample.arrays, self.drawn.outcome.expected)
 
 
 def gather(
@@ -48,69 +96,79 @@ def gather(
     for name, target in TARGETS.items():
         if name in (request.engine, *names):
             require(name in _engines_for(file), f"{target.title} runs only .tflite models")
-    repaired = fixed and _source(request, fixed, is_fixed=True)
-    if repaired:
-        _require_repair(_source(request, file, is_fixed=False), repaired)
-    shown, checked = _shown(request, file, runs is not None)
-    if checked and checked.report.signature != file.signature_name:  # the page is of that one
-        signature = checked.report.signature
-        file = file.at(signature)
-        fixed = fixed and fixed.at(signature)
-        repaired = fixed and _source(request, fixed, is_fixed=True)
-    sample = checked.sample if checked else _first_sample(request, file)
-    original = _Source(file, sample, shown.model, is_fixed=False)
+    if fixed:
+        _require_same_inputs(request, file, fixed)
+    checked, unchecked = (None, _NO_RUN) if runs is None else _check(request, file, FULL)
+    original = _Source(request, _drawn_signature(file, checked), checked, unchecked)
+    engines = request.engines(file)
+    optional = [e.name for e in engines if e.is_last_resort and request.is_default_for(file)]
+    planned = {} if checked else {engine.name: _planned(engine, original) for engine in engines}
+    shown = checked_variant(checked) if checked else _most_telling([*planned.values()], optional)
     sides = list(_sides(request, shown, file, names))
-    if runs is None:
-        sides = [side._replace(excuse=_NO_RUN) for side in sides]
-    known = {
-        (part.report.engine, part.options): part.report
-        for part in (checked.parts if checked else ())
-        if part.report.signature == file.signature_name
-    }
-    variants = [shown, *(_variant(side, original, known) for side in sides[1:])]
+    variants = [shown, *(_variant(side, original, planned) for side in sides[1:])]
+    repaired = fixed and _repaired(original, fixed)
     if repaired:
         variants += (_variant(side, repaired, {}) for side in sides)
     if runs:
-        arrays = {
-            source.is_fixed: source.sample.arrays for source in (original, repaired) if source
-        }
-        variants = timed(
-            variants, lambda variant: arrays[variant.is_fixed], runs, request.gl, show_progress
-        )
-    return Subject(file.name, variants[0], variants[1:], checked, fixed.name if fixed else "")
+        arrays = {s.is_fixed: s.sample.arrays for s in (original, repaired) if s}
+        variants = timed(variants, lambda v: arrays[v.is_fixed], runs, request.gl, show_progress)
+    return Subject(
+        name=file.name,
+        shown=variants[0],
+        others=variants[1:],
+        checked=checked,
+        fixed_name=fixed.name if fixed else "",
+        checked_fixed=repaired.checked if repaired else None,
+        chosen=[engine.name for engine in engines],
+        optional=optional,
+    )
 
 
-def _require_repair(original: _Source, repaired: _Source) -> None:
-    old, new = original.model, repaired.model
+def _check(request: Request, file: ModelFile, scope: Scope) -> tuple[Checked | None, str]:
+    try:
+        return request.check(file, show_progress, scope), ""
+    except EngineUnavailable as error:
+        say(f"The page shows decisions only: {error}", "yellow", stderr=True)
+        return None, str(error)
+
+
+def _drawn_signature(file: ModelFile, checked: Checked | None) -> ModelFile:
+    is_another = checked and checked.report.signature != file.signature_name
+    return file.at(checked.report.signature) if checked and is_another else file
+
+
+def _require_same_inputs(request: Request, file: ModelFile, fixed: ModelFile) -> None:
     why: str | None = "only a .tflite can be repaired"
-    if isinstance(old, Model) and isinstance(new, Model):
-        why = why_another_model(old, new, original.sample.arrays)
-    require(not why, f"{repaired.file.name} is not a repair of {original.file.name}: {why}")
+    if file.is_tflite:
+        old, new = (request.signatures(one)[0].samples[0].shapes for one in (file, fixed))
+        why = why_other_inputs(fixed.operators(new), old)
+    require(not why, f"{fixed.name} is not a repair of {file.name}: {why}")
+
+
+def _repaired(original: _Source, fixed: ModelFile) -> _Source:
+    request, checked, unchecked = original.request, None, original.unchecked
+    if original.checked:
+        checked, unchecked = _check(request, fixed, BARE)
+    drawn = _drawn_signature(fixed, original.checked)
+    repaired = _Source(request, drawn, checked, unchecked, is_fixed=True)
+    if original.expectation and repaired.expectation:
+        why = why_other_outputs(original.expectation, repaired.expectation)
+        require(not why, f"{fixed.name} is not a repair of {original.file.name}: {why}")
+    return repaired
 
 
 def _engines_for(file: ModelFile) -> Sequence[str]:
     return ENGINES if file.is_tflite else (GL_ENGINE,)
 
 
-def _source(request: Request, file: ModelFile, is_fixed: bool) -> _Source:
-    sample = _first_sample(request, file)
-    return _Source(file, sample, file.model(sample.shapes), is_fixed)
+def _most_telling(planned: Sequence[Variant], optional: Sequence[str]) -> Variant:
+    """As a check chooses: the first that fails, or else the first that starts."""
 
+    def dullness(variant: Variant) -> tuple[bool, bool]:
+        fails = bool(variant.findings) and variant.engine not in optional
+        return not fails, not (fails or variant.partition.starts)
 
-def _first_sample(request: Request, file: ModelFile) -> Sample:
-    return request.signatures(file)[0].samples[0]
-
-
-def _shown(request: Request, file: ModelFile, is_run: bool) -> tuple[Variant, Checked | None]:
-    unchecked = _NO_RUN
-    if is_run:
-        try:
-            checked = request.check(file, show_progress)
-            return checked_variant(checked), checked
-        except EngineUnavailable as error:
-            unchecked = str(error)
-            say(f"The page shows decisions only: {error}", "yellow", stderr=True)
-    return _variant(_Side(request, unchecked), _source(request, file, is_fixed=False), {}), None
+    return min(planned, key=dullness)
 
 
 def _sides(
@@ -124,21 +182,22 @@ def _sides(
     else:
         yield _Side(_asking_for(plain, shown.engine))
     defaults = [] if shown.is_stand_in else ["tuned", *_engines_for(file)]
+    chosen = [engine.name for engine in request.engines(file) if engine.name in ENGINES]
     seen = {(shown.engine, shown.options)}
-    for name in names or defaults:
+    for name in (*(names or defaults), *chosen):
         asking = _asking_for(plain, name)
         engine = asking.engines()[0]
         if (engine.name, engine.options) not in seen:
             seen.add((engine.name, engine.options))
-            # A real engine takes a process of its own, and many runs to place an error.
-            is_checked = request.is_default_for(file) or name in request.engine_names
-            is_unasked = not (engine.runs_its_plan or names or is_checked)
-            yield _Side(asking, _ONLY_PLANNED.format(name) if is_unasked else "")
+            is_unasked = name in ENGINES and name not in (*names, *chosen)
+            yield _Side(asking, _ONLY_PLANNED.format(name) if is_unasked else "", name in names)
 
 
 def _asking_for(plain: Request, name: str) -> Request:
     if plain.precision == MIXED and name != CL_ENGINE:
         plain = replace(plain, precision="fp16")
+    if name not in ENGINES or name in EMULATED_ENGINES:
+        plain = replace(plain, litert=None)
     if name == GL_ENGINE:
         return replace(plain, fusion="delegate")
     if name in EMULATED_ENGINES:
@@ -150,17 +209,40 @@ def _asking_for(plain: Request, name: str) -> Request:
     return replace(plain, fusion="delegate", device=name)
 
 
-def _variant(side: _Side, source: _Source, known: dict[tuple[str, PlanOptions], Report]) -> Variant:
-    request, unchecked = side
-    engine = request.engines()[0]
-    report = known.get((engine.name, engine.options))
-    if report is None and not unchecked:
-        try:
-            checked = request.check(source.file, show_progress, Scope())
-            report = (checked.parts or [checked])[0].report  # of this signature
-        except GlfuseError as error:
-            unchecked = str(error)
-    planned = planned_variant(engine.name, source.model, engine.options, request.gl)
-    if report is not None and report.why_not_run:
-        return replace(planned, unchecked=report.why_not_run, is_fixed=source.is_fixed)
-    return replace(planned, report=report, unchecked=unchecked, is_fixed=source.is_fixed)
+def _planned(engine: Engine, source: _Source, why: str = "") -> Variant:
+    planned = planned_variant(engine.name, source.model, engine.options, source.request.gl)
+    return replace(planned, unchecked=source.unchecked or why, is_fixed=source.is_fixed)
+
+
+def _variant(side: _Side, source: _Source, planned: dict[str, Variant]) -> Variant:
+    engine = side.request.engines()[0]
+    if (known := planned.get(engine.name)) and known.options == engine.options:
+        return known
+    if source.checked is None:
+        return _planned(engine, source)
+    key = engine.name, engine.options
+    part = next((part for part in source.parts if (part.report.engine, part.options) == key), None)
+    if part is None and side.excuse:
+        return _planned(engine, source, side.excuse)
+    try:
+        part = part or _check_side(side, engine, source)
+    except GlfuseError as error:
+        return _planned(engine, source, str(error))
+    return replace(variant_of_part(part, source.checked), is_fixed=source.is_fixed)
+
+
+def _check_side(side: _Side, engine: Engine, source: _Source) -> Checked:
+    """On the reference's values that the first check left."""
+    request, file, drawn = side.request, source.file, source.sample
+    samples = source.samples if side.is_named else []
+    samples = [drawn, *(other for other in samples if other.description != drawn.description)]
+    others = file.other_signatures()
+    outputs = [one.output_names for one in (file, *others)]
+    tolerance = for_each_signature(request.tolerance, outputs)[0]
+    scope = replace(BARE if samples[1:] else _FROM_OUTSIDE, tries_fp16=not request.precision)
+    with closing(engine):
+        checked = check_model(
+            engine, file, samples, tolerance, show_progress, scope, source.expectation
+        )
+        is_stopped = any(stoppers_in(other, engine) for other in others)
+    return replace(checked, report=stopped_report(checked.report)) if is_stopped else checked

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from glfuse.checking.expectation import Expectation
 from glfuse.ir.layout import Array, Shape
 from glfuse.ir.model import Model
 from glfuse.module.edges import TO_NHWC
@@ -11,21 +14,27 @@ from glfuse.reference.compare import error_of
 _FAR_OFF = 0.25  # a quantized model that was lowered may round to other steps
 
 
-def why_another_model(old: Model, new: Model, inputs: Sequence[Array]) -> str | None:
-    """`--cut-at` may have given it other outputs, and `--nhwc` another layout."""
-    if len(inputs) != len(new.graph.inputs):
+def why_other_inputs(new: Model, shapes: Sequence[Shape]) -> str | None:
+    """`shapes` are the original's. `--nhwc` may have given it another layout."""
+    if len(shapes) != len(new.graph.inputs):
         return "it has another number of inputs"
-    given = [_in_layout(x, t.shape) for x, t in zip(inputs, new.graph.inputs, strict=True)]
-    if [x.shape for x in given] != [tensor.shape for tensor in new.graph.inputs]:
-        return "its inputs have other shapes"
+    for shape, tensor in zip(shapes, new.graph.inputs, strict=True):
+        if _in_layout(np.broadcast_to(0, shape), tensor.shape).shape != tensor.shape:
+            return "its inputs have other shapes"
+    return None
+
+
+def why_other_outputs(old: Expectation, new: Expectation) -> str | None:
+    """`--cut-at` may have given it other outputs. Values that are at hand are used."""
+    given = [_in_layout(x, t.shape) for x, t in zip(old.inputs, new.graph.inputs, strict=True)]
+    is_same_sample = all(map(np.array_equal, given, new.inputs))
+    after = new.values if is_same_sample else evaluate(new.graph, given, keeps=())
     tensors = (*(tensor for node in old.graph for tensor in node.outputs), *old.graph.outputs)
     named = {tensor.name: tensor for tensor in tensors}
     in_place = dict(enumerate(old.graph.outputs))
-    pairs = [(named.get(t.name, in_place.get(n)), t) for n, t in enumerate(new.graph.outputs)]
-    before = evaluate(old.graph, inputs, keeps=[original for original, _ in pairs if original])
-    after = evaluate(new.graph, given, keeps=())
-    for original, output in pairs:
-        wanted = None if original is None else _in_layout(before[original], output.shape)
+    for place, output in enumerate(new.graph.outputs):
+        original = named.get(output.name, in_place.get(place))
+        wanted = None if original is None else _in_layout(old.values[original], output.shape)
         if wanted is None or wanted.shape != output.shape:
             return f"the original has nothing like its output {output.name!r}"
         if wanted.dtype.kind == "f" and error_of(after[output], wanted) > _FAR_OFF:

@@ -40,7 +40,7 @@ _REASONS = {
     "not_considered": ("Not considered", "No pass looks at such a pair."),
     "not_elementwise": (
         "Consumer has its own kernel",
-        "ML Drift appends only an elementwise operation, and only to an operand of its full size.",
+        "Only an elementwise operation is appended, and only to an operand of its full size.",
     ),
     "not_first_operand": (
         "Not the first operand",

@@ -1,11 +1,17 @@
 """Writing a page, and finding things in it."""
 
+import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from glfuse.cli import cli
+from tests.support.reported import data_of, model_of
 
 expect.set_options(timeout=20_000)
+
+in_both_browsers = pytest.mark.parametrize("browser_kind", ["chromium", "firefox"])
+# For a page of one engine, with no other plan run.
+ALONE = "--engine", "gl", "--compare", "delegate", "--runs", "0", "--precision", "fp32"
 
 # Draws every panel that the page has, and returns all the text that they showed.
 TOUR = """() => {
@@ -30,6 +36,16 @@ def explain(model, folder, *words):
     words = ["explain", str(model), "-o", str(path), "--runs", "1", *words]
     assert CliRunner().invoke(cli, words, catch_exceptions=False).exit_code == 0
     return path
+
+
+def with_inputs(name):
+    """The words for a reported model and its sample."""
+    return model_of(name), "--inputs", str(data_of(name))
+
+
+def cells_of(table):
+    """The words in each row of its body."""
+    return [" ".join(row.split()) for row in table.locator("tbody tr").all_inner_texts()]
 
 
 def card(page, text):

@@ -1,16 +1,19 @@
-"""Models to look at, and a real browser to look at them with."""
+"""Models to look at, and real browsers to look at them with."""
 
 import importlib
 import json
 import os
-import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import glfuse
 from glfuse.selftest.builder import ModelBuilder, options
+from tests.support.pages import explain, with_inputs
+from tests.support.reported import data_of, model_of
 
 
 @pytest.fixture(scope="session")
@@ -73,44 +76,100 @@ def awkward_graph(awkward_names, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """Chromium; or with GLFUSE_BROWSER=firefox the system's Firefox, through WebDriver BiDi."""
-    if os.environ.get("GLFUSE_BROWSER") == "firefox":
-        executable = shutil.which("firefox") or shutil.which("firefox-esr")
-        kind, channel = "firefox", "moz-firefox"
-        assert executable, "there is no Firefox on the PATH"
-    else:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.syspath_prepend(Path(__file__).parents[2] / "scripts")
-            executable = importlib.import_module("browser").find()
-        kind, channel = "chromium", None
-        assert executable, "there is no Chromium here; scripts/test installs it"
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The first tests all go to one worker, so only that one starts browsers and writes pages."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+
+
+class Window:
+    """One tab, for many tests. It notes every console message, script error and request."""
+
+    def __init__(self, browser):
+        self.complaints, self._visited = [], []
+        context = browser.new_context(offline=True)
+        context.on("request", self._note_request)
+        context.on("console", lambda message: self.complaints.append(message.text))
+        context.on("weberror", lambda failure: self.complaints.append(failure.error.stack))
+        self._page = context.new_page()
+
+    def _note_request(self, request):
+        address = request.url.partition("#")[0]
+        if not address.startswith("data:") and address not in self._visited:
+            self.complaints.append(f"request for {request.url}")
+
+    def open(self, path, fragment="", width=1280):
+        # Without a query of its own, a page that is open already would not be loaded anew.
+        self._visited.append(address := f"{path.as_uri()}?{len(self._visited)}")
+        if self._page.viewport_size != (size := {"width": width, "height": 800}):
+            self._page.set_viewport_size(size)
+        self._page.goto(f"{address}#{fragment}", timeout=120_000)
+        assert self.complaints == []
+        return self._page
+
+
+@pytest.fixture(scope="package")
+def window_of():
+    """It ends with this package, since Playwright's event loop would block any other."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+        browser = importlib.import_module("browser")
+
+    @cache
+    def launched(kind):
+        executable = browser.find(kind)
+        assert executable, f"there is no {kind} here; scripts/test installs it"
+        channel = browser.channel_of(kind, executable)
+        return Window(playwright[kind].launch(executable_path=executable, channel=channel))
+
     with sync_playwright() as playwright:
-        yield playwright[kind].launch(executable_path=executable, channel=channel)
+        yield launched
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens a page from disk. Any console message, script error or request fails the test."""
-    context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True)
-    complaints, visited = [], set()
+def browser_kind():
+    """Tests that are marked `in_both_browsers` override it."""
+    return os.environ.get("GLFUSE_BROWSER", "chromium")
 
-    def note_request(request):
-        if not request.url.startswith("data:") and request.url.partition("#")[0] not in visited:
-            complaints.append(f"request for {request.url}")
 
-    context.on("request", note_request)
-    context.on("console", lambda message: complaints.append(message.text))
-    context.on("weberror", lambda failure: complaints.append(failure.error.stack))
+@pytest.fixture
+def visit(window_of, browser_kind):
+    """Opens a page from disk. Any complaint of the browser fails the test."""
+    window = window_of(browser_kind)
+    window.complaints.clear()
+    yield window.open
+    assert window.complaints == []
 
-    def open_page(path, fragment=""):
-        visited.add(path.as_uri())
-        page = context.new_page()
-        page.goto(f"{path.as_uri()}#{fragment}", timeout=120_000)
-        assert complaints == []
-        return page
 
-    yield open_page
-    context.close()
-    assert complaints == []
+@pytest.fixture(scope="package")
+def page_of(tmp_path_factory):
+    """Writes the page of a model, once for each set of options."""
+    return cache(lambda model, *words: explain(model, tmp_path_factory.mktemp("page"), *words))
+
+
+@pytest.fixture(scope="package")
+def lost_output_repair():
+    name = "output_feeds_relu"
+    return glfuse.fix(model_of(name), inputs=data_of(name))
+
+
+@pytest.fixture(scope="package")
+def lost_output(lost_output_repair, tmp_path_factory):
+    """The page of a model and its repair, on every engine."""
+    folder = tmp_path_factory.mktemp("lost")
+    (fixed := folder / "mended.tflite").write_bytes(lost_output_repair.content)
+    model, *inputs = with_inputs("output_feeds_relu")
+    return explain(model, folder, *inputs, "--fixed", str(fixed))
+
+
+@pytest.fixture(scope="package")
+def file_of(tmp_path_factory):
+    """Saves the model that a function builds, once."""
+
+    @cache
+    def saved(build):
+        path = tmp_path_factory.mktemp("models") / f"{build.__name__}.tflite"
+        path.write_bytes(build())
+        return path
+
+    return saved

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import glfuse
 from glfuse.base.text import printable
 from glfuse.selftest.builder import ModelBuilder, options
-from tests.support.pages import TOUR, card, explain, tab
+from tests.support.pages import ALONE, TOUR, card, explain, tab
 from tests.support.reported import model_of
 
 HLO = """HloModule scaled
@@ -22,9 +22,10 @@ ENTRY main {
 
 
 @pytest.fixture(scope="module")
-def report(faulty_model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("page")
-    return explain(faulty_model, folder, "--compare", "tuned", "--compare", "mali")
+def report(faulty_model, page_of):
+    return page_of(
+        faulty_model, "--engine=gl", "--precision=fp32", "--compare=tuned", "--compare=mali"
+    )
 
 
 def test_it_opens_on_the_first_finding(visit, report):
@@ -53,7 +54,9 @@ def test_a_dispatch_shows_its_operators_their_lines_and_the_renaming(visit, repo
     expect(lines[1]).to_contain_text("exp(")
     assert len({x.evaluate("x => getComputedStyle(x).backgroundColor") for x in lines}) == 3
     expect(page.locator(".code > .row .keyword", has_text="return")).to_be_visible()
-    expect(page.locator(".renaming")).to_contain_text("value_0 → value_1")
+    renamings = page.locator(".renaming")
+    expect(renamings).to_contain_text(["sigmoid #2", "convolution_2d #1"])
+    expect(renamings.last).to_contain_text("value_0 → value_1")
 
 
 def test_an_edge_says_why_and_reasons_filter_the_edges(visit, report):
@@ -193,7 +196,7 @@ def test_without_opengl_it_has_the_decisions(visit, faulty_model, tmp_path, no_o
 
 
 def test_a_model_that_would_not_start_shows_no_figure_as_ok(visit, tmp_path):
-    page = visit(explain(model_of("wide_tree_17_buffers"), tmp_path, "--engine=gl"))
+    page = visit(explain(model_of("wide_tree_17_buffers"), tmp_path, *ALONE))
 
     expect(page.locator("#panel")).to_contain_text("not run")
     assert page.locator("#panel .good").count() == 0
@@ -209,7 +212,7 @@ def test_operators_on_the_cpu_are_drawn_too(visit, tmp_path):
     flat = model.op("RESHAPE", [wide, model.constant([1, 2, 4, 4], "int32")], (1, 2, 4, 4))
     (tmp_path / "split.tflite").write_bytes(model.build(model.op("RELU", [flat])))
 
-    page = visit(explain(tmp_path / "split.tflite", tmp_path))
+    page = visit(explain(tmp_path / "split.tflite", tmp_path, *ALONE))
 
     expect(page.locator(".card.cpu")).to_have_count(2)
     assert "RESHAPE #1 runs on the CPU" in page.evaluate(TOUR)
@@ -235,7 +238,7 @@ def test_a_graph_of_2500_dispatches_opens(visit, tmp_path):
         x = model.op("MUL", [x, branch], table=options("Mul"))
     (tmp_path / "large.tflite").write_bytes(model.build(x))
 
-    page = visit(explain(tmp_path / "large.tflite", tmp_path, "--no-run", "--compare", "delegate"))
+    page = visit(explain(tmp_path / "large.tflite", tmp_path, "--no-run", *ALONE))
 
     assert page.locator(".card.dispatch").count() >= 2500
     expect(page.locator(".card.input")).to_be_in_viewport(ratio=1)

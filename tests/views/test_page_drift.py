@@ -15,7 +15,7 @@ from glfuse.views.page.subject import planned_variant
 from tests.support import drift_plans
 from tests.support.drift_patterns import MAP, PATTERNS, halves
 from tests.support.normalizations import centring, from_moments
-from tests.support.pages import TOUR, card, explain, tab
+from tests.support.pages import TOUR, card, explain, in_both_browsers, tab
 from tests.support.quirks import sketched
 from tests.support.reported import FOLDER, data_of, model_of
 
@@ -95,7 +95,7 @@ def test_a_special_kernel_is_drawn_with_all_its_members_and_then_as_one():
     members, around, (kernel,), left = first_step(normalized, "subgraph")
     assert len(members) == 10
     assert around == left == ["sin #0", "tanh #11"]
-    assert kernel.startswith("mean_stddev")
+    assert kernel == "mean_stdde…zation #1"
 
 
 def test_a_special_kernel_is_drawn_without_the_operand_that_it_ignores():
@@ -116,17 +116,29 @@ def test_a_link_is_drawn_into_its_kernel_and_leaves_that_one_s_other_readers_alo
     assert "sin #2" in left
 
 
-def test_a_split_is_compared_with_all_the_slices_that_replace_it(visit, tmp_path):
+@pytest.fixture(scope="module")
+def sliced(page_of, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("split")
     case = sketched(lambda s: halves(s, lambda a, b: s.binary("SUB", a, b)))
-    (model := tmp_path / "split.tflite").write_bytes(case.content)
-    fixed = tmp_path / "sliced.tflite"
+    (model := folder / "split.tflite").write_bytes(case.content)
+    fixed = folder / "sliced.tflite"
     fixed.write_bytes(glfuse.fix(model, engine="drift", precision="fp32").content)
-    page = visit(explain(model, tmp_path, *DRIFT, "--fixed", str(fixed), "--compare", "drift"))
+    return page_of(model, *DRIFT, "--fixed", str(fixed), "--compare", "drift")
+
+
+@in_both_browsers
+def test_a_failing_split_is_marked_and_both_sides_open_in_view(visit, sliced):
+    page = visit(sliced)
     expect(page.locator(".verdict")).to_contain_text("It starts, and then fails.")
 
     places = tab(page, "Compare").locator(".different .list .stretch")
 
-    expect(places).to_have_text([re.compile("SPLIT #0.*SLICE #0.*SLICE #1")])
+    expect(places).to_have_text([re.compile(r"SPLIT #0.*! \w+.*SLICE #0.*SLICE #1")])
+    places.get_by_role("button", name="SPLIT #0").click()
+    for side, operation in enumerate(("split", "slice")):
+        code = places.locator(".drawer").nth(side).locator(".code").first
+        expect(code).to_contain_text(operation)
+        expect(code).to_be_in_viewport(ratio=0.99)
 
 
 @pytest.mark.parametrize("model", ["max_relu_add", FOLDER.parent / "xla" / "jax_top_k.hlo"])

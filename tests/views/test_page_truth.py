@@ -5,31 +5,38 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-import glfuse
 from glfuse.selftest.builder import ModelBuilder, options
-from tests.support.pages import TOUR, card, explain, tab
-from tests.support.reported import data_of, model_of
-
-ALONE = "--compare", "delegate", "--runs", "0", "--precision", "fp32"
+from tests.support.pages import ALONE, TOUR, card, explain, in_both_browsers, tab, with_inputs
+from tests.support.reported import model_of
 
 
 @pytest.fixture(scope="module")
-def lost_output(tmp_path_factory):
-    folder, name = tmp_path_factory.mktemp("lost"), "output_feeds_relu"
-    fixed = folder / "mended.tflite"
-    fixed.write_bytes(glfuse.fix(model_of(name), engine="gl", precision="fp32").content)
-    words = "--inputs", str(data_of(name)), "--fixed", str(fixed), "--precision", "fp32"
-    return explain(model_of(name), folder, *words)
+def rebound(page_of):
+    return page_of(model_of("instance_norm_div"), *ALONE)
 
 
 @pytest.fixture(scope="module")
-def rebound(tmp_path_factory):
-    return explain(model_of("instance_norm_div"), tmp_path_factory.mktemp("rebound"), *ALONE)
+def blazeface(page_of):
+    return page_of("face_detection_short_range", "--no-run", "--engine=gl", "--compare=tuned")
 
 
-@pytest.fixture(scope="module")
-def blazeface(tmp_path_factory):
-    return explain("face_detection_short_range", tmp_path_factory.mktemp("face"), "--no-run")
+@in_both_browsers
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("batch_of_two", "fp32"), ("output_feeds_relu", "fp32"), ("fp16_sum_overflow", "fp16")],
+)
+def test_the_error_overlay_has_the_figure_of_the_summary(visit, page_of, name, precision):
+    page = visit(page_of(*with_inputs(name), "--engine=gl", "--compare=delegate", "--runs=0"))
+
+    wrong = page.locator("#panel tr", has_text="wrong").first
+    _, its_precision, error, *_ = wrong.locator("td").all_inner_texts()
+
+    assert its_precision == precision
+    assert float(error.replace("∞", "inf")) > 0.5
+    assert page.locator(".card.dispatch .figure").last.text_content() == f"▲ {error}"
+    expect(page.locator(".card.output .error.bad:visible")).to_have_text(
+        f"▲ {error} in {precision}"
+    )
 
 
 def test_an_edge_that_was_fused_away_shows_its_own_tensor(visit, lost_output):
@@ -62,7 +69,7 @@ def test_compare_takes_any_two_and_says_which_is_wrong(visit, lost_output):
     expect(page.locator("header .standing")).to_have_text("wrong")
     expect(panel.locator("option:checked")).to_have_text(["GL delegate", "GL delegate, fixed"])
     expect(standings).to_have_text(["wrong", "right"])
-    expect(panel.locator(".bars .standing")).to_have_text(["wrong"] * 4)
+    expect(panel.locator(".bars .standing")).to_have_text(["wrong"] * 5)
     sides = panel.locator(".different .list .stretch").first.locator("> div")
     expect(sides.nth(0)).to_contain_text("TANH #0, RELU #1! output_fused_away")
     expect(sides.nth(1)).to_contain_text(re.compile("TANH #0.*RELU #"))
@@ -70,10 +77,11 @@ def test_compare_takes_any_two_and_says_which_is_wrong(visit, lost_output):
     panel.get_by_label("Right side").select_option(label="tuned")
     expect(standings).to_have_text(["wrong", "right"])
     panel.locator(".different .list .stretch > div:nth-child(2) button").first.click()
-    expect(panel.locator(".drawer .code")).to_contain_text("void main()")
-    expect(panel.locator(".drawer h4")).to_contain_text("tuned: dispatch 0")
+    expect(panel.locator(".drawer .code")).to_contain_text(["void main()"] * 2)
+    expect(panel.locator(".drawer h4")).to_contain_text(["GL delegate: ", "tuned: dispatch 0"])
 
 
+@in_both_browsers
 def test_a_side_that_is_chosen_again_shows_its_own_name(visit, lost_output):
     panel = tab(visit(lost_output), "Compare")
 
@@ -82,6 +90,7 @@ def test_a_side_that_is_chosen_again_shows_its_own_name(visit, lost_output):
         expect(panel.locator("option:checked")).to_have_text(["GL delegate", label])
 
 
+@in_both_browsers
 def test_back_returns_to_the_step_before(visit, rebound):
     page = visit(rebound, "tab=steps&step=1")
     for _ in range(3):
@@ -93,46 +102,24 @@ def test_back_returns_to_the_step_before(visit, rebound):
     page.wait_for_function(f"state.tab === 'steps' && state.step > 1 && state.step < {last}")
 
 
-def test_a_constant_is_found_at_each_of_its_readers(visit, tmp_path):
+def three_readers():
     model = ModelBuilder()
     x, factor = model.input((1, 4, 4, 4)), model.constant([1, 2, 3, 4], name="factor")
     for _ in range(3):
         x = model.op("MUL", [x, factor], table=options("Mul"))
-    (path := tmp_path / "shared.tflite").write_bytes(model.build(x))
-    page = visit(explain(path, tmp_path, "--no-run"))
+    return model.build(x)
+
+
+@in_both_browsers
+def test_a_constant_is_found_at_each_of_its_readers(visit, page_of, file_of):
+    page = visit(page_of(file_of(three_readers), "--no-run", *ALONE))
 
     page.locator("#search").fill("factor")
 
     readers = [f"constant of MUL #{number}" for number in range(3)]
     expect(page.locator("#matches li span")).to_have_text(readers)
-
-
-def test_only_plans_that_start_are_given_a_ratio(visit, tmp_path):
-    model = ModelBuilder()
-    x = model.op("TANH", [model.input((1, 4, 4, 4))])
-    order = model.constant([0, 2, 1, 3], "int32")
-    (path := tmp_path / "turned.tflite").write_bytes(model.build(model.op("TRANSPOSE", [x, order])))
-    page = visit(explain(path, tmp_path, "--no-run", "--engine", "gl", "--compare", "cl"))
-
-    bars = tab(page, "Compare").locator(".bars").first
-
-    expect(bars).to_contain_text("OpenCL")
-    expect(bars).not_to_contain_text("×")  # noqa: RUF001
-
-
-@pytest.mark.parametrize(
-    ("function", "shape", "why"),
-    [("LOGISTIC", (1, 4, 4, 4), "computes other values"), ("TANH", (1, 4, 4, 2), "other shapes")],
-)
-def test_another_model_is_not_taken_for_the_repair(glfuse_cli, tmp_path, function, shape, why):
-    for name, operator, sizes in (("old", "TANH", (1, 4, 4, 4)), ("new", function, shape)):
-        model = ModelBuilder()
-        (tmp_path / name).write_bytes(model.build(model.op(operator, [model.input(sizes)])))
-
-    page = tmp_path / "page.html"
-    done = glfuse_cli("explain", tmp_path / "old", "--fixed", tmp_path / "new", "-o", page)
-
-    assert (done.returncode, why in done.stderr, page.exists()) == (2, True, False)
+    page.keyboard.press("Enter")
+    expect(page.locator("#panel .operands")).to_contain_text("factor ")
 
 
 def test_a_finding_leads_to_its_line_and_to_its_decision(visit, rebound):
@@ -145,20 +132,43 @@ def test_a_finding_leads_to_its_line_and_to_its_decision(visit, rebound):
 
     panel.get_by_role("button", name="See the decision behind it").click()
     expect(panel.locator(".outcome.good")).to_contain_text("subtract #1 computes input 0 of div #6")
-    expect(panel.locator(".outcome.bad")).to_contain_text("broadcast_operand_rebound at DIV #6")
+    expect(panel.locator("p.outcome.bad")).to_contain_text("broadcast_operand_rebound at DIV #6")
     expect(panel.locator('.after [data-operator="3"]')).to_have_count(0)
-    consumer = panel.locator(".renaming tbody tr").last
-    expect(consumer).to_contain_text("value_0 is computed, not loaded")
-    expect(consumer).to_contain_text("input_data_0 → gone sub_3input_data_1 → input_data_2 sqrt_9")
+
+
+@in_both_browsers
+def test_renamed_and_stale_names_stand_out_in_the_code(visit, rebound):
+    page = visit(rebound, "tab=steps&step=10")
+    after = page.locator(".after .code")
+
+    expect(after.locator(".renamed")).to_have_text(["value_1→value_2"])
+    expect(after.locator('[data-operator="6"] mark.stale')).to_have_text(
+        ["input_data_0", "input_data_1"]
+    )
+    expect(page.locator(".stale-note")).to_contain_text(
+        "input_data_0 should be sub_3, but is now input_0"
+    )
+    expect(after.locator("mark.stale").last).to_be_in_viewport(ratio=1)
+    colours = after.evaluate("""(code) => [".operand", "mark.new", "mark.stale"].map(
+      (kind) => getComputedStyle(code.querySelector(kind)).backgroundColor)""")
+    assert len(set(colours)) == 3
+
+
+def test_a_sound_merge_has_renamed_names_and_no_stale_one(visit, page_of):
+    page = visit(page_of("max_relu_add", "--no-run", *ALONE), "tab=steps")
+
+    expect(page.locator(".before mark.old")).to_have_text(["value_1"])
+    expect(page.locator(".after .renamed")).to_have_text(["value_1→value_2"] * 2)
+    assert page.locator("mark.stale, .stale-note").count() == 0
 
 
 def test_every_renaming_is_in_sight_and_equal_places_are_set_apart(visit, blazeface):
     page = visit(blazeface, "tab=steps")
 
     ends = page.evaluate("""() => steps.flatMap(({ renaming }, step) => {
-      if (!renaming?.length) return [];
+      if (!renaming) return [];
       selectStep(step);
-      return document.querySelector(".renaming table").getBoundingClientRect().bottom;
+      return document.querySelector(".renaming").getBoundingClientRect().bottom;
     })""")
 
     assert len(ends) == 11
@@ -170,16 +180,6 @@ def test_every_renaming_is_in_sight_and_equal_places_are_set_apart(visit, blazef
     expect(panel.locator(".sides .standing")).to_have_text(["not run"] * 2)
     expect(tab(page, "Summary")).to_contain_text("164operators in the file")
     expect(panel).to_contain_text("The graph holds 90 operators. It leaves out 74")
-
-
-def test_search_finds_a_constant(visit, tmp_path):
-    page = visit(explain(model_of("conv_absorbs_neighbours"), tmp_path, "--no-run", *ALONE))
-
-    page.locator("#search").fill("const_1")
-    expect(page.get_by_role("option").first).to_contain_text("const_1constant of ")
-    page.keyboard.press("Enter")
-
-    expect(page.locator("#panel .operands")).to_contain_text("const_1 ")
 
 
 def test_back_returns_to_the_same_place_in_a_list(visit, blazeface):
@@ -203,27 +203,45 @@ def test_back_returns_to_the_same_place_in_a_list(visit, blazeface):
     assert page.evaluate("[state.step === START.step, state.card]") == [True, None]
 
 
-def test_nothing_covers_the_selection_at_800_pixels(visit, blazeface):
-    page = visit(blazeface)
-    page.set_viewport_size({"width": 800, "height": 800})
+@in_both_browsers
+def test_a_wide_graph_opens_on_a_dispatch_that_nothing_covers_at_800_pixels(visit, page_of):
+    page = visit(page_of(model_of("wide_tree_14_inputs"), "--no-run", *ALONE), width=800)
 
-    covered = page.evaluate("""() => {
-      const floating = [...document.querySelectorAll(".floating, aside")];
-      const meets = (one) => (other) => {
-        const [a, b] = [one, other].map((element) => element.getBoundingClientRect());
-        return one !== other && Math.min(a.right, b.right) > Math.max(a.left, b.left)
-          && Math.min(a.bottom, b.bottom) > Math.max(a.top, b.top);
-      };
-      const hidden = cards.filter((_, number) => {
-        selectCard(number);
-        return floating.some(meets(cardElements[number].querySelector(".box")));
-      });
-      const crowded = floating.filter((one) => floating.some(meets(one)));
-      return [...hidden.map((card) => card.title), ...crowded.map((one) => one.id)];
-    }""")
+    expect(page.locator(".card.dispatch")).to_be_in_viewport(ratio=0.99)
+    graph, legend, minimap = (
+        page.locator(f"#{x}").bounding_box() for x in ("canvas", "legend", "minimap")
+    )
+    assert graph["x"] + graph["width"] <= minimap["x"] + 0.1
+    assert graph["y"] + graph["height"] <= legend["y"] + 0.1
 
-    assert covered == []
-    expect(page.locator("#minimap")).to_be_visible()
+
+def test_every_selected_card_comes_into_sight_at_800_pixels(visit, blazeface):
+    page = visit(blazeface, width=800)
+
+    hidden = page.evaluate("""() => cards.filter((_, number) => {
+      selectCard(number);
+      const box = cardElements[number].querySelector(".box").getBoundingClientRect();
+      const room = canvas.getBoundingClientRect();
+      return box.left < room.left || box.right > room.right
+        || box.top < room.top || box.bottom > room.bottom;
+    }).map((card) => card.title)""")
+
+    assert hidden == []
+
+
+@in_both_browsers
+def test_renaming_and_sketches_are_readable_at_800_pixels(visit, rebound):
+    page = visit(rebound, width=800)
+    heights = "(all) => all.map((element) => element.getBoundingClientRect().height)"
+
+    page.get_by_role("button", name="Go to DIV #6").click()
+    assert max(page.locator(".renaming code").evaluate_all(heights)) < 24  # none is broken
+
+    page.get_by_role("button", name="See the decision behind it").click()
+    sizes = page.locator(".sketch text").evaluate_all("""(all) => all.map(
+      (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a)""")
+    assert min(sizes) >= 9
+    assert page.evaluate("byId('panel').scrollWidth <= byId('panel').clientWidth")
 
 
 def test_a_model_that_does_not_start_leads_with_its_blockers(visit, tmp_path):
@@ -244,5 +262,5 @@ def test_a_model_that_does_not_start_leads_with_its_blockers(visit, tmp_path):
     assert words == ["○ CPU", "● fits the GPU", "✕ stops it"]
     fills = {drawn.locator(".box").evaluate("box => getComputedStyle(box).fill") for drawn in cards}
     assert len(fills) == 3
-    standings = tab(page, "Compare").locator(".totals section", has_text="Dispatches")
-    expect(standings).to_contain_text("GL delegate does not start")
+    dispatches = tab(page, "Compare").locator(".totals section", has_text="Dispatches")
+    expect(dispatches).to_contain_text("GL delegate does not start")

@@ -13,6 +13,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
+from glfuse.views.layers import layer_of
 
 _LOST = OUTPUT_FUSED_AWAY.code
 
@@ -81,9 +82,19 @@ class Diagram:
             for tensor in (*card.writes, *card.fused_away) if card.shader else ():
                 self._computing[tensor].append(number)
         self.links = tuple(self._links())
+        self.lost_links = [link for link in self.links if link.is_lost]
 
     def in_model(self, tensor: Tensor) -> Tensor:
         return self.plan.counterparts.get(tensor, tensor)
+
+    def layer_of_operator(self, origin: Origin) -> str | None:
+        """As the user's framework names it."""
+        outputs = self.operators[origin].outputs if origin in self.operators else ()
+        return layer_of(outputs[0].name) if outputs else None
+
+    def layer_of_card(self, card: Card) -> str | None:
+        layers = (self.layer_of_operator(row.origin) for row in card.rows)
+        return next(filter(None, layers), None)
 
     def cards_of_operator(self, origin: Origin) -> list[int]:
         return self._holding.get(origin, [])

@@ -17,8 +17,10 @@ from glfuse.views.words import one_line, reason_title
 TINTS = 8  # as many as theme.css defines
 MOST_ROWS = 8
 
-_HEADER, _ROW, _PILL = 22, 18, 26
+_HEADER, _ROW, _LAYER, _PILL = 22, 18, 15, 26
 _LETTER = 7.25  # the width of one in the cards' monospaced font
+_SMALL_LETTER = 6.1
+_LAYER_LETTERS = 40
 _LEAST_WIDTH = 176
 _BADGE_DISTANCE = 20  # from the arrowhead
 
@@ -51,7 +53,8 @@ class Drawing:
     def __init__(self, diagram: Diagram) -> None:
         self._diagram = diagram
         self._texts = [card_texts(card) for card in diagram.cards]
-        self.sizes = list(map(_size, diagram.cards, self._texts))
+        self._layers = [_tail(diagram.layer_of_card(card) or "") for card in diagram.cards]
+        self.sizes = list(map(_size, diagram.cards, self._texts, self._layers))
         self.layout = lay_out(self.sizes, [(link.source, link.target) for link in diagram.links])
 
     def svg(self, standalone: bool = False) -> Markup:
@@ -64,9 +67,16 @@ class Drawing:
             standalone=standalone,
             style=asset("graph/theme.css") + asset("graph/graph.css"),
             layout=self.layout,
-            cards=zip(diagram.cards, self._texts, self.layout.corners, self.sizes, strict=True),
+            cards=zip(
+                diagram.cards,
+                self._texts,
+                self._layers,
+                self.layout.corners,
+                self.sizes,
+                strict=True,
+            ),
             links=zip(
-                diagram.links, routes, map(arrowhead, routes), map(_badge, routes), strict=True
+                diagram.links, routes, map(arrowhead, routes), map(badge_place, routes), strict=True
             ),
             letters=letters,
             legend=legend,
@@ -83,12 +93,18 @@ class Drawing:
         return format_size(card.shader.workload if has_workload else card.shader.output.shape)
 
 
-def _size(card: Card, texts: list[Text]) -> Point:
+def _tail(layer: str) -> str:
+    """The end of a layer's name says the most."""
+    return one_line(layer if len(layer) <= _LAYER_LETTERS else f"…{layer[1 - _LAYER_LETTERS :]}")
+
+
+def _size(card: Card, texts: list[Text], layer: str) -> Point:
     columns = max(_columns(text.name) + len(text.detail) + 1 for text in texts)
     width = math.ceil(columns * _LETTER) + 28
     if not card.rows:
         return width, _PILL
-    return max(width, _LEAST_WIDTH), _HEADER + len(texts) * _ROW + 6
+    width = max(width, _LEAST_WIDTH, math.ceil(_columns(layer) * _SMALL_LETTER) + 18)
+    return width, _HEADER + len(texts) * _ROW + _LAYER * bool(layer) + 6
 
 
 def _columns(text: str) -> int:
@@ -102,7 +118,7 @@ def arrowhead(route: Route) -> str:
     return "M" + " ".join(f"{a:.1f},{b:.1f}" for a, b in corners) + "Z"
 
 
-def _badge(route: Route) -> Point:
+def badge_place(route: Route) -> Point:
     """A place on the route a little before its end, where it is seen along with the consumer."""
     trail = [route.tip]
     for end in range(len(route.points) - 1, 0, -3):

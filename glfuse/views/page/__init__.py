@@ -18,13 +18,13 @@ __all__ = ["Subject", "page_of_check", "render_page"]
 
 _STYLES = (
     *("graph/theme", "graph/graph"),
-    *(f"page/styles/{name}" for name in ("frame", "canvas", "panel", "code")),
+    *(f"page/styles/{name}" for name in ("frame", "canvas", "panel", "code", "renaming")),
 )
 # They share one scope, and each uses only those before it.
 _SCRIPTS = (
     *("elements", "state", "parts", "listing", "findings", "renaming", "blockers"),
-    *("viewport", "graph", "plot", "search"),
-    *("unfused", "summary", "selection", "stepper", "stretches", "compare"),
+    *("viewport", "graph", "folding", "plot", "search"),
+    *("unfused", "engines", "repair", "summary", "selection", "stepper", "stretches", "compare"),
     *("panel", "keyboard", "main"),
 )
 

@@ -6,40 +6,76 @@ from typing import Any
 
 from glfuse.checking.blockers import blockers_of
 from glfuse.checking.report import Finding
+from glfuse.repair.attempt import without_offer
 from glfuse.views.blocker_text import why
 from glfuse.views.finding_text import is_plain_blocker
 from glfuse.views.graph.diagram import Diagram
+from glfuse.views.page.names import readable
+from glfuse.views.page.overview import Overview
 from glfuse.views.page.subject import Subject, Variant
-from glfuse.views.words import one_line, without_folders
+from glfuse.views.words import one_line
 
 
-def findings_data(subject: Subject, diagram: Diagram) -> dict[str, Any]:
-    source = subject.checked.report if subject.checked else subject.shown
-    # What stops the engine comes first, since nothing else matters until that is gone.
-    findings = sorted(source.findings, key=lambda finding: finding.blocks != "stops")
-    kinds = {"finding": findings, "warning" if subject.checked else "hazard": source.warnings}
-    locator = _Locator(diagram, subject.shown.engine)
+def findings_data(
+    subject: Subject, diagram: Diagram, overview: Overview, repaired: Overview | None
+) -> dict[str, Any]:
+    shown = subject.shown.engine
     signature = subject.checked.report.signature if subject.checked else None
-    kinds = {kind: [_seen_from(signature, f) for f in listed] for kind, listed in kinds.items()}
-    tolerated = subject.checked.report.tolerated if subject.checked else ()
-    blocking = [_seen_from(signature, finding) for finding in (*findings, *tolerated)]
+
+    def urgency(finding: Finding) -> tuple[bool, ...]:
+        """The drawn engine is first, and what stops it, since nothing else matters until then."""
+        return finding.engine not in (None, shown), finding.blocks != "stops", bool(finding.blocks)
+
+    def is_tolerated(finding: Finding) -> bool:
+        return bool(finding.blocks) and (finding.engine or shown) in optional
+
+    optional = subject.checked.report.optional if subject.checked else subject.optional
+    findings, warnings = (
+        [_seen_from(signature, finding) for finding in sorted(listed, key=urgency)]
+        for listed in (overview.findings, overview.warnings)
+    )
+    tolerated = list(filter(is_tolerated, warnings))
+    # The table of blockers has these, and as signs they would cover another engine's graph.
+    warnings = [w for w in warnings if not (is_tolerated(w) and is_plain_blocker(w))]
+    kinds = {"finding": findings, "warning" if subject.checked else "hazard": warnings}
+    locator = _Locator(diagram, shown)
     return {
         "findings": [
-            _finding_data(finding, kind) | locator.place_of(finding)
+            _finding_data(finding, kind)
+            | locator.place_of(finding)
+            | (_after_repair(finding, repaired) if repaired else {})
             for kind, listed in kinds.items()
             for finding in listed
         ],
         "blockers": [
             {
+                "engine": blocker.engine or shown,
                 "blocks": blocker.blocks,
                 "name": one_line(blocker.name),
-                "why": without_folders(why(blocker)),
+                "why": readable(why(replace(blocker, engine=None))),
                 "operators": blocker.operators,
             }
-            for blocker in blockers_of(blocking)
+            for blocker in blockers_of((*findings, *tolerated))
         ],
         "places": _places(subject.shown, diagram),
     }
+
+
+def _after_repair(finding: Finding, repaired: Overview) -> dict[str, str]:
+    """An engine that computes nothing cannot show that a fault has gone."""
+    left = (*repaired.findings, *repaired.warnings)
+    rows = [
+        row
+        for row in repaired.rows
+        if finding.engine in (None, row.engine) and finding.precision in (None, row.precision)
+    ]
+    if any((other.code, other.engine) == (finding.code, finding.engine) for other in left):
+        fate = "left"
+    elif any(row.partition and row.partition.starts and not row.why_not_run for row in rows):
+        fate = "gone"
+    else:
+        fate = "not run"
+    return {"fate": fate, "remedy": without_offer(finding).remedy}
 
 
 def _seen_from(signature: str | None, finding: Finding) -> Finding:
@@ -55,9 +91,8 @@ def _finding_data(finding: Finding, kind: str) -> dict[str, Any]:
         "kind": kind,
         "code": finding.code,
         "operator": finding.operator,
-        "message": without_folders(
-            f"on {finding.engine}, " * bool(finding.engine) + finding.message
-        ),
+        "engine": finding.engine,
+        "message": readable(finding.message),
         "remedy": finding.remedy,
         "predicted": finding.predicted,
         "isInTable": kind == "finding" and is_plain_blocker(finding),
@@ -81,12 +116,10 @@ class _Locator:
 
     def place_of(self, finding: Finding) -> dict[str, int | None]:
         steps = self._steps.get(finding.decision or (finding.code, finding.operator))
-        is_shown_engine = finding.engine in (
-            None,
-            self._engine,
-        )  # another engine made other decisions
+        # Another engine made other decisions, and runs other operators.
+        is_shown_engine = finding.engine in (None, self._engine)
         return {
-            "card": self._card_of(finding),
+            "card": self._card_of(finding) if is_shown_engine or not finding.blocks else None,
             "step": steps[0] if steps and is_shown_engine else None,
         }
 

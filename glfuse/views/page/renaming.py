@@ -1,34 +1,52 @@
-"""What one merge of FuseAutoInput renames: in the producer's code, and around the consumer's."""
+"""What one merge of FuseAutoInput renames, and what it should have renamed."""
 
 from typing import Any
 
+from glfuse.glsl.codegen.source import indented
+from glfuse.ir.code import templates
 from glfuse.ir.graph import Node
-from glfuse.ir.kernel import input_name, value_name
+from glfuse.ir.kernel import Shader, input_name, value_name
 from glfuse.ir.trace import Decision
+from glfuse.views.page.names import short_name
 from glfuse.views.words import one_line
 
-_NAME_LETTERS = 24
+_NAME_LETTERS = 32
+_BRACES = 2  # lines around the code of each node in a merged shader
 
 
-def renaming_data(decision: Decision, consumer: Node, merged: Node) -> list[dict[str, Any]]:
-    """`consumer` is as earlier merges left it. A buffer that is no longer bound has no new name."""
-    if not decision.renaming:
-        return []
-    producer, renaming = decision.nodes[0], dict(decision.renaming)
-    positions = {tensor: input_name(position) for position, tensor in enumerate(merged.inputs)}
+def renaming_data(decision: Decision, merged: Node) -> dict[str, Any] | None:
+    producer, consumer = decision.nodes[0], decision.nodes[-1]
+    if not (decision.renaming and isinstance(producer, Shader) and isinstance(consumer, Shader)):
+        return None
+    renaming = dict(decision.renaming)
+    tensors = [short_name(tensor.name, _NAME_LETTERS) for tensor in producer.inputs]
+    return {
+        "producer": one_line(producer),
+        "consumer": one_line(consumer),
+        "fed": renaming[value_name(0)],
+        "operands": [
+            {
+                "tensor": tensor,
+                "value": [value_name(position), renaming[value_name(position)]],
+                "buffer": [input_name(position), renaming[input_name(position)]],
+            }
+            for position, tensor in enumerate(tensors)
+        ],
+        "stale": _stale(consumer, merged),
+        # The merged code ends with the producer's lines, and then the consumer's.
+        "lines": [len(indented(node.kernel.source)) + _BRACES for node in (producer, consumer)],
+    }
 
-    def buffers(node: Node) -> list[tuple[str, str | None, str]]:
-        return [
-            (input_name(position), positions.get(tensor), one_line(tensor.name, _NAME_LETTERS))
-            for position, tensor in enumerate(node.inputs)
-        ]
 
-    values = map(value_name, range(len(producer.inputs)))
+def _stale(consumer: Shader, merged: Node) -> list[dict[str, str]]:
+    """The buffers that the consumer's own code names, and that now hold another tensor."""
+    named = {template.name for template in templates(consumer.kernel.source)}
     return [
         {
-            "node": one_line(producer),
-            "values": [(value, renaming[value]) for value in values],
-            "buffers": buffers(producer),
-        },
-        {"node": one_line(consumer), "fed": renaming[value_name(0)], "buffers": buffers(consumer)},
+            "name": input_name(position),
+            "meant": short_name(meant.name, _NAME_LETTERS),
+            "holds": short_name(held.name, _NAME_LETTERS),
+        }
+        for position, (meant, held) in enumerate(zip(consumer.inputs, merged.inputs, strict=False))
+        if meant is not held and input_name(position) in named
     ]

@@ -46,7 +46,7 @@ def _as_run(report: Report) -> Standing:
     if unsettled := next((row for row in rows if row.status != "ok"), None):
         return Standing("warn", unsettled.status, unsettled.reason or "")
     precisions = "fp32 and fp16" if report.fp16_ok else report.precision
-    return Standing("good", "right", f"in {precisions}, on these inputs")
+    return Standing("good", "right", f"in {precisions}, on {counted(len(report.inputs), 'sample')}")
 
 
 def _as_predicted(variant: Variant) -> Standing:

@@ -14,12 +14,13 @@ from glfuse.views.graph.diagram import Diagram
 from glfuse.views.graph.drawing import arrowhead
 from glfuse.views.graph.layout import lay_out
 from glfuse.views.page.listings import Listings
+from glfuse.views.page.names import readable
 from glfuse.views.page.renaming import renaming_data
 from glfuse.views.page.sketch import Box, Reenactment, Sketch
 from glfuse.views.words import one_line
 
-_BOX = (148, 32)
-_BOX_LETTERS = 22
+_BOX = (136, 32)
+_BOX_LETTERS = 20
 # A chain of n fusions has n versions of its code. Once long ones have used up their room,
 # they are shown as their pass leaves them.
 _LONGEST_DRAFT = 300
@@ -60,7 +61,7 @@ class Steps:
                 "pass": decision.pass_name,
                 "applied": decision.applied,
                 "reason": decision.reason,
-                "message": one_line(decision.message),
+                "message": readable(decision.message),
                 "switch": decision.switch,
                 "cards": list(dict.fromkeys(card for holders in cards for card in holders)),
                 "before": self._drawn(graph.sketch(boxes, is_whole=True)),
@@ -73,7 +74,7 @@ class Steps:
                 result, step["isLater"] = results.after(number, boxes[-1])
                 if draft := self._draft(decision, nodes, results):
                     drafts[boxes[-1]] = draft
-                    step["renaming"] = renaming_data(decision, nodes[-1], draft)
+                    step["renaming"] = renaming_data(decision, draft)
                     if draft in self._code:
                         result, step["isLater"] = draft, False
                 step["result"] = result and self._listing(result, results)

@@ -4,6 +4,7 @@ from typing import Any
 
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
+from glfuse.views.page.names import short_name
 from glfuse.views.words import one_line
 
 
@@ -18,6 +19,7 @@ class Tensors:
             self._numbers[tensor] = len(self.records)
             record = {
                 "name": one_line(tensor.name),
+                "short": short_name(tensor.name),
                 "type": tensor.describe(),
                 "bytes": self._plan.stored_bytes(tensor),
             }

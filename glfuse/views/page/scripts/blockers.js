@@ -14,8 +14,9 @@ function placeOfCard({ rows }) {
   return Object.keys(PLACES).find((place) => rows.some(([position]) => data.places?.[position] === place));
 }
 
-function blockersSection() {
-  if (!data.blockers.length) return null;
+const blockersOn = (engine) => data.blockers.filter((blocker) => blocker.engine === engine);
+
+function blockerList(blockers) {
   const item = ({ blocks, name, why, operators }) =>
     html(
       `div.blocker.${blocks}`,
@@ -23,14 +24,23 @@ function blockersSection() {
       html("div.actions.alike", html("code", name), paged(operators, (operator) => operatorButton({ operator }, `#${operator}`), 6)),
       html("p", why),
     );
-  const hasLatent = data.blockers.some(({ blocks }) => blocks === "would_stop");
-  return html(
-    "section.blockers",
-    html("h3", "What keeps it off the GPU", !check && " (predicted)"),
-    paged(data.blockers, item, 8),
-    hasLatent && html("p.faint.small", "One that would stop it is cut off from the GPU's part, and so on the CPU for now."),
-    placeTiles(),
-  );
+  const hasLatent = blockers.some(({ blocks }) => blocks === "would_stop");
+  return [paged(blockers, item, 8), hasLatent && html("p.faint.small", "One that would stop it is cut off from the GPU's part, and so on the CPU for now.")];
+}
+
+function blockersSection() {
+  const blockers = blockersOn(plan.engine);
+  const title = `What keeps it off the GPU${data.engines ? ` on ${plan.engine}` : ""}${check ? "" : " (predicted)"}`;
+  return blockers.length > 0 && html("section.blockers", html("h3", title), blockerList(blockers), placeTiles());
+}
+
+/** Closed, since the graph is not theirs. */
+function blockersElsewhere() {
+  const engines = [...new Set(data.blockers.map(({ engine }) => engine))].filter((engine) => engine !== plan.engine);
+  return engines.map((engine) => {
+    const count = new Set(blockersOn(engine).flatMap(({ operators }) => operators)).size;
+    return html("details.elsewhere", html("summary", `What keeps it off the GPU on ${engine}: ${counted(count, "operator")}`), blockerList(blockersOn(engine)));
+  });
 }
 
 function placeTiles() {

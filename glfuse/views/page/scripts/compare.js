@@ -1,6 +1,7 @@
 // The panel that sets any two plans side by side. No cost is shown without its plan's standing.
 
 const MOST_NAMED = 6;
+const MOST_OPENED = 4;
 
 /** A plan without code does not know its weights' size, so the other's are left out too. */
 const knowsWeights = (pair) => pair.every((variant) => variant.hasGlsl);
@@ -16,6 +17,7 @@ function comparePanel() {
     html("div.stretch.sides", sideChoice("base", "Left side"), sideChoice("variant", "Right side")),
     html(
       "div.totals",
+      measureBars(pair, "Estimated cost, as fix gives it", (variant) => variant.cost, formatCount, { countsCpu: true }),
       measureBars(pair, "Dispatches", (variant) => variant.labels.length, whole),
       measureBars(pair, traffic, (variant) => sum(bytesIn(pair, variant)), formatBytes),
       measureBars(pair, "Time on this machine", (variant) => variant.ms && sum(variant.ms), formatTime),
@@ -30,7 +32,7 @@ function comparePanel() {
 function sideChoice(key, label) {
   const variant = data.variants[state[key]];
   const option = ({ name }, number) => html("option", { value: number, selected: number === state[key] }, name);
-  const remarks = [variant.standing.detail, variant.untimed && `not timed, since ${variant.untimed}`, variant.isStandIn && "it does not show its plan", !variant.hasGlsl && "its plan is a forecast"];
+  const remarks = [variant.standing.detail, variant.untimed && `not timed, since ${variant.untimed}`, variant.isStandIn && "it does not show its plan", variant.isForecast && "its plan is a forecast"];
   return html(
     "div",
     html("select", { id: `side-${key}`, "aria-label": label, onchange: ({ target }) => update({ [key]: Number(target.value) }) }, data.variants.map(option)),
@@ -38,15 +40,15 @@ function sideChoice(key, label) {
   );
 }
 
-function measureBars(pair, title, measure, format) {
-  const values = pair.map((variant) => (variant.isStandIn ? null : measure(variant)));
-  // A plan that does not start is incomplete, so it is no measure of another.
-  const areComplete = pair.every((variant) => variant.starts);
+/** A plan that does not start has no figures, and one with a part on the CPU no ratio that leaves that out. */
+function measureBars(pair, title, measure, format, { countsCpu = false } = {}) {
+  const values = pair.map((variant) => (variant.isStandIn || !variant.starts ? null : measure(variant)));
+  const hasRatio = values[0] > 0 && values[1] !== null && (countsCpu || pair.every((variant) => !variant.onCpu));
   const row = (value, side) => [
     html("span", pair[side].name, " ", pair[side].standing.kind !== "good" && standingOf(pair[side])),
     bar(value / largest(values)),
     html("b", value === null ? "–" : format(value)),
-    html("span.faint", side > 0 && areComplete && value !== null && values[0] > 0 && `${(value / values[0]).toFixed(2)}×`),
+    html("span.faint", side > 0 && hasRatio && formatRatio(...values)),
   ];
   return values.some((value) => value !== null) && section(title, html("div.bars", values.map(row)));
 }
@@ -65,24 +67,46 @@ function differences(pair) {
   ];
 }
 
-/** Code is opened under its stretch, where it has the width of both sides. */
+/** The code of both sides opens under their stretch. */
 function stretchRow(pair, stretch) {
   const row = html("div.stretch");
-  const drawer = html("div.drawer");
+  const drawers = pair.map(() => html("div.drawer"));
   function toggle(button, variant, number) {
     const opens = button.getAttribute("aria-expanded") !== "true";
     for (const other of row.querySelectorAll("[aria-expanded]")) other.setAttribute("aria-expanded", opens && other === button);
-    fill(drawer, opens && dispatchCode(variant, number));
+    pair.forEach((one, side) => {
+      const isClicked = sides[side].contains(button);
+      fill(drawers[side], opens && sideCode(one, isClicked ? [number] : stretch[side].dispatches));
+    });
     if (variant === plan) selectCard(dispatchCards[number], { tab: "compare" });
+    if (opens) drawers[0].scrollIntoView({ block: "nearest" });
   }
-  const side = (variant, { dispatches, onCpu }) =>
-    html(
-      "div",
-      paged(dispatches, (number) => dispatchLine(pair, variant, number, toggle), 8),
-      onCpu.length > 0 && html("div", html("code", operatorList(variant, onCpu)), html("div.faint.small", "on the CPU")),
-      !dispatches.length && !onCpu.length && html("span.faint", "no dispatch"),
-    );
-  return fill(row, pair.map((variant, number) => side(variant, stretch[number])), drawer);
+  const sides = pair.map((variant, side) => stretchSide(pair, variant, stretch[side], toggle));
+  const changes = stretch.flatMap((side) => side.changes);
+  return fill(row, sides, changes.length > 0 && html("p.replaced", "Changed by fix: ", html("code", changes.map(changeText).join("; "))), drawers);
+}
+
+function stretchSide(pair, variant, { dispatches, onCpu, noKernel }, toggle) {
+  const outside = (positions, where) =>
+    positions.length > 0 && html("div", html("code", operatorList(variant, positions)), faultMarks(variant, positions), html("div.faint.small", where));
+  return html(
+    "div",
+    paged(dispatches, (number) => dispatchLine(pair, variant, number, toggle), 8),
+    outside(noKernel, "no kernel"),
+    outside(onCpu, "on the CPU"),
+    !dispatches.length && !onCpu.length && !noKernel.length && html("span.faint", "no dispatch"),
+  );
+}
+
+const faultMarks = (variant, positions) => faultsAt(variant, positions).map((code) => html("div.small", html("b.bad", `! ${code}`)));
+
+function sideCode(variant, dispatches) {
+  const rest = dispatches.length - MOST_OPENED;
+  return [
+    dispatches.slice(0, MOST_OPENED).map((number) => dispatchCode(variant, number)),
+    rest > 0 && html("p.faint", `Select one of the other ${counted(rest, "dispatch")} above for its code.`),
+    !dispatches.length && html("p.faint", `${variant.name} has no code here.`),
+  ];
 }
 
 const nameIn = (variant) => (position) => `${kindOf(variant, position) ?? "operator"} #${position}`;
@@ -99,7 +123,7 @@ function dispatchLine(pair, variant, number, toggle) {
   return html(
     "div",
     action(label, ({ currentTarget }) => toggle(currentTarget, variant, number), { "aria-expanded": "false", title: `Show its ${variant.hasGlsl ? "code" : "operations"}` }),
-    faultsIn(variant, number).map((code) => html("div.small", html("b.bad", `! ${code}`))),
+    faultMarks(variant, variant.operators[number]),
     html("div.faint.small", figures.filter(Boolean).join(" · ")),
   );
 }

@@ -48,6 +48,8 @@ function formatBytes(count) {
   return `${digits(count / size)} ${unit}`;
 }
 
+const formatCount = (count) => count.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
 function formatTime(ms) {
   return ms < 1 ? `${digits(ms * 1e3)} µs` : `${digits(ms)} ms`;
 }

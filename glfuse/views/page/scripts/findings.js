@@ -1,25 +1,34 @@
 // A finding's box, in the summary and beside its card.
 
-/** `alike` are further findings of the same code, which get just a link. */
+const FATES = {
+  gone: ["good", "Gone in the fixed model."],
+  left: ["bad", "The fixed model still has it."],
+  "not run": ["plain", "The fixed model was not run on this engine."],
+};
+
+/** `alike` are further findings of the same code on the same engine, which get just a link. */
 function findingBox(finding, alike = []) {
   const isFinding = finding.kind === "finding";
   const remark = check ? finding.predicted && ", predicted" : ", predicted, not run";
+  const [layer, fate] = [layerOf(finding.operator), FATES[finding.fate]];
   return html(
     `article.finding.${isFinding ? "bad" : "warn"}`,
     html(
       "h4",
       html("span.sign", { "aria-hidden": "true" }, isFinding ? "!" : "?"),
       html("code", finding.code),
-      html("span.faint", finding.kind, remark),
+      html("span.faint", finding.kind, finding.engine && ` on ${finding.engine}`, remark),
     ),
+    layer && html("p", "In ", html("code", layer)),
     html("p", `${capitalized(finding.message)}.`),
-    html("p", html("b", "Remedy: "), withCode(finding.remedy)),
+    fate && html("p", html(`b.fate.${fate[0]}`, fate[1])),
+    finding.fate !== "gone" && html("p", html("b", "Remedy: "), withCode(finding.remedy)),
     finding.lines.length > 0 && html("details", html("summary", "The code at fault"), html("pre", finding.lines.join("\n"))),
     html(
       "p.actions",
       finding.operator !== null && operatorButton(finding, `Go to ${operatorName(finding.operator)}`),
       finding.step !== null && action("See the decision behind it", () => selectStep(finding.step)),
     ),
-    alike.length > 0 && html("div.actions.alike", "Also at", paged(alike, (other) => operatorButton(other), 12)),
+    alike.length > 0 && html("div.actions.alike", "Also at", paged(alike, (other) => operatorButton(other), 6)),
   );
 }

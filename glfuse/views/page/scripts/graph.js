@@ -27,20 +27,26 @@ function setUpGraph() {
     showTooltip(event, why, html("div", tensorText(link.tensor)));
   });
   graph.addEventListener("pointerleave", hideTooltip);
-  cards.forEach(addSign);
+  cards.forEach(({ findings, size }, number) => addSign(cardElements[number], findings, size[0]));
+  check?.outputs.filter(({ precision }) => precision === check.precision).forEach(addOutputError);
   cards.forEach(markPlace);
   watch(["overlay"], showOverlay);
   watch(["reason"], showFilter);
   watch(["card", "link", "tab", "step"], showFocus);
 }
 
-function addSign({ findings, box }, number) {
+function addSign(element, findings, width) {
   if (!findings.length) return;
   const isFinding = findings[0].kind === "finding";
-  cardElements[number].classList.add(isFinding ? "bad" : "warn");
-  cardElements[number].append(
-    svg("g.sign", { transform: `translate(${box[2] + 2} -2)` }, svg("circle", { r: 9 }), svg("text", { y: 4.5 }, isFinding ? "!" : "?")),
-  );
+  element.classList.add(isFinding ? "bad" : "warn");
+  element.append(svg("g.sign", { transform: `translate(${width + 2} -2)` }, svg("circle", { r: 9 }), svg("text", { y: 4.5 }, isFinding ? "!" : "?")));
+}
+
+/** An output has its own figure, since it is also wrong if no dispatch wrote it. */
+function addOutputError({ card, error, fails }) {
+  const [width, height] = cards[card].size;
+  const text = error === null ? "not run" : `${fails ? "▲ " : ""}${formatError(error)} in ${check.precision}`;
+  cardElements[card].append(svg(`text.error.${fails ? "bad" : ""}`, { x: width / 2, y: height + 14 }, text));
 }
 
 function markPlace(card, number) {
@@ -66,12 +72,13 @@ function showOverlay() {
   const most = largest(values.filter(Number.isFinite)) || 1;
   dispatchCards.forEach((number, dispatch) => {
     const [element, value] = [cardElements[number], values[dispatch]];
-    const [, , width, height] = cards[number].box;
+    const [width, height] = cards[number].size;
     const isError = state.overlay === "error";
     const isOver = isError && value > check.tolerance;
     const share = value === undefined ? 0 : isError ? errorShare(value) : value / most;
     let text = drawnFigures[dispatch];
     if (overlay.of) text = value === undefined ? "not measured" : (isOver ? "▲ " : "") + overlay.format(value);
+    if (isError && check.errors[number]?.isOfFirstItem) text = `item 0: ${text}`;
     element.querySelector(".figure").textContent = text;
     element.style.setProperty("--share", isError ? Number(isOver) * share : share);
     element.querySelector(".gauge")?.remove();
@@ -96,7 +103,7 @@ function showFilter() {
   canvas.classList.toggle("filtered", state.reason !== null);
   byId("legend").hidden = !reasons.size;
   showChoice(byId("legend"), state.reason, () => [
-    html("summary", "Why not fused"),
+    html("b.faint", "Not fused:"),
     data.reasons.map(({ code, title, count, rule }) =>
       html("button", { value: code, title: rule, onclick: () => toggleReason(code) }, badge(code), html("span.title", title), html("span.faint", whole(count))),
     ),

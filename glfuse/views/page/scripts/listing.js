@@ -1,6 +1,7 @@
 // GLSL, with each line tinted by its operator. The gutter names the operator too.
 
 const LEAST_FOLDED_LINES = 6;
+const OPERAND = /\b(value_\d+\b|input_data_\d+(?=_|\b))/;
 
 function linesOf(listing) {
   const flat = data.listings[listing];
@@ -12,15 +13,17 @@ function linesOf(listing) {
 
 const textOf = (line) => line.tokens.filter((_, n) => n % 2).join("");
 
-/** `order` lists operators in the order of their tints; the lines of `marked` stand out. */
-function codeView(listing, order, { marked = null, nameOf = operatorName } = {}) {
+/** `order` lists operators in the order of their tints; the lines of `marked` stand out, and the names that `markName` chooses. */
+function codeView(listing, order, { marked = null, nameOf = operatorName, markName = null } = {}) {
   const lines = linesOf(listing);
   const places = new Map(order.map((origin, place) => [origin, place]));
   const elements = lines.map(({ tokens, origin }, number) => {
     const startsRun = origin !== null && origin !== lines[number - 1]?.origin;
     const spans = [];
     for (let n = 0; n < tokens.length; n += 2) {
-      spans.push(tokens[n] ? html(`span.${tokens[n]}`, tokens[n + 1]) : tokens[n + 1]);
+      const mark = (piece, place) => (place % 2 && markName(piece, textOf({ tokens }), lines.length - number)) || piece;
+      const content = markName && tokens[n] !== "comment" ? tokens[n + 1].split(OPERAND).map(mark) : tokens[n + 1];
+      spans.push(tokens[n] ? html(`span.${tokens[n]}`, content) : content);
     }
     const kind = origin === null ? "" : `owned.${tintClass(places.get(origin) ?? 0)}`;
     return html(

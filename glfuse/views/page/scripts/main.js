@@ -16,7 +16,7 @@ setUpPanel();
 setUpGraph();
 setUpSearch();
 setUpTheme();
-viewport.open();
+setUpFolding();
 watch(["card", "link", "tab", "step"], () => viewport.reveal(cardsInFocus()));
 addEventListener("keydown", onKey);
 byId("help").onclick = COMMANDS["?"];

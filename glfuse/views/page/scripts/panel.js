@@ -20,7 +20,7 @@ function setUpPanel() {
 
   // An element that leaves the document forgets how far it was scrolled.
   function keep() {
-    const scrolled = [panel, ...panel.querySelectorAll(".code, .chips, .renaming")].map((element) => [element, element.scrollTop]);
+    const scrolled = [panel, ...panel.querySelectorAll(".code, .chips")].map((element) => [element, element.scrollTop]);
     // Another choice leads to another view, so this one goes back to its own.
     for (const option of panel.querySelectorAll("option")) option.selected = option.defaultSelected;
     kept.delete(drawn);

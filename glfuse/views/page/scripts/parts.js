@@ -1,6 +1,7 @@
 // Pieces that several panels use.
 
 const operatorName = (position) => (position === null ? "no operator of this graph" : `${data.operators[position]?.name ?? "operator"} #${position}`);
+const layerOf = (position) => data.operators[position]?.layer ?? "";
 const tintClass = (place) => `tint${place % data.tints}`;
 const capitalized = (text) => text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
 
@@ -21,7 +22,7 @@ function linkName({ source, target, ends }) {
 const action = (label, onclick, more = {}) => html("button.action", { onclick, ...more }, label);
 const cardButton = (number, label = cardName(number)) => action(label, () => selectCard(number));
 const operatorButton = ({ operator, card }, label = operatorName(operator)) =>
-  operator in data.operators ? action(label, () => selectOperator(operator, card)) : html("span", label);
+  operator in data.operators ? action(label, () => selectOperator(operator, card ?? undefined)) : html("span", label);
 const standingOf = ({ standing }) => html(`span.standing.${standing.kind}`, { title: standing.detail }, standing.word);
 const withCode = (text) => text.split("`").map((piece, n) => (n % 2 ? html("code", piece) : piece));
 const section = (title, ...content) => html("section", html("h3", title), content);
@@ -59,8 +60,8 @@ function paged(items, render, pageSize = 60) {
 }
 
 function tensorText(number) {
-  const { name, type } = data.tensors[number];
-  return [html("code", name), " ", html("span.faint.unbroken", type)];
+  const { name, short, type } = data.tensors[number];
+  return [html("code", { title: short !== name && name }, short), " ", html("span.faint.unbroken", type)];
 }
 
 function picturesOf(tensor) {

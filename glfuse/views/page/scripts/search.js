@@ -2,15 +2,17 @@
 
 function searchEntries() {
   const nameOf = (tensor) => data.tensors[tensor].name;
+  const shortNames = new Map(data.tensors.map(({ name, short }) => [name, short]));
+  const shortOf = (name) => shortNames.get(name);
   const named = new Set();
   /** Each name is listed once, at the first place that has it. */
   const tensorEntries = (tensors, detail, choose) =>
-    tensors.map(nameOf).filter((name) => !named.has(name) && named.add(name)).map((name) => ({ label: name, detail, exact: [name], choose }));
-  const operators = Object.entries(data.operators).map(([position, { outputs }]) => {
+    tensors.map(nameOf).filter((name) => !named.has(name) && named.add(name)).map((name) => ({ label: shortOf(name), detail, exact: [name], choose }));
+  const operators = Object.entries(data.operators).map(([position, { outputs, layer }]) => {
     const names = outputs.map(nameOf);
     names.forEach((name) => named.add(name));
     const choose = () => selectOperator(Number(position));
-    return { label: operatorName(position), detail: names.join(", "), exact: [position, `#${position}`, ...names], choose };
+    return { label: operatorName(position), detail: layer || names.map(shortOf).join(", "), exact: [position, `#${position}`, ...names], choose };
   });
   const onCards = cards.flatMap((card, number) => {
     const choose = () => selectCard(number);
@@ -21,9 +23,9 @@ function searchEntries() {
   const constants = Object.entries(data.operators).flatMap(([position, { inputs }]) => {
     const names = new Set(inputs.map(nameOf).filter((name) => !named.has(name)));
     const choose = () => selectOperator(Number(position));
-    return [...names].map((name) => ({ label: name, detail: `constant of ${operatorName(position)}`, exact: [name], choose }));
+    return [...names].map((name) => ({ label: shortOf(name), detail: `constant of ${operatorName(position)}`, exact: [name], choose }));
   });
-  return [...operators, ...onCards, ...constants].map((entry) => ({ ...entry, text: `${entry.label} ${entry.detail}`.toLowerCase() }));
+  return [...operators, ...onCards, ...constants].map((entry) => ({ ...entry, text: [entry.label, entry.detail, ...entry.exact].join(" ").toLowerCase() }));
 }
 
 function setUpSearch() {

@@ -22,25 +22,32 @@ function cardDetails(number) {
   const edges = [...card.incoming, ...card.outgoing];
   const result = card.tensors.map((tensor) => {
     const pictures = card.kind !== "input" && picturesOf(tensor);
-    return pictures && section(["Result ", html("code", data.tensors[tensor].name)], pictures);
+    return pictures && section(["Result ", html("code", data.tensors[tensor].short)], pictures);
   });
-  const renaming = renamingTable(applied);
+  const renamings = applied.filter((step) => steps[step].renaming);
+  const layers = [...new Set(card.rows.map(([position]) => layerOf(position)))].filter(Boolean);
   const isWrong = card.kind === "output" || Number(check?.errors[number]?.error) > check?.tolerance;
   return [
     html("h2", card.rows.length ? capitalized(card.title) : `Model ${card.kind}`, " ", html("code.faint", card.label)),
     card.rows.length ? operatorChips(card) : html("p", card.tensors.map(tensorText)),
+    layers.length > 0 && html("p", "In ", html("code", layers.join(", "))),
     card.note && html("p", `${capitalized(card.note)}.`),
     cardFigures(number),
     card.findings.map((finding) => findingBox(finding)),
     isWrong && result,
     card.kind === "dispatch" && section(plan.hasGlsl ? "GLSL" : "Operations, in order", codeView(plan.listings[card.dispatch], card.rows.map(([position]) => position), { marked: state.operator })),
-    renaming && section("Renaming", renaming),
+    renamings.length > 0 && section("Renaming", paged(renamings, renamingItem, 4)),
     edges.length > 0 && section("Edges", paged(edges, (link) => linkItem(link, () => selectLink(link)), 12)),
     !isWrong && result,
     applied.length > 0 && section("How it was made", paged(applied, stepItem, 12)),
     card.buffers && plan.hasGlsl && section("Buffers", buffersTable(card)),
     card.fusedAway.length > 0 && section("Never stored", paged(card.fusedAway, (tensor) => html("div", tensorText(tensor)), 12)),
   ];
+}
+
+function renamingItem(step) {
+  const { renaming, message } = steps[step];
+  return html("div.merge", action(`${message}: see the code`, () => selectStep(step)), renamingView(renaming));
 }
 
 function operatorChips(card) {
@@ -75,7 +82,7 @@ function cardFigures(number) {
   const { dispatch } = cards[number];
   const output = check?.outputs.find(({ card }) => card === number);
   if (output?.error === null) return html("p", `Not run, since ${output.reason}.`);
-  if (output) return tiles([[formatError(output.error), output.fails ? "error: wrong" : "error", output.fails && "bad"], [output.tolerance, "tolerance"]]);
+  if (output) return tiles([[formatError(output.error), `error in ${output.precision}${output.fails ? ": wrong" : ""}`, output.fails && "bad"], [output.tolerance, "tolerance"]]);
   if (dispatch === undefined) return null;
   const [workload, workgroup] = plan.shapes[dispatch];
   const errors = check?.errors[number];
@@ -87,7 +94,7 @@ function cardFigures(number) {
       plan.hasGlsl && [workgroup.join("x"), "workgroup"],
       [formatBytes(plan.bytes[dispatch]), MOVED],
       plan.ms && [formatTime(plan.ms[dispatch]), "time"],
-      errors && errorTile(errors.error, "error"),
+      errors && errorTile(errors.error, `error in ${check.precision}${errors.isOfFirstItem ? ", item 0 only" : ""}`),
       errors && errorTile(errors.ownError, "made here"),
     ]),
   );

@@ -7,13 +7,14 @@ const MOVED = plan.hasGlsl ? "moved" : "moved, weights apart";
 const reasons = new Map(data.reasons.map((reason) => [reason.code, reason]));
 const dispatchCards = cards.flatMap((card, number) => (card.kind === "dispatch" ? [number] : []));
 
-for (const card of cards) Object.assign(card, { incoming: [], outgoing: [], steps: [], findings: [] });
+for (const card of cards) Object.assign(card, { size: card.box.slice(2), incoming: [], outgoing: [], steps: [], findings: [] });
 links.forEach((link, number) => {
   cards[link.source].outgoing.push(number);
   cards[link.target].incoming.push(number);
 });
 steps.forEach((step, number) => step.cards.forEach((card) => cards[card].steps.push(number)));
 data.findings.forEach((finding) => cards[finding.card]?.findings.push(finding));
+data.folding?.folds.forEach((fold) => fold.cards.forEach((card) => (cards[card].fold = fold)));
 
 /** What can be laid over the cards: `of` gives a dispatch's card its value, if it has one. */
 const overlays = {
@@ -21,8 +22,8 @@ const overlays = {
   place: { label: "Runs on", available: Boolean(data.places) },
   error: {
     label: "Error",
-    title: "Error along the graph",
-    available: Object.keys(check?.errors ?? {}).length > 0,
+    title: `Error along the graph, in ${check?.precision}`,
+    available: Object.keys(check?.errors ?? {}).length > 0 || Boolean(check?.outputs.some(({ error }) => error !== null)),
     of: (number) => check.errors[number] && Number(check.errors[number].error),
     format: formatError,
   },
@@ -50,16 +51,24 @@ const TABS = {
   compare: "Compare",
 };
 
+/** With a repair: both files on one engine, and if possible on one that starts with both. */
+function firstPair() {
+  const twinOf = ({ name }) => data.variants.findIndex((other) => other.isFixed && other.name === `${name}, fixed`);
+  const pairs = data.variants.map((variant, base) => ({ base, variant: twinOf(variant) })).filter(({ variant }) => variant >= 0);
+  const isPriced = ({ base, variant }) => data.variants[base].cost !== null && data.variants[variant].cost !== null;
+  return pairs.find(isPriced) ?? pairs[0] ?? { base: 0, variant: 1 };
+}
+
 const START = {
   tab: "summary",
-  card: data.findings[0]?.card ?? null,
+  card: data.findings.find(({ card }) => card !== null)?.card ?? null,
   link: null,
   operator: null,
   reason: null,
   step: Math.max(steps.findIndex((step) => step.applied), 0),
-  overlay: check?.firstDivergence ? "error" : data.places && data.blockers.length ? "place" : "grid",
-  base: 0,
-  variant: Math.max(data.variants.findIndex((variant) => variant.isFixed), 1),
+  overlay: check?.outputs.some(({ fails }) => fails) ? "error" : data.places && data.blockers.some(({ engine }) => engine === plan.engine) ? "place" : "grid",
+  ...firstPair(),
+  folded: Boolean(data.folding),
   theme: null,
 };
 
@@ -75,7 +84,13 @@ function watch(keys, react) {
 /** A change of one of these is a move to another view, which Back undoes. */
 const VIEW_KEYS = ["tab", "card", "link", "operator", "reason", "step"];
 
-function update(changes, isFromAddress = false) {
+/** What is in focus is never folded away. */
+function withFocusInSight(changes) {
+  return cardsInFocus({ ...state, ...changes }).some((card) => cards[card].fold) ? { ...changes, folded: false } : changes;
+}
+
+function update(wanted, isFromAddress = false) {
+  const changes = withFocusInSight(wanted);
   const changed = Object.keys(changes).filter((key) => state[key] !== changes[key]);
   Object.assign(state, changes);
   for (const { keys, react } of watchers) if (keys.some((key) => changed.includes(key))) react();
@@ -107,6 +122,7 @@ function readAddress() {
     overlay: oneOf(Object.keys(overlays).filter((name) => overlays[name].available)),
     base: indexOf(data.variants),
     variant: indexOf(data.variants),
+    folded: (text) => (text === "false" ? false : undefined),
     theme: oneOf(["light", "dark"]),
   };
   const given = new URLSearchParams(location.hash.slice(1));
@@ -118,7 +134,7 @@ function readAddress() {
   return found;
 }
 
-Object.assign(state, readAddress());
+Object.assign(state, withFocusInSight(readAddress()));
 addEventListener("hashchange", () => update(readAddress(), true));
 
 const NOTHING = { card: null, link: null, operator: null };
@@ -142,8 +158,8 @@ function revealMarkedLine() {
 }
 
 /** The cards that the graph should mark and keep in sight. */
-function cardsInFocus() {
-  if (state.tab === "steps" && steps.length) return steps[state.step].cards;
-  if (state.link !== null) return [links[state.link].target, links[state.link].source];
-  return state.card === null ? [] : [state.card];
+function cardsInFocus({ tab, step, link, card } = state) {
+  if (tab === "steps" && steps.length) return steps[step].cards;
+  if (link !== null) return [links[link].target, links[link].source];
+  return card === null ? [] : [card];
 }

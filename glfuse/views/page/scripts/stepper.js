@@ -1,5 +1,6 @@
 // The panel that goes through the passes, one decision at a time.
 
+const NARROW_SKETCH = 390;
 const stepper = { onlyApplied: false, controls: null, shown: null, body: html("div") };
 
 function stepAfter(direction) {
@@ -68,14 +69,14 @@ function showStep() {
       html("code.faint", step.applied ? appliedName(step) : step.reason),
     ),
     data.findings.filter((finding) => finding.step === state.step).map(consequence),
-    renamingTable([state.step]),
+    step.renaming && renamingView(step.renaming),
     step.applied ? appliedColumns(step) : refusedColumns(step),
   );
   requestAnimationFrame(scrollToSeam);
 }
 
 /** Only glfuse's own shaders have switches. */
-const appliedName = (step) => (plan.hasGlsl && !plan.isStandIn ? `--switch-off ${step.switch}` : step.pass);
+const appliedName = (step) => (!plan.isForecast && !plan.isStandIn ? `--switch-off ${step.switch}` : step.pass);
 
 function consequence(finding) {
   const kind = finding.kind === "finding" ? "bad" : "warn";
@@ -83,7 +84,7 @@ function consequence(finding) {
   return html(`p.outcome.${kind}`, html("b", `It leads to a ${finding.kind}`), operatorButton(finding, label));
 }
 
-/** In long code, what matters is the producer's end, and where another operator's lines begin. */
+/** In long code, what matters is a marked name; else the producer's end, and where another operator's lines begin. */
 function scrollToSeam() {
   const producer = stepper.body.querySelector(".before .code");
   producer?.scrollTo(0, producer.scrollHeight);
@@ -91,20 +92,27 @@ function scrollToSeam() {
   const rows = [...(result?.querySelectorAll(".owned") ?? [])];
   const seam = rows.findLast((row, n) => n > 0 && row.dataset.operator !== rows[n - 1].dataset.operator);
   if (seam) result.scrollTo(0, seam.offsetTop - result.clientHeight / 2);
+  for (const code of [producer, result]) {
+    const mark = code?.querySelector("mark.stale") ?? code?.querySelector(".renamed, mark.old");
+    if (mark) code.scrollTo(0, mark.closest(".row").offsetTop - code.clientHeight / 2);
+  }
 }
 
 function appliedColumns(step) {
   const order = tintOrder([...step.code, step.result]);
   const note = step.isLater && ", with later decisions of this pass";
   const isAtEnd = step.isLater && !("result" in step);
-  return html(
-    "div.columns",
-    section("Before", sketchView(step.before, false)),
-    section(isAtEnd ? "After, once all operators are rewritten" : "After", sketchView(step.after, false)),
-    step.result
-      ? [html("div.before", step.code.map((code) => namedCode(code, order))), html("div.after", namedCode(step.result, order, note))]
-      : html("p.faint.both", "This pass rewrites operators, before they have kernels."),
-  );
+  const sketches = [section("Before", sketchView(step.before, false)), section(isAtEnd ? "After, once all operators are rewritten" : "After", sketchView(step.after, false))];
+  const isWide = [step.before, step.after].some(({ shape }) => data.shapes[shape].size[0] > NARROW_SKETCH);
+  for (const sketch of sketches) sketch.classList.toggle("wide", isWide);
+  if (!step.result) return html("div.columns", sketches, html("p.faint.both", "This pass rewrites operators, before they have kernels."));
+  const { renaming } = step;
+  const code = [
+    html("div.before", renaming && html("h3", "Code before"), step.code.map((one, n) => namedCode(one, order, { markName: renaming && !n && marksBefore(renaming) }))),
+    html("div.after", renaming && html("h3", "Code after"), namedCode(step.result, order, { note, markName: renaming && !step.isLater && marksAfter(renaming) })),
+  ];
+  // Where names change, the code is the point, and the graph only its setting.
+  return html("div.columns", renaming ? [code, sketches] : [sketches, code]);
 }
 
 function refusedColumns(step) {
@@ -124,10 +132,10 @@ function tintOrder(codes) {
   return [...new Set([...rows, ...origins.filter((origin) => origin !== null)])];
 }
 
-function namedCode(code, order, note) {
+function namedCode(code, order, { note, markName } = {}) {
   if (!code) return null;
   const [name, listing] = code;
-  const view = listing === null ? html("p.faint", "This long draft is left out; the result shows it.") : codeView(listing, order);
+  const view = listing === null ? html("p.faint", "This long draft is left out; the result shows it.") : codeView(listing, order, { markName });
   return [html("h4", html("code", name), note && html("span.faint", note)), view];
 }
 
@@ -146,5 +154,5 @@ function sketchView({ shape, boxes }, isRefused) {
       caption && svg("text", { x: box[0] / 2, y: 26 }, caption),
     );
   const [width, height] = size.map((length) => length + 4);
-  return html("div.sketch", svg("svg.graph", { viewBox: `-2 -2 ${width} ${height}`, width, height }, arrows.map(arrow), boxes.map(node)));
+  return html("div.sketch", svg("svg.graph", { viewBox: `-2 -2 ${width} ${height}`, style: `--width: ${width}px` }, arrows.map(arrow), boxes.map(node)));
 }

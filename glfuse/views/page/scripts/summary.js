@@ -4,13 +4,15 @@ function summaryPanel() {
   const findings = data.findings.filter((finding) => finding.kind === "finding");
   const worst = check?.outputs.filter(({ error }) => error !== null).sort((a, b) => Number(b.error) - Number(a.error))[0];
   const pictures = worst && picturesOf(cards[worst.card].tensors[0]);
-  const leadsWithBlockers = data.blockers[0]?.blocks === "stops" || findings.every((finding) => finding.isInTable);
+  const leadsWithBlockers = blockersOn(plan.engine)[0]?.blocks === "stops" || findings.every((finding) => finding.isInTable);
   return [
     verdict(findings),
+    repairSection() ?? enginesSection(),
     leadsWithBlockers && blockersSection(),
-    totals(),
-    paged(findingsByCode(), ([first, ...alike]) => findingBox(first, alike.filter((other) => !other.isInTable)), 3),
+    paged(causes(), ([first, ...alike]) => findingBox(first, alike.filter((other) => !other.isInTable)), 3),
     !leadsWithBlockers && blockersSection(),
+    blockersElsewhere(),
+    section(`The plan (${plan.name})`, totals()),
     check && section(`Outputs (${plan.name})`, outputsTable()),
     pictures && section(["Output ", html("code", cards[worst.card].title)], pictures),
     reasons.size > 0 && section("Why edges are not fused", html("div.list", data.reasons.map(reasonRow))),
@@ -41,27 +43,34 @@ function totals() {
   ];
 }
 
-function findingsByCode() {
-  const groups = {};
-  for (const finding of data.findings) (groups[`${finding.kind} ${finding.code}`] ??= []).push(finding);
-  return Object.values(groups);
+/** Each cause once: its first finding, with all the engines that say the same, and then its other places. */
+function causes() {
+  const groupedBy = (items, keyOf) => Object.values(items.reduce((groups, item) => ((groups[keyOf(item)] ??= []).push(item), groups), {}));
+  const ofEngines = groupedBy(data.findings, ({ kind, code, engine }) => [kind, code, engine]);
+  const wording = (alike) => JSON.stringify([alike[0].kind, alike[0].message, alike[0].fate, alike[0].predicted, alike.map(({ operator }) => operator)]);
+  return groupedBy(ofEngines, wording).map((shared) => {
+    const [first, ...others] = shared[0];
+    return [{ ...first, engine: shared.map(([{ engine }]) => engine).join(" and ") }, ...others];
+  });
 }
 
 function verdict(findings) {
   const box = (kind, sign, title, text) =>
     html(`div.verdict.${kind}`, html("span.sign", { "aria-hidden": "true" }, sign), html("div", html("h2", title), text && html("p", text)));
-  const unchecked = !check && `Nothing was run${data.unchecked && `: ${data.unchecked}`}`;
+  const unchecked = !check && `Nothing was run${data.unchecked && `: ${data.unchecked}`}.`;
   if (!findings.length) {
     if (check) return plan.standing.kind === "good" ? box("good", "✓", "No findings", check.coverage) : box("warn", "?", `No findings, but ${plan.standing.word}`, check.coverage);
     if (!data.findings.length) return box("plain", "i", "Decisions only", unchecked);
     return box("warn", "?", `Not run: ${counted(data.findings.length, "hazard")} predicted`, unchecked);
   }
-  const wrong = check?.outputs.filter((output) => output.fails).length;
+  const outputs = check?.outputs.filter(({ precision }) => precision === check.precision);
+  const wrong = outputs?.filter((output) => output.fails).length;
+  const onEngine = data.engines ? ` on ${plan.engine}` : "";
   const consequences = [
-    !plan.starts && `${counted(findings.length, "finding")}. Nothing would run on the GPU.`,
+    !plan.starts && `${counted(findings.length, "finding")}. Nothing would run on the GPU${onEngine}.`,
     plan.standing.word === "fails" && "It starts, and then fails.",
-    plan.starts && plan.onCpu > 0 && `${counted(plan.onCpu, "operator")} would run on the CPU.`,
-    wrong > 0 && (check.outputs.length > 1 ? `Wrong outputs: ${wrong} of ${check.outputs.length}.` : "The output is wrong."),
+    plan.starts && plan.onCpu > 0 && `${counted(plan.onCpu, "operator")} would run on the CPU${onEngine}.`,
+    wrong > 0 && `${outputs.length > 1 ? `${wrong} of ${outputs.length} outputs ${wrong > 1 ? "are" : "is"}` : "The output is"} wrong${onEngine} in ${check.precision}.`,
     unchecked,
   ];
   const title = plan.starts ? counted(findings.length, "finding") + (check ? "" : " predicted") : `${plan.name} ${check ? "does" : "would"} not start`;
@@ -70,9 +79,10 @@ function verdict(findings) {
 
 function outputsTable() {
   return table(
-    ["output", " fused error", " unfused", " tolerance", " "],
-    check.outputs.map(({ card, error, unfused, tolerance, status, reason }) => [
+    ["output", "in", " error", " unfused", " tolerance", " "],
+    check.outputs.map(({ card, precision, error, unfused, tolerance, status, reason }) => [
       cardButton(card),
+      html("span.unbroken", precision),
       error === null ? "–" : formatError(error),
       unfused === null ? "–" : formatError(unfused),
       tolerance,

@@ -2,18 +2,18 @@
 
 const canvas = byId("canvas");
 const viewport = (() => {
-  const MARGIN = 56;
-  const GAP = 6;
+  const MARGIN = 32;
+  const MAP_WIDTH = 56;
+  const GAP = 10;
   const LEAST_READABLE = 0.65;
   const DRAG_SLOP = 4;
-  const [worldWidth, worldHeight] = data.size;
+  let [worldWidth, worldHeight] = data.size;
   const view = { x: 0, y: 0, scale: 1 };
   const minimap = byId("minimap");
   const mapScale = { x: 1, y: 1 };
   let size = [canvas.clientWidth, canvas.clientHeight];
 
-  const fittingScale = () =>
-    Math.min((size[0] - MARGIN) / worldWidth, (size[1] - 2 * MARGIN) / worldHeight, 1.25);
+  const fittingScale = ([width, height] = size) => Math.min((width - MARGIN) / worldWidth, (height - MARGIN) / worldHeight, 1.25);
 
   function apply() {
     // Some of the graph always stays in sight.
@@ -29,17 +29,8 @@ const viewport = (() => {
     });
   }
 
-  /** The parts of the canvas that nothing floats over: above the legend, and beside it. */
-  function clearings() {
-    const legend = byId("legend");
-    const right = minimap.offsetWidth ? minimap.offsetLeft - GAP : size[0];
-    const all = { left: 0, top: byId("zoom").offsetTop + byId("zoom").offsetHeight, right, bottom: size[1] };
-    if (!legend.offsetWidth) return [all];
-    return [{ ...all, left: legend.offsetLeft + legend.offsetWidth + GAP }, { ...all, bottom: legend.offsetTop - GAP }];
-  }
-
-  function centreOn(x, y, scale = view.scale, [middleX, middleY] = [size[0] / 2, size[1] / 2]) {
-    Object.assign(view, { scale, x: middleX - x * scale, y: middleY - y * scale });
+  function centreOn(x, y, scale = view.scale) {
+    Object.assign(view, { scale, x: size[0] / 2 - x * scale, y: size[1] / 2 - y * scale });
     apply();
   }
 
@@ -60,15 +51,13 @@ const viewport = (() => {
   function isInSight([x, y, width, height]) {
     const [left, top] = [view.x + x * view.scale, view.y + y * view.scale];
     const [right, bottom] = [left + width * view.scale, top + height * view.scale];
-    return clearings().some((free) => left >= free.left && right <= free.right && top >= free.top && bottom <= free.bottom);
+    return left >= 0 && right <= size[0] && top >= 0 && bottom <= size[1];
   }
 
-  /** Centres a box in the first clearing that has room for it; or else, smaller, in the last. */
+  /** Centres a box, smaller if it has no room at this scale. */
   function bringIntoSight([x, y, width, height], scale) {
-    const room = (free) => Math.min((free.right - free.left - 2 * GAP) / width, (free.bottom - free.top - 2 * GAP) / height);
-    const free = clearings().find((clearing) => room(clearing) >= scale) ?? clearings().at(-1);
-    const middle = [(free.left + free.right) / 2, (free.top + free.bottom) / 2];
-    centreOn(x + width / 2, y + height / 2, clamp(room(free), LEAST_READABLE, scale), middle);
+    const room = Math.min((size[0] - 2 * GAP) / width, (size[1] - 2 * GAP) / height);
+    centreOn(x + width / 2, y + height / 2, clamp(room, LEAST_READABLE, scale));
   }
 
   /** Brings these cards into sight, or the first of them if they lie far apart. */
@@ -83,19 +72,25 @@ const viewport = (() => {
     if (view.scale < scale || !isInSight(boxes[0])) bringIntoSight(boxes[0], scale);
   }
 
-  /** All of a small graph; of a large one, the part in focus or else its start, at full size. */
+  /** All of a small graph; of a large one, the part in focus or else its first dispatch, at full size. */
   function open() {
     if (fittingScale() >= LEAST_READABLE) return fit();
-    const [focus] = cardsInFocus();
-    const [x, y, width, height] = cards[focus ?? 0].box;
-    const across = worldWidth < size[0] - 3 * MARGIN ? worldWidth / 2 : x + width / 2;
-    const reach = Math.min(size[1] / 2 - MARGIN, worldHeight / 2);
-    const free = clearings().find(({ left, right }) => right - left > 2 * width) ?? clearings().at(-1);
-    centreOn(across, clamp(y + height / 2, reach, worldHeight - reach), 1, [(free.left + free.right) / 2, size[1] / 2]);
+    const [x, y, width, height] = cards[cardsInFocus()[0] ?? dispatchCards[0] ?? 0].box;
+    const reach = Math.min(size[1] / 2 - 2 * GAP, worldHeight / 2);
+    centreOn(worldWidth < size[0] ? worldWidth / 2 : x + width / 2, clamp(y + height / 2, reach, worldHeight - reach), 1);
+  }
+
+  /** The graph has another layout now. */
+  function setWorld(worldSize) {
+    [worldWidth, worldHeight] = worldSize;
+    drawMap();
+    open();
   }
 
   function drawMap() {
-    minimap.hidden = fittingScale() >= LEAST_READABLE;
+    // By the room that the two share, or the map's own width could decide whether it is shown.
+    minimap.hidden = fittingScale([byId("view").clientWidth - MAP_WIDTH, size[1]]) >= LEAST_READABLE;
+    size = [canvas.clientWidth, canvas.clientHeight];
     const picture = minimap.firstElementChild;
     const [width, height] = [minimap.clientWidth, minimap.clientHeight];
     Object.assign(picture, { width: width * devicePixelRatio, height: height * devicePixelRatio });
@@ -178,5 +173,5 @@ const viewport = (() => {
   byId("zoom-in").onclick = () => zoom(1.3);
   byId("zoom-out").onclick = () => zoom(1 / 1.3);
   byId("fit").onclick = fit;
-  return { pan, zoom, fit, reveal, open, measure, drawMap, fullSize: () => zoom(1 / view.scale) };
+  return { pan, zoom, fit, reveal, setWorld, measure, drawMap, fullSize: () => zoom(1 / view.scale) };
 })();
