@@ -33,7 +33,7 @@ from glfuse.request import Request
     type=click.Choice([*ENGINES, *FUSIONS, *DEVICE_NAMES]),
     multiple=True,
     help="An engine, a mode, or the GL delegate on a device, to run and set beside it.  "
-    "[default: tuned, and every engine]",
+    "[default: the plans of tuned and of every engine]",
 )
 @click.option(
     "--fixed",

@@ -21,6 +21,7 @@ from glfuse.reference.compare import for_each_signature
 from glfuse.repair.same_model import why_other_inputs, why_other_outputs
 from glfuse.request import Request
 from glfuse.targets import TARGETS
+from glfuse.targets.costs import costs_of
 from glfuse.views.console import say
 from glfuse.views.page.subject import (
     Subject,
@@ -34,6 +35,9 @@ from glfuse.views.progress import show_progress
 
 _NO_RUN = "--no-run was given"
 _ONLY_PLANNED = "`--engine all` or `--compare {}` runs it"
+_TOO_LARGE = "on a model of this size, only `--compare tuned` runs it"
+# Above this, compiling tuned's kernels takes a large part of the check's time, or several times it.
+_MOST_WORK_UNASKED = 1 << 20
 # A side is looked into only if its outputs are wrong, and is not run without fusion again.
 _FROM_OUTSIDE = Scope(most_elements=0)
 
@@ -189,8 +193,16 @@ def _sides(
         engine = asking.engines()[0]
         if (engine.name, engine.options) not in seen:
             seen.add((engine.name, engine.options))
-            is_unasked = name in ENGINES and name not in (*names, *chosen)
-            yield _Side(asking, _ONLY_PLANNED.format(name) if is_unasked else "", name in names)
+            is_asked = name in (*names, *chosen)
+            yield _Side(asking, "" if is_asked else _excuse(name, shown.model), name in names)
+
+
+def _excuse(name: str, model: AnyModel) -> str:
+    """For only planning a side that nobody asked for."""
+    if name in ENGINES:
+        return _ONLY_PLANNED.format(name)
+    is_large = isinstance(model, Model) and costs_of(model.graph).work > _MOST_WORK_UNASKED
+    return _TOO_LARGE if is_large else ""
 
 
 def _asking_for(plain: Request, name: str) -> Request:

@@ -23,9 +23,8 @@ ENTRY main {
 
 @pytest.fixture(scope="module")
 def report(faulty_model, page_of):
-    return page_of(
-        faulty_model, "--engine=gl", "--precision=fp32", "--compare=tuned", "--compare=mali"
-    )
+    sides = (f"--compare={name}" for name in ("tuned", "mali", "none"))
+    return page_of(faulty_model, "--engine=gl", "--precision=fp32", *sides)
 
 
 def test_it_opens_on_the_first_finding(visit, report):
@@ -56,6 +55,7 @@ def test_a_dispatch_shows_its_operators_their_lines_and_the_renaming(visit, repo
     expect(page.locator(".code > .row .keyword", has_text="return")).to_be_visible()
     renamings = page.locator(".renaming")
     expect(renamings).to_contain_text(["sigmoid #2", "convolution_2d #1"])
+    expect(renamings.first).to_contain_text("Its operands keep their names.")
     expect(renamings.last).to_contain_text("value_0 → value_1")
 
 
@@ -122,6 +122,16 @@ def test_modes_and_devices_stand_side_by_side(visit, report):
     panel.get_by_label("Right side").select_option(label="GL delegate on mali")
     expect(panel.locator(".different")).to_contain_text("0 of 5 places")
     expect(panel.locator(".same .list .stretch").first).to_contain_text("in 16x8x1")
+
+
+def test_a_place_with_a_fault_is_compared_first(visit, report):
+    panel = tab(visit(report), "Compare")
+
+    panel.get_by_label("Right side").select_option(label="none")
+
+    places = panel.locator(".different .list .stretch")
+    expect(places.first).to_contain_text("MEAN #4! tiled_mean")
+    expect(places.nth(1)).to_contain_text("CONV_2D #1")
 
 
 def test_search_keys_and_the_address(visit, report):

@@ -48,6 +48,39 @@ def test_without_a_run_each_engine_has_its_prediction(visit, page_of):
     assert page.locator("#panel .good").count() == 0
 
 
+def wide_map():
+    model = ModelBuilder()
+    return model.build(model.op("TANH", [model.input((1, 256, 256, 4))]))
+
+
+@pytest.mark.parametrize(("words", "standing"), [((), "not run"), (("--compare=tuned",), "right")])
+def test_tuned_runs_on_a_large_model_only_if_it_is_named(visit, page_of, file_of, words, standing):
+    path = page_of(file_of(wide_map), "--engine=gl", "--precision=fp32", "--runs=0", *words)
+
+    panel = visit(path, "tab=compare").locator("#panel")
+
+    expect(panel.locator("option:checked")).to_have_text(["GL delegate", "tuned"])
+    expect(panel.locator(".sides .standing")).to_have_text(["right", standing])
+
+
+def lost_and_left_to_the_cpu():
+    model = ModelBuilder()
+    wide = model.op("TANH", [model.input((1, 2, 2, 2, 4))])
+    flat = model.op("RESHAPE", [wide, model.constant([1, 2, 4, 4], "int32")], (1, 2, 4, 4))
+    lost = model.op("TANH", [flat])
+    return model.build(lost, model.op("RELU", [lost]))
+
+
+def test_wrong_results_on_any_engine_come_before_what_is_left_to_the_cpu(visit, page_of, file_of):
+    words = "--engine=all", "--precision=fp32", "--compare=delegate", "--runs=0"
+
+    page = visit(page_of(file_of(lost_and_left_to_the_cpu), *words))
+
+    expect(page.locator("#panel .finding h4")).to_contain_text(
+        ["output_fused_awayfinding on gl", "output_fused_awayfinding on cl", "unsupported"]
+    )
+
+
 def test_cl_is_drawn_by_its_own_kernels(visit, page_of, glfuse_cli):
     model = model_of("softmax_producer")
     kernels = glfuse_cli("fuse", model, "--engine=cl", "--json").stdout.count('"linked"')

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from glfuse.selftest.builder import ModelBuilder, options
+from glfuse.views.graph.own_layer import own_layer_of
 from glfuse.views.graph.repeats import repeats_in
 from tests.support.pages import ALONE, TOUR, in_both_browsers
 
@@ -70,6 +71,13 @@ def test_search_finds_a_layer_in_a_folded_block(visit, blocks):
     expect(page.locator(".card.dispatch:not(.away)")).to_have_count(2)
     # Only the output keeps its name in the file, since that is what an application asks for.
     assert not re.search(r"models\.Block_[0-3]|undefined\b|NaN", page.evaluate(TOUR))
+
+
+@pytest.mark.parametrize(("operator", "layer"), [("FULLY_CONNECTED", "query"), ("ADD", "norm")])
+def test_a_layer_keeps_its_name_when_a_normalization_is_merged_into_it(operator, layer):
+    merged = "models.Net/nn.LayerNorm_norm;;models.Net/nn.Linear_query;1"
+
+    assert own_layer_of(operator, merged) == layer
 
 
 @pytest.mark.parametrize(

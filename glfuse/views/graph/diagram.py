@@ -13,7 +13,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
-from glfuse.views.layers import layer_of
+from glfuse.views.graph.own_layer import own_layer_of
 
 _LOST = OUTPUT_FUSED_AWAY.code
 
@@ -90,10 +90,11 @@ class Diagram:
     def layer_of_operator(self, origin: Origin) -> str | None:
         """As the user's framework names it."""
         outputs = self.operators[origin].outputs if origin in self.operators else ()
-        return layer_of(outputs[0].name) if outputs else None
+        return own_layer_of(origin.name, outputs[0].name) if outputs else None
 
     def layer_of_card(self, card: Card) -> str | None:
-        layers = (self.layer_of_operator(row.origin) for row in card.rows)
+        rows = sorted(card.rows, key=lambda row: row.folded)
+        layers = (self.layer_of_operator(row.origin) for row in rows)
         return next(filter(None, layers), None)
 
     def cards_of_operator(self, origin: Origin) -> list[int]:

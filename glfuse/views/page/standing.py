@@ -19,7 +19,7 @@ class Standing(NamedTuple):
 
 def standing_of(variant: Variant) -> Standing:
     on_cpu = variant.partition.on_cpu if variant.partition.starts else 0
-    left = f"{counted(on_cpu, 'operator')} on the CPU, outside these figures" if on_cpu else ""
+    left = f"{counted(on_cpu, 'operator')} on the CPU, which only the cost counts" if on_cpu else ""
     if variant.report:
         kind, word, detail = _as_run(variant.report)
     else:

@@ -22,7 +22,7 @@ function blockerList(blockers) {
       `div.blocker.${blocks}`,
       html("b", placeText(blocks, PLACES[blocks].words.replace("CPU", "stays on the CPU"))),
       html("div.actions.alike", html("code", name), paged(operators, (operator) => operatorButton({ operator }, `#${operator}`), 6)),
-      html("p", why),
+      html("p", why, layerOf(operators[0]) && html("span.faint", operators.length > 1 ? "; the first is in " : "; in ", html("code", layerOf(operators[0])))),
     );
   const hasLatent = blockers.some(({ blocks }) => blocks === "would_stop");
   return [paged(blockers, item, 8), hasLatent && html("p.faint.small", "One that would stop it is cut off from the GPU's part, and so on the CPU for now.")];

@@ -56,6 +56,8 @@ function measureBars(pair, title, measure, format, { countsCpu = false } = {}) {
 function differences(pair) {
   const stretches = stretchesOf(pair);
   const [alike, different] = [true, false].map((wanted) => stretches.filter((stretch) => isAlike(pair, stretch) === wanted));
+  const hasFault = (stretch) => pair.some((variant, side) => faultsAt(variant, operatorsIn(variant, stretch[side])).length);
+  different.sort((a, b) => hasFault(b) - hasFault(a));
   const list = (listed) => [
     listed.length > 0 && html("div.stretch.heads", pair.map((variant) => html("div", html("b", variant.name), " ", standingOf(variant)))),
     paged(listed, (stretch) => stretchRow(pair, stretch)),

@@ -3,15 +3,17 @@
 const oldName = (name) => html("mark.old", name);
 const newName = (name) => html("mark.new", name);
 const staleName = (name) => html("mark.stale", name);
-const nameChange = (before, after) => html("span.renamed", html("del", before), "→", newName(after));
+const nameChange = (before, after) => html("span.renamed", html("del", before), html("span.arrow", "→"), newName(after));
 
 function renamingView({ producer, consumer, fed, operands, stale }) {
   const change = ([before, after]) => html("code", before === after ? html("span.faint", `${before} stays`) : [oldName(before), " → ", newName(after)]);
   const operand = ({ tensor, value, buffer }) => html("div.operand-row", html("code.tensor", tensor), change(value), change(buffer));
   const mixUp = ({ name, meant, holds }) => html("div", html("code", staleName(name)), " should be ", html("code", meant), ", but is now ", html("code", holds), ".");
+  const rule = changedNames(operands).size ? " Its operands are renamed, so that the two do not clash:" : " Its operands keep their names.";
   return html(
     "div.renaming",
-    html("p", `The code of ${producer} goes in front of that of ${consumer}, and leaves its result in `, html("code", fed), ". Its operands are numbered anew:"),
+    html("p", `The code of ${producer} goes in front of that of ${consumer}, and leaves its result in `, html("code", fed), ".", operands.length > 0 && rule),
+    operands.length > 0 && html("div.operand-row.heads.faint.small", html("span.tensor", "tensor"), html("span", "its value"), html("span", "its buffer")),
     operands.map(operand),
     stale.length > 0 && html("div.outcome.bad.stale-note", html("b", `Stale names: ${consumer} reads its inputs by name, and its code is not renamed.`), stale.map(mixUp)),
   );

@@ -8,6 +8,8 @@ function keysOf(variant, other) {
 
 const faultsAt = (variant, positions) => [...new Set(positions.flatMap((position) => variant.faults[position] ?? []))];
 
+const operatorsIn = (variant, { dispatches, onCpu, noKernel }) => [...dispatches.flatMap((number) => variant.operators[number]), ...onCpu, ...noKernel];
+
 /** For each stretch and each side, its dispatches, the operators that it leaves to the CPU, and those that it has no kernel for. */
 function stretchesOf(pair) {
   const parents = new Map();

@@ -4,7 +4,7 @@ function summaryPanel() {
   const findings = data.findings.filter((finding) => finding.kind === "finding");
   const worst = check?.outputs.filter(({ error }) => error !== null).sort((a, b) => Number(b.error) - Number(a.error))[0];
   const pictures = worst && picturesOf(cards[worst.card].tensors[0]);
-  const leadsWithBlockers = blockersOn(plan.engine)[0]?.blocks === "stops" || findings.every((finding) => finding.isInTable);
+  const leadsWithBlockers = (findings[0]?.isInTable && blockersOn(plan.engine)[0]?.blocks === "stops") || findings.every((finding) => finding.isInTable);
   return [
     verdict(findings),
     repairSection() ?? enginesSection(),
@@ -46,7 +46,10 @@ function totals() {
 /** Each cause once: its first finding, with all the engines that say the same, and then its other places. */
 function causes() {
   const groupedBy = (items, keyOf) => Object.values(items.reduce((groups, item) => ((groups[keyOf(item)] ??= []).push(item), groups), {}));
-  const ofEngines = groupedBy(data.findings, ({ kind, code, engine }) => [kind, code, engine]);
+  // A wrong result on any engine matters more than a box that repeats a row of the blockers.
+  const isUrgent = ({ kind, isInTable }) => kind === "finding" && !isInTable;
+  const ordered = [...data.findings].sort((a, b) => isUrgent(b) - isUrgent(a));
+  const ofEngines = groupedBy(ordered, ({ kind, code, engine }) => [kind, code, engine]);
   const wording = (alike) => JSON.stringify([alike[0].kind, alike[0].message, alike[0].fate, alike[0].predicted, alike.map(({ operator }) => operator)]);
   return groupedBy(ofEngines, wording).map((shared) => {
     const [first, ...others] = shared[0];
