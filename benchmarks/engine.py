@@ -43,7 +43,7 @@ def load_xnnpack(path: str) -> Run:
     return run
 
 
-def load_ml_drift(path: str, with_cpu: bool = False) -> Run:
+def load_ml_drift(path: str, with_cpu: bool = False, in_fp32: bool = True) -> Run:
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.gpu_options import GpuOptions
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
@@ -52,7 +52,7 @@ def load_ml_drift(path: str, with_cpu: bool = False) -> Run:
     accelerators = HardwareAccelerator.GPU
     if with_cpu:
         accelerators |= HardwareAccelerator.CPU
-    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=True))
+    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=in_fp32))
     model = CompiledModel.from_file(path, options=options)
     if not with_cpu and not model.is_fully_accelerated():
         sys.exit("it leaves operators to the CPU")
@@ -74,6 +74,7 @@ ENGINES: dict[str, Callable[[str], Run]] = {
     "xnnpack": load_xnnpack,
     "ml-drift": load_ml_drift,
     "ml-drift+cpu": lambda path: load_ml_drift(path, with_cpu=True),
+    "ml-drift+cpu-fp16": lambda path: load_ml_drift(path, with_cpu=True, in_fp32=False),
 }
 
 

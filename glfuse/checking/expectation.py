@@ -43,6 +43,8 @@ class Expectation:
     risks: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     # The right results on inputs that are made from these, by the description of those.
     varied: dict[str, Values] = field(default_factory=dict, repr=False)
+    # By `rounds` and `is_half`. They take a look at many tensors, which may have to be recomputed.
+    known_scales: dict[tuple[bool, bool], Scales] = field(default_factory=dict, repr=False)
 
     @property
     def graph(self) -> Graph[Any]:
@@ -74,10 +76,12 @@ class Expectation:
         chosen = {t: given for t, given in self.chosen.items() if given >= TOLERANCES["fp16"]}
         return replace(self, chosen=chosen, is_half=True)
 
-    @cached_property
+    @property
     def scales(self) -> Scales:
-        least = partial(_least_scale, self.graph, self.values, self.is_half)
-        return Scales(self.graph, self.values, least)
+        if (key := (self.rounds, self.is_half)) not in self.known_scales:
+            least = partial(_least_scale, self.graph, self.values, self.is_half)
+            self.known_scales[key] = Scales(self.graph, self.values, least)
+        return self.known_scales[key]
 
     def error(
         self, actual: Array, tensor: Tensor, wanted: Array | None = None, steps: int = 1

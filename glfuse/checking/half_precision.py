@@ -14,12 +14,13 @@ from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, FP16_UNDERFLOW
 from glfuse.faults.unexplained import MISMATCH
 from glfuse.ir.fault import Hazard
 from glfuse.ir.kernel import Shader
-from glfuse.ir.layout import Array
+from glfuse.ir.layout import LANES, Array
 from glfuse.ir.model import Model
 from glfuse.ir.options import KEEP_FP32
 from glfuse.ir.tensor import LARGEST_HALF, Tensor
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of, largest_magnitude
+from glfuse.reference.kinds import terms_of
 from glfuse.targets.halves import halves_of
 
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
@@ -184,7 +185,11 @@ def _bug(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[S
 
     values = evaluate(expectation.graph, expectation.inputs, expectation.rounds, rounded)
     explained = max(expectation.error(values[tensor], tensor) for tensor in result.results)
-    if not _ROUNDINGS * max(explained, _HALF_ERROR) < result.residual < math.inf:
+    halves = halves_of(expectation.model, runs.half.plan, runs.half.inspector.options)
+    # A sum in halves is rounded after every four terms, and may stop growing.
+    sums = (node for node in halves.sums if node.origins[0] in shader.origins)
+    roundings = max([_ROUNDINGS, *(terms_of(node) / LANES for node in sums)])
+    if not roundings * max(explained, _HALF_ERROR) < result.residual < math.inf:
         return None, []
     message = f"{shader} is wrong only in fp16, by more than rounding explains"
     return Hazard(MISMATCH, shader.origins[0], shader.output, message), [shader]

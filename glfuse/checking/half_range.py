@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -52,15 +52,25 @@ class RangeTest:
 
     def cause(self) -> Hazard:
         """Of a test that fails: the first place that spoils it, with only those before it."""
-        escapes = self.whole.escapes
-        first = bisect_left(
-            escapes, True, hi=len(escapes) - 1, key=lambda at: self._spoils(self._run(at.place))
-        )
-        node, is_large = escapes[first].node, escapes[first].largest > LARGEST_HALF
+        escape = self._first_that_spoils()
+        node, is_large = escape.node, escape.largest > LARGEST_HALF
         fault, words = (FP16_OVERFLOW, _too_large) if is_large else (FP16_UNDERFLOW, _too_small)
-        return Hazard(
-            fault, node.origins[0], node.output, words(escapes[first]), inputs=self.inputs
-        )
+        return Hazard(fault, node.origins[0], node.output, words(escape), inputs=self.inputs)
+
+    def _first_that_spoils(self) -> Escape:
+        """Nearly every tensor has a few faint values, so the grave escapes are tried first."""
+        escapes, last = self.whole.escapes, len(self.whole.escapes) - 1
+
+        @cache
+        def spoils(number: int) -> bool:
+            return self._spoils(self._run(escapes[number].place))
+
+        grave = [number for number in range(last) if escapes[number].is_grave]
+        found = bisect_left(grave, True, key=spoils)
+        low, high = [-1, *grave][found] + 1, [*grave, last][found]
+        if low == high or (high != last and not spoils(high - 1)):
+            return escapes[high]
+        return escapes[bisect_left(range(high), True, lo=low, key=spoils)]
 
 
 def on_sample(

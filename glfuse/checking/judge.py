@@ -14,10 +14,10 @@ from glfuse.checking.apart import Apart, has_spare_core
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
 from glfuse.checking.cutting import half_loss
-from glfuse.checking.cutting.examiner import Examiner
+from glfuse.checking.cutting.examiner import Examiner, InFp32
 from glfuse.checking.examination import Examination, as_values, delivered_by, examine, judge_results
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Findings
+from glfuse.checking.findings import Findings, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
 from glfuse.checking.keep_fp32 import operators_to_keep
 from glfuse.checking.notes import notes_on_reference
@@ -29,9 +29,10 @@ from glfuse.checking.worst_case import weigh_worst_case, would_strike
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import frugal
+from glfuse.faults.unexplained import MISMATCH
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
-from glfuse.ir.fault import Detection
+from glfuse.ir.fault import Detection, Effect
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
@@ -40,6 +41,7 @@ from glfuse.reference.halves import Halves
 
 _OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
 _ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
+_NOT_SOUGHT = "it is not right, and the cause was not sought"
 _MIXED_CURES = (
     "on cl it is right in the middle precision, which keeps its sums in floats: set the delegate's "
     "inference_priority1 to MIN_LATENCY and inference_priority2 to MAX_PRECISION"
@@ -51,6 +53,8 @@ class Scope:
     """What a check does besides judging its engine."""
 
     asks_litert: bool = False
+    explains: bool = True  # else what is wrong gets only a `mismatch`, with no place
+    advises: bool = False  # on the precision that would cure it
     searches_fp32: bool = False  # for the operators that fp16 does not suffice for
     tries_fp16: bool = False
     runs_apart: bool = False  # the unfused model may run in a second process meanwhile
@@ -59,7 +63,7 @@ class Scope:
 
 
 BARE = Scope()
-FULL = Scope(asks_litert=True, searches_fp32=True, runs_apart=True)
+FULL = Scope(asks_litert=True, advises=True, searches_fp32=True, runs_apart=True)
 
 
 class Fp16Try(NamedTuple):
@@ -92,7 +96,8 @@ class Judged:
             for values in (self.expectation.values, self.outcome.actual)
         )
         outcome = replace(self.outcome, expected=right, actual=actual)
-        return replace(self, expectation=replace(self.expectation, values=right), outcome=outcome)
+        expectation = replace(self.expectation, values=right, known_scales={})
+        return replace(self, expectation=expectation, outcome=outcome)
 
 
 class Judge:
@@ -201,11 +206,18 @@ class Judge:
         return sum(examiner.runner.runs for examiner in self._examiners.values())
 
     def _examine(
-        self, engine: Engine, expectation: Expectation, findings: Findings, searches: bool = True
+        self,
+        engine: Engine,
+        expectation: Expectation,
+        findings: Findings,
+        searches: bool = True,
+        is_right_in_fp32: bool = False,
     ) -> Examination:
         session = self._session(engine)
         if session.why_not_run or self._is_idle(session):
             return outside.examine_plan(session, expectation, findings)
+        if not self._scope.explains and (seen := self._unexplained(engine, expectation, findings)):
+            return seen
         if session.inspector and self._is_large:
             seen = outside.examine_from_outside(engine, session, expectation, findings)
             if not searches or all(verdict.is_right for verdict in seen.verdicts.values()):
@@ -217,16 +229,38 @@ class Judge:
             delivered = delivered_by(session, expectation)
             self._make_room()
             return examine(session, expectation, delivered, findings)
-        if engine not in self._examiners:
-            assert isinstance(self._model, Model)
-            examiner = Examiner(engine, self._file, self._model, session, self._progress)
-            self._examiners[engine] = self._sessions.enter_context(closing(examiner))
         is_half = engine.options.fp16 and engine.has_precisions
-        in_fp32 = partial(self._examine, engine.at("fp32")) if is_half else None
-        seen = self._examiners[engine].examine(expectation, findings, in_fp32, searches)
+        in_fp32: InFp32 | None = partial(self._examine, engine.at("fp32")) if is_half else None
+        if is_right_in_fp32:
+            in_fp32 = _nothing_wrong
+        seen = self._examiner(engine).examine(expectation, findings, in_fp32, searches)
         if not engine.runs_other_models and seen.wrong:
             for hazard in attribute(engine, expectation, seen, self._examine):
                 findings.add(hazard, strikes=True)
+        return seen
+
+    def _examiner(self, engine: Engine) -> Examiner:
+        assert isinstance(self._model, Model)
+        if engine not in self._examiners:
+            session = self._session(engine)
+            examiner = Examiner(engine, self._file, self._model, session, self._progress)
+            self._examiners[engine] = self._sessions.enter_context(closing(examiner))
+        return self._examiners[engine]
+
+    def _unexplained(
+        self, engine: Engine, expectation: Expectation, findings: Findings
+    ) -> Examination | None:
+        """None if only a look inside can tell whether an excuse holds."""
+        session = self._session(engine)
+        if session.inspector:
+            seen = outside.examine_from_outside(engine, session, expectation, findings)
+            if not seen.wrong and not all(verdict.is_right for verdict in seen.verdicts.values()):
+                return None
+        else:
+            seen = self._examiner(engine).run(expectation, findings)
+        if seen.wrong or seen.failure:
+            hazard = hazard_of_engine(self._model, MISMATCH, _NOT_SOUGHT)
+            findings.add(replace(hazard, effect=Effect.FAILED) if seen.failure else hazard, True)
         return seen
 
     def _is_idle(self, session: Session) -> bool:
@@ -259,7 +293,7 @@ class Judge:
     ) -> Values:
         """It is looked into only where it is wrong although the fused run is right."""
         is_spared = self._is_large or self._is_idle(self._session(self._engine))
-        if is_spared or (engine := self._engine.unfused()) is None:
+        if is_spared or not self._scope.explains or (engine := self._engine.unfused()) is None:
             return {}
         with during(self._progress if meanwhile else silent, "running without fusion"):
             outputs = meanwhile.result() if meanwhile else None
@@ -287,10 +321,13 @@ class Judge:
         session = self._session(engine)
         if why_not_run:
             seen = Examination({})
-        elif session.inspector:
+        elif session.inspector and self._scope.explains:
             seen = self._examine_shaders_in_fp16(engine, expectation, in_fp32, found)
         else:
-            seen = self._examine(engine, expectation, found, searches=False)
+            is_right = not in_fp32.wrong
+            seen = self._examine(
+                engine, expectation, found, searches=False, is_right_in_fp32=is_right
+            )
         fails_at_worst = self._fails_at_worst(engine, expectation, seen, found)
         findings.adopt_fp16(found)
         if not session.starts or seen.failure or seen.wrong:
@@ -307,7 +344,12 @@ class Judge:
             return False
         varies = engine not in self._varied
         self._varied.add(engine)
-        return weigh_worst_case(expectation, self._halves_of(engine), varies, findings)
+        halves = self._halves_of(engine)
+        if self._scope.explains:
+            return weigh_worst_case(expectation, halves, varies, findings)
+        if strikes := would_strike(expectation, halves, varies):
+            findings.add(hazard_of_engine(self._model, MISMATCH, _NOT_SOUGHT), strikes=True)
+        return strikes
 
     def _halves_of(self, engine: Engine) -> Halves:
         assert isinstance(self._model, Model)
@@ -319,7 +361,8 @@ class Judge:
         """Where fp16 fails, whether sums in floats would do."""
         engine = self._engine
         fails = any(hazard.fault.detection is Detection.FP16_RUN for hazard in findings.striking)
-        if not (fails and engine.has_mixed_precision) or engine.options.precision == MIXED:
+        is_asked = self._scope.advises and engine.has_mixed_precision
+        if not (fails and is_asked) or engine.options.precision == MIXED:
             return None
         mixed, in_halves = engine.at(MIXED), expectation.in_fp16()
         seen = outside.examine_from_outside(mixed, self._session(mixed), in_halves, Findings())
@@ -361,6 +404,10 @@ class Judge:
         except DelegateError as refusal:
             self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
             return None
+
+
+def _nothing_wrong(expectation: Expectation, findings: Findings) -> Examination:
+    return Examination({})
 
 
 def _chosen_tolerances(model: AnyModel, tolerance: Tolerance) -> dict[Tensor, float]:

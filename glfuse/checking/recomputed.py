@@ -55,17 +55,20 @@ def _worth_keeping(graph: Graph[Operator]) -> set[Tensor]:
     """The smallest, and the last forks: from those, what lies near an output is soon computed."""
     written = [tensor for node in graph for tensor in node.outputs]
     forks = [tensor for tensor in reversed(written) if graph.consumer_count(tensor) > 1]
-    kept = set[Tensor]()
-    for tensors in (sorted(written, key=lambda tensor: tensor.size), forks):
-        totals = zip(tensors, accumulate(tensor.size for tensor in tensors), strict=True)
-        kept.update(tensor for tensor, total in totals if total <= _KEPT_ELEMENTS)
-    return kept
+    smallest = sorted(written, key=lambda tensor: tensor.size)
+    return {*_first_of(smallest, _KEPT_ELEMENTS), *_first_of(forks, _KEPT_ELEMENTS)}
+
+
+def _first_of(tensors: Sequence[Tensor], elements: int) -> list[Tensor]:
+    totals = zip(tensors, accumulate(tensor.size for tensor in tensors), strict=True)
+    return [tensor for tensor, total in totals if total <= elements]
 
 
 class Recomputed(Mapping[Tensor, Array]):
     """Keeps the model's edges and a few tensors, and computes any other from those.
 
-    The latest results stay too, so reading all of them in order costs about one more run.
+    The latest results stay too, so reading all of them in order, or from the end back, costs about
+    one more run.
     """
 
     def __init__(self, graph: Graph[Operator], inputs: Sequence[Array]) -> None:
@@ -88,13 +91,16 @@ class Recomputed(Mapping[Tensor, Array]):
             return self._kept[tensor]
         if tensor not in self._tensors:
             raise KeyError(tensor)
-        values = self._recent.pop(tensor) if tensor in self._recent else self._computed(tensor)
+        if tensor not in self._recent:
+            self._recent |= self._computed(tensor)
+        values = self._recent.pop(tensor)
         while sum(recent.size for recent in self._recent) > _RECENT_ELEMENTS:
             del self._recent[next(iter(self._recent))]
         self._recent[tensor] = values
         return values
 
-    def _computed(self, tensor: Tensor) -> Array:
+    def _computed(self, tensor: Tensor) -> Values:
+        """With the last of the tensors on the way to it."""
         held: dict[Tensor, Array] = {}
         keys, needed = set(), [tensor]
         while needed:
@@ -107,4 +113,8 @@ class Recomputed(Mapping[Tensor, Array]):
         part = Graph(held, [tensor], (self._graph[key] for key in sorted(keys)))
         # Inputs come in the file's types, which would round them, so they are put back whole.
         given = [source.from_values(values) for source, values in held.items()]
-        return evaluate(part, given, adjust=held.get, keeps=())[tensor]
+        written = [result for node in part for result in node.outputs]
+        modest = [result for result in written[::-1] if result.size <= _RECENT_ELEMENTS / 2]
+        return evaluate(
+            part, given, adjust=held.get, keeps=set(_first_of(modest, _RECENT_ELEMENTS))
+        )

@@ -44,9 +44,9 @@ def weigh_worst_case(
     return any(risk.strikes for risk in risks)
 
 
-def would_strike(expectation: Expectation, halves: Halves) -> bool:
+def would_strike(expectation: Expectation, halves: Halves, varies: bool = True) -> bool:
     """The same answer, without the search for a cause, which takes many runs."""
-    risks = _known_risks(expectation, halves, varies=True, seeks_cause=False)
+    risks = _known_risks(expectation, halves, varies, seeks_cause=False)
     return risks is None or any(risk.strikes for risk in risks)
 
 

@@ -15,7 +15,13 @@ TOLERANCES = {"fp32": 3e-3, "fp16": 5e-2}
 # Against a baseline: far below a check's tolerance, and above a driver's rounding.
 DRIFT = {"fp32": 1e-4, "fp16": 1e-2, "mixed": 1e-2}
 _LEAST_NORMAL = float(np.finfo(np.float32).tiny)  # a driver may flush anything less to zero
-_BLOCK = 1 << 15  # elements, so that the steps of a comparison stay in the cache
+_BLOCK = 1 << 15  # elements
+
+
+def blocks_of(values: Array) -> list[Array]:
+    """Flat pieces that fit the cache. They are views, if the array is in one piece."""
+    flat = np.asarray(values).reshape(-1)
+    return [flat[start : start + _BLOCK] for start in range(0, flat.size, _BLOCK)]
 
 
 def largest_magnitude(values: Array) -> float:
@@ -71,9 +77,8 @@ def error_of(
         return 0.0 if np.array_equal(actual, expected) else math.inf
     if scale is not None and scale.ndim:
         return float(shares_of(gaps_of(actual, expected, tensor, steps), scale).max(initial=0))
-    actual, expected = (array.reshape(-1) for array in np.broadcast_arrays(actual, expected))
-    blocks = (slice(start, start + _BLOCK) for start in range(0, actual.size, _BLOCK))
-    gaps = (gaps_of(actual[block], expected[block], tensor, steps).max() for block in blocks)
+    pairs = zip(*map(blocks_of, np.broadcast_arrays(actual, expected)), strict=True)
+    gaps = (gaps_of(found, wanted, tensor, steps).max() for found, wanted in pairs)
     worst = np.array(max(gaps, default=0))
     return float(shares_of(worst, largest_magnitude(expected) if scale is None else scale))
 

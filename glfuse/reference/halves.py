@@ -17,11 +17,12 @@ from glfuse.ir.layout import Array
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
-from glfuse.reference.compare import largest_magnitude
+from glfuse.reference.compare import blocks_of, largest_magnitude
 from glfuse.reference.kinds import only_moves, steering_tensors
 
 FAINT_INPUT = 64 * LEAST_NORMAL_HALF  # if none of its values is larger, many do not fit a half
 _FAINT_PRODUCT = 4 * LEAST_NORMAL_HALF
+_LEAST_HALF = 2.0**-24
 _MOST_SAMPLED = 1 << 12
 
 WEIGHTS, PRODUCTS = "weights", "products"
@@ -47,6 +48,11 @@ class Escape(NamedTuple):
     what: Tensor | str
     largest: float
     least: float  # of those that are not zero
+
+    @property
+    def is_grave(self) -> bool:
+        """Whether it is more than the faintest values of a tensor that is otherwise in range."""
+        return not FAINT_INPUT <= self.largest <= LARGEST_HALF
 
 
 class Confined(NamedTuple):
@@ -111,19 +117,17 @@ class _Run:
     ) -> Array:
         if not self._is_next_confined():
             return values
-        magnitudes = np.abs(values)
-        is_small = (magnitudes < LEAST_NORMAL_HALF) & (magnitudes > 0)
-        largest = largest_magnitude(values)
-        if largest <= LARGEST_HALF and not is_small.any():
+        largest, least = _extremes(values)
+        if largest <= LARGEST_HALF and least >= LEAST_NORMAL_HALF:
             return values
-        least = float(magnitudes.min(initial=np.inf, where=is_small))
         self.escapes.append(Escape(self._place, node, what, largest, least))
-        is_rounded = magnitudes > LARGEST_HALF
-        if self.flushes and may_flush:
-            held = np.where(is_small, 0, values)
-        else:
-            held, is_rounded = np.array(values), is_rounded | is_small
-        held[is_rounded] = held[is_rounded].astype(np.float16)
+        held = np.array(values, order="C")
+        for block in blocks_of(held):
+            if least < LEAST_NORMAL_HALF:
+                _fade(block, self.flushes and may_flush)
+            if largest > LARGEST_HALF:
+                is_large = np.abs(block) > LARGEST_HALF
+                block[is_large] = block[is_large].astype(np.float16)
         return held
 
     def _with_half_weights(self, node: Operator) -> Operator:
@@ -154,6 +158,26 @@ class _Run:
             if faint.any():
                 result = result - _product(computed, np.where(exponents == exponent, x, 0), faint)
         return result
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    """The largest finite magnitude, and the least that is not zero."""
+    largest, least = 0.0, math.inf
+    for block in blocks_of(values):
+        magnitudes = np.abs(block, dtype=np.float64)
+        low, high = float(magnitudes.min()), float(magnitudes.max())
+        if not low > 0:
+            low = float(np.where(magnitudes > 0, magnitudes, np.inf).min())
+        largest = max(largest, high if high < math.inf else largest_magnitude(magnitudes))
+        least = min(least, low)
+    return largest, least
+
+
+def _fade(values: Array, flushes: bool) -> None:
+    """In place: what lies below the normal range becomes zero, or else a subnormal."""
+    is_small = np.abs(values) < LEAST_NORMAL_HALF
+    faded = 0 if flushes else np.rint(values / _LEAST_HALF) * _LEAST_HALF
+    np.putmask(values, is_small, faded)
 
 
 def _typical(values: Array) -> float:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from glfuse.checking.findings import finding_of, hazard_at
-from glfuse.checking.report import EngineRow, Finding, Report
-from glfuse.checking.several import rows_of, summed_up
+from glfuse.checking.report import Finding, Report
+from glfuse.checking.several import summed_up
 from glfuse.faults import FAULTS
 from glfuse.faults.precision import OF_HALVES, UNDEFINED_NAN
 from glfuse.module.edges import with_own_outputs
@@ -36,12 +36,6 @@ class Attempt:
         parts = list(map(self.draft.checked, job.engines))
         return summed_up(parts, job.tries_fp16, job.optional).report
 
-    @cached_property
-    def rows(self) -> list[EngineRow]:
-        job = self.draft.job
-        reports = [self.draft.checked(engine).report for engine in job.engines]
-        return rows_of(reports, job.tries_fp16, job.optional)
-
     @property
     def faults(self) -> int:
         """The findings that are worse than an operator on the CPU."""
@@ -52,8 +46,12 @@ class Attempt:
         return any(FAULTS.get(change.code) in OF_HALVES for change in self.changes)
 
     @property
+    def faults_in_fp16(self) -> int:
+        return sum(FAULTS[finding.code] in OF_HALVES for finding in self.report.findings)
+
+    @property
     def fails_in_fp16(self) -> bool:
-        return any(FAULTS[finding.code] in OF_HALVES for finding in self.report.findings)
+        return self.faults_in_fp16 > 0
 
     @property
     def unrepaired(self) -> tuple[Unrepaired, ...]:

@@ -68,10 +68,15 @@ class Draft:
     numbers: Sequence[int]  # for each operator, the one in the user's file that it stems from
     stems: Sequence[int]  # and the one in the draft that the repairs started from
     _checks: dict[Engine, Checked] = field(default_factory=dict, init=False)
+    _verdicts: dict[Engine, Checked] = field(default_factory=dict, init=False)
 
     @property
     def is_large(self) -> bool:
         return elements_of(self.model.graph) > _MOST_ELEMENTS
+
+    @property
+    def is_huge(self) -> bool:
+        return elements_of(self.model.graph) > Scope.most_elements
 
     @cached_property
     def forecasts(self) -> dict[Target, Forecast]:
@@ -125,18 +130,28 @@ class Draft:
     def checked(self, engine: Engine) -> Checked:
         """The check that looks for problems is also the last one, if it finds none to repair."""
         if engine not in self._checks:
-            job = self.job
-            scope = Scope(
-                asks_litert=engine == job.engines[0],
-                tries_fp16=job.tries_fp16 and not engine.options.fp16,
-                most_elements=_MOST_ELEMENTS,
-            )
-            is_idle = engine.name in self.idle
-            judged = PredictedEngine(engine.options, engine, _IDLE) if is_idle else engine
-            self._checks[engine] = check_model(
-                judged, self.file, job.samples, None, job.progress, scope, self.expectation
-            )
+            self._checks[engine] = self._check(engine, explains=True)
         return self._checks[engine]
+
+    def judged(self, engine: Engine) -> Checked:
+        """Whether it is right, but perhaps not why not, which takes most of a check's time."""
+        if engine not in (known := self._verdicts | self._checks):
+            known[engine] = self._verdicts[engine] = self._check(engine, explains=False)
+        return known[engine]
+
+    def _check(self, engine: Engine, explains: bool) -> Checked:
+        job = self.job
+        scope = Scope(
+            asks_litert=explains and engine == job.engines[0],
+            explains=explains,
+            tries_fp16=job.tries_fp16 and not engine.options.fp16,
+            most_elements=_MOST_ELEMENTS,
+        )
+        is_idle = engine.name in self.idle
+        judged = PredictedEngine(engine.options, engine, _IDLE) if is_idle else engine
+        return check_model(
+            judged, self.file, job.samples, None, job.progress, scope, self.expectation
+        )
 
     def on(self, sample: Sample) -> "Draft":
         is_resized = sample.shapes != self.job.samples[0].shapes

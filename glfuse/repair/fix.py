@@ -17,6 +17,7 @@ from glfuse.repair.attempt import (
     without_offer,
 )
 from glfuse.repair.draft import Draft, Job
+from glfuse.repair.gain import gain_in_fp16
 from glfuse.repair.halves import fails_at_worst, note_on_range
 from glfuse.repair.lowering import after_lowering, with_transposes_cancelled
 from glfuse.repair.original import Original
@@ -62,7 +63,7 @@ def fix_model(
     untouched = Attempt(old)
     try:
         best = _verified_attempt(untouched)
-        verdicts, report = tuple(verdict_rows(untouched, best)), best.report
+        report, verdicts = best.report, tuple(verdict_rows(old, best.draft))
         new, notes_on_axes = with_true_axes(old, best.draft, best.is_lowered)
         comparison = _compared_on_cpu(old, new, best.is_lowered, most_conclusive)
     except RepairError as failure:
@@ -72,7 +73,7 @@ def fix_model(
     names = {
         operator.origin.position: operator.origin.name for operator in given.model.file_operators
     }
-    unrepaired, notes = best.unrepaired, (*best.notes, *_on_range(best))
+    unrepaired, notes = best.unrepaired, (*best.notes, *_on_fp16(old, best))
     leaves_only_ends = not best.faults and bool(report.partition.on_gpu)
     return Repair(
         content=bytes(new.file.content),
@@ -95,10 +96,13 @@ def fix_model(
     )
 
 
-def _on_range(attempt: Attempt) -> list[str]:
-    if attempt.fails_in_fp16 or not attempt.has_changes_for_fp16:
+def _on_fp16(old: Draft, attempt: Attempt) -> list[str]:
+    if not attempt.has_changes_for_fp16:
         return []
-    note = note_on_range(attempt.draft, any(change.is_fitted for change in attempt.changes))
+    if attempt.fails_in_fp16:
+        note = gain_in_fp16(old, attempt.draft)
+    else:
+        note = note_on_range(attempt.draft, any(change.is_fitted for change in attempt.changes))
     return [note] if note else []
 
 
@@ -132,15 +136,20 @@ def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:
         best = _unless_harmful(untouched, stable, after_lowering(stable))
         if not best.fails_in_fp16:
             return best
+        helps = gain_in_fp16(untouched.draft, best.draft) is not None
+        if helps and draft.is_large:  # another attempt takes minutes
+            return best
         plain = _unless_harmful(untouched, start, lowered)
-        return best if best.faults < plain.faults else plain
+        return best if best.faults < plain.faults or (helps and plain.fails_in_fp16) else plain
     return _unless_harmful(untouched, start, lowered)
 
 
 def _unless_harmful(untouched: Attempt, start: Attempt, lowered: Attempt) -> Attempt:
     best = repaired(lowered)
     harm = _harm_of(untouched, best)
-    if lowered.draft is not start.draft and (harm or best.faults):
+    # Lowering is seldom to blame for half floats, and a large model is not tried twice for that.
+    has_faults = best.faults > (best.faults_in_fp16 if start.draft.is_large else 0)
+    if lowered.draft is not start.draft and (harm or has_faults):
         why = f"its rewrite would {harm or 'not make the model right'}"
         plain = repaired(replace(start, left=lowered.left, why_not_lowered=why))
         if harm or plain.faults < best.faults:
@@ -154,7 +163,7 @@ def _unless_harmful(untouched: Attempt, start: Attempt, lowered: Attempt) -> Att
 def _harm_of(untouched: Attempt, attempt: Attempt) -> str | None:
     if attempt.draft.file is untouched.draft.file:
         return None
-    return harm_in(list(verdict_rows(untouched, attempt)), untouched.draft.job.optional)
+    return harm_in(list(verdict_rows(untouched.draft, attempt.draft)), untouched.draft.job.optional)
 
 
 def _compared_on_cpu(old: Draft, new: Draft, is_lowered: bool, most_conclusive: int) -> Comparison:

@@ -11,8 +11,6 @@ from weakref import WeakKeyDictionary
 
 from glfuse.base.progress import during
 from glfuse.checking.half_range import RangeTest, on_sample
-from glfuse.checking.judge import Scope
-from glfuse.checking.recomputed import elements_of
 from glfuse.checking.worst_case import can_vary, on_variation, would_strike
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
@@ -49,7 +47,7 @@ class _Failure:
 
 def sizes_to_hold_at(draft: Draft) -> Sequence[Sequence[float]]:
     """Each size takes dozens of runs of the reference, so a huge model is only told its range."""
-    return _SIZES[-1:] if elements_of(draft.model.graph) > Scope.most_elements else _SIZES
+    return _SIZES[-1:] if draft.is_huge else _SIZES
 
 
 def _fitting(draft: Draft, factor: float) -> float:

@@ -37,7 +37,6 @@ class Standing:
     on_gpu: int | None = None
     on_cpu: int | None = None
     cost: int | None = None  # the target's estimate of the work
-    cause: str | None = None  # the code of its first finding
 
     @property
     def is_right(self) -> bool:

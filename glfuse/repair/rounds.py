@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from glfuse.engines.engine import Engine
-from glfuse.faults.precision import OF_HALVES
+from glfuse.faults.precision import FP16_ROUNDING, OF_HALVES
 from glfuse.ir.fault import Fault, Hazard
 from glfuse.ir.graph import Origin
 from glfuse.repair import halves, problems
 from glfuse.repair.draft import Draft
+from glfuse.repair.gain import gain_in_fp16
 from glfuse.repair.problems import Finder
 from glfuse.repair.reshapes import with_reshapes_merged
 from glfuse.repair.result import Change
@@ -34,6 +35,7 @@ class Repairer:
         self._attempts: Counter[_Key] = Counter()
         self._refused: Counter[_Place] = Counter()  # forms that were tried in vain
         self._exhausted: set[_Place] = set()
+        self._in_range: Draft | None = None  # as far as it could be brought there
 
     def repair_all(self, is_stabilized: bool) -> None:
         """What needs no engine comes first, since each run of one is dear."""
@@ -41,7 +43,8 @@ class Repairer:
         seen: list[Finder] = [partial(problems.seen_on, engine) for engine in engines]
         self._repair(problems.predicted)
         self.draft, self.changes = with_reshapes_merged(self.draft, self.changes)
-        if is_stabilized or halves.fails_at_worst(self.draft):
+        # Factors take minutes in a huge model, so its runs must first show that they can help.
+        if not self.draft.is_huge and (is_stabilized or halves.fails_at_worst(self.draft)):
             self._bring_into_range()
         for find in seen:
             self._repair(find)
@@ -55,11 +58,14 @@ class Repairer:
 
     def _bring_into_range(self) -> None:
         """Stable forms come first, since they suit all inputs. Factors are for what is left."""
+        if self.draft is self._in_range:
+            return
         self._repair(halves.strained)
         for factors in halves.sizes_to_hold_at(self.draft):
             if self._repairs_wholly(partial(halves.lost_at, factors)):
                 break
         self._repair(halves.strained)  # a floor may have been scaled down with its tensor
+        self._in_range = self.draft
 
     def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
         """What only a run shows, such as lost digits."""
@@ -68,13 +74,16 @@ class Repairer:
             struck = ((e, problems.struck_in_fp16(e, self.draft)) for e in engines)
             return {(engine.name, hazard.fault) for engine, hazards in struck for hazard in hazards}
 
-        start, before = self._state(), failures()
-        if any(fault in OF_HALVES for _, fault in before):
+        old, start, before = self.draft, self._state(), failures()
+        faults = {fault for _, fault in before}
+        if old.is_huge and FP16_ROUNDING in faults:  # no factor brings digits back
+            self._repair(halves.strained)
+        elif faults.intersection(OF_HALVES):
             self._bring_into_range()
         # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
         for engine in reversed(engines) if before else ():
             self._repairs_wholly(partial(problems.seen_in_fp16, engine))
-        if failures() >= before:
+        if failures() >= before and not (before and gain_in_fp16(old, self.draft)):
             self._restore(start)
 
     def _repairs_wholly(self, find: Finder) -> bool:

@@ -2,39 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 
-from glfuse.checking.report import EngineRow
+from glfuse.checking.report import EngineRow, Finding
+from glfuse.checking.several import rows_of, summed_up
 from glfuse.faults import FAULTS
-from glfuse.repair.attempt import Attempt
+from glfuse.faults.unexplained import REFERENCE_MISMATCH
+from glfuse.repair.draft import Draft
 from glfuse.repair.result import NO_START, Standing, VerdictRow
 
 
-def verdict_rows(before: Attempt, after: Attempt) -> Iterator[VerdictRow]:
+def verdict_rows(before: Draft, after: Draft) -> Iterator[VerdictRow]:
     for old, new in zip(_standings(before), _standings(after), strict=True):
         row = old[0]
         yield VerdictRow(row.engine, row.precision, row.signature, old[1], new[1])
 
 
-def _standings(attempt: Attempt) -> Iterator[tuple[EngineRow, Standing]]:
-    costs = {target.name: forecast.cost for target, forecast in attempt.draft.forecasts.items()}
-    for row in attempt.rows:
+def _standings(draft: Draft) -> Iterator[tuple[EngineRow, Standing]]:
+    job, parts = draft.job, list(map(draft.judged, draft.job.engines))
+    findings = summed_up(parts, job.tries_fp16, job.optional).report.findings
+    costs = {target.name: forecast.cost for target, forecast in draft.forecasts.items()}
+    for row in rows_of([part.report for part in parts], job.tries_fp16, job.optional):
         split = row.partition
         if split is None:
             yield row, Standing("not run")
         elif not split.starts:
-            yield row, Standing(NO_START, 0, split.on_cpu, cause=row.cause)
+            yield row, Standing(NO_START, 0, split.on_cpu)
         else:
-            is_wrong = _is_wrong(attempt, row)
+            is_wrong = _is_wrong(findings, row)
             right = "predicted right" if row.why_not_run else "right"
             wrong = "predicted wrong" if row.why_not_run else "wrong"
             verdict = wrong if is_wrong else right if split.on_gpu else "not on the GPU"
-            cause = row.cause if is_wrong else None
-            yield row, Standing(verdict, split.on_gpu, split.on_cpu, costs[row.engine], cause)
+            yield row, Standing(verdict, split.on_gpu, split.on_cpu, costs[row.engine])
 
 
-def _is_wrong(attempt: Attempt, row: EngineRow) -> bool:
+def _is_wrong(findings: Sequence[Finding], row: EngineRow) -> bool:
     """An operator on the CPU fails a row too, but leaves the numbers right."""
-    findings = (found for found in attempt.report.findings if found.engine in (None, row.engine))
-    counting = (found for found in findings if found.precision in (None, row.precision))
+    counting = (
+        found
+        for found in findings
+        if found.engine in (None, row.engine) and found.precision in (None, row.precision)
+        if found.code != REFERENCE_MISMATCH.code  # it is no engine's
+    )
     return any(not (found.blocks and FAULTS[found.code].is_blocker) for found in counting)
 
 

@@ -17,10 +17,11 @@ from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
-from glfuse.reference.kinds import delicate_operand, function_of
+from glfuse.reference.kinds import delicate_operand, function_of, terms_of
 
 _HIGH = LARGEST_HALF / 2
 _CANCELLED = 16  # a result so much smaller than its operands has lost four of eleven bits
+_LONG_SUM = 512  # terms; beside the sum of so many, one keeps two of its eleven bits
 
 Strains = dict[Tensor, dict[Fault, int]]  # with the number of the first sample that shows it
 
@@ -36,6 +37,8 @@ def strains_in(graph: Graph[Operator], given: Sample, variations: Iterable[Sampl
         found = list(_of_range(node, operands, results[0]))
         if not number and _cancels(node, operands, results[0]):
             found += ((tensor, FP16_ROUNDING) for tensor in (*node.inputs, node.output))
+        if isinstance(node.op, ops.MatMul) and terms_of(node) >= _LONG_SUM:
+            found.append((node.output, FP16_ROUNDING))
         for tensor, fault in found:
             strains[tensor].setdefault(fault, number)
         return results

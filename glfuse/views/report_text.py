@@ -18,12 +18,13 @@ _MOST_OF_ONE_CODE = 3
 
 def show_report(report: Report, every_tensor: bool = False, verbose: bool = False) -> None:
     colour = "red" if not report.ok else "yellow" if report.warnings else "green"
+    # Scripts read the verdict from the last line.
     if report.engines and not (verbose or every_tensor):
         _show_in_brief(report)
+        say(f"{headline(report)}.", f"bold {colour}")
     else:
         _show_in_full(report, every_tensor)
-    # It stays one line, since scripts read the verdict from the last.
-    say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
+        say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
 
 
 def _show_in_brief(report: Report) -> None:
@@ -33,6 +34,7 @@ def _show_in_brief(report: Report) -> None:
     show_causes(report)
     for line in (*not_run(report), *(f"Note: {note}" for note in report.notes)):
         say_paragraph(line)
+    say_paragraph(coverage(report))
 
 
 def _show_in_full(report: Report, every_tensor: bool) -> None:

@@ -38,7 +38,7 @@ def test_a_stable_form_holds_on_far_larger_and_smaller_inputs(name):
     (code, words, _), case = HALF_PATTERNS[name], case_of(name)
     repair = fixed(case)
 
-    assert repair.verdicts[0].before.cause == code
+    assert code in codes_in(case.content, case.inputs)
     assert repair.unrepaired == ()
     assert any(words in change.description for change in repair.changes)
     for other in filter(fits, (louder(case, 30), louder(case, 1 / 30))):
@@ -71,6 +71,37 @@ def test_an_offset_stays_if_another_reader_can_tell():
     assert left.code == "fp16_rounding"
     assert "only fp32 will do" in left.why_left
     assert "setPrecisionLossAllowed(false)" in left.why_left
+
+
+def test_attention_over_many_keys_sums_only_what_differs_from_the_mean():
+    case = sketched(patterns.long_attention)
+    assert codes_in(case.content, case.inputs) == {"fp16_rounding"}
+
+    repair = fixed(case)
+
+    assert repair.unrepaired == ()
+    assert any("values' mean off" in change.description for change in repair.changes)
+    results = Case(repair.content, case.inputs).litert_outputs()
+    np.testing.assert_allclose(results, case.reference_outputs(), rtol=1e-5)
+
+
+def partly_repairable(s):
+    lost = patterns.softmax(s, s.binary("ADD", signal(s), 30000.0))
+    coarse = s.binary("ADD", signal(s), 400.0)
+    return [lost, patterns.softmax(s, coarse), s.unary("NEG", coarse)]
+
+
+@pytest.mark.parametrize("most_elements", [0, 1 << 20], ids=["huge", "small"])
+def test_a_form_that_only_lessens_the_error_is_kept_and_said_to(monkeypatch, most_elements):
+    monkeypatch.setattr("glfuse.checking.judge.Scope.most_elements", most_elements)
+
+    repair = fixed(sketched(partly_repairable))
+
+    assert {left.code for left in repair.unrepaired} == {"fp16_rounding"}
+    assert [row.after.verdict for row in repair.verdicts] == ["wrong"]
+    note = repair.notes[0]
+    before, after = map(float, re.search(r"fell from (\S+) to (\S+) on cl", note).groups())
+    assert 0.05 < after < before / 2
 
 
 def overflowing_product(s):

@@ -33,6 +33,11 @@ def softmax(s, x):
     return s.op("SOFTMAX", [x], kind="Softmax", beta=1.0)
 
 
+def long_attention(s, keys=8192):
+    weights, values = softmax(s, signal(s, 0.2, (1, 1, 4, keys))), signal(s, 1, (1, 1, keys, 8), 50)
+    return s.op("BATCH_MATMUL", [weights, values], (1, 1, 4, 8), "BatchMatMul")
+
+
 def rms_norm(s, x, epsilon=1e-6):
     power = reduced(s, "MEAN", s.binary("MUL", x, x))
     return s.binary("MUL", x, s.unary("RSQRT", s.binary("ADD", power, epsilon)))

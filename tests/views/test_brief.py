@@ -38,7 +38,7 @@ def test_a_transformer_fits_a_screen_however_many_blocks_it_has(glfuse_cli, tmp_
 
     for printed in (checked.stdout, fixed.stdout):
         lines = printed.splitlines()
-        assert (len(lines) <= 40, max(map(len, lines[:-1])) <= 100) == (True, True), printed
+        assert (len(lines) <= 40, max(map(len, lines)) <= 100) == (True, True), printed
     causes = re.findall(r"^(?:finding|warning): (\w+ on \w+)", checked.stdout, re.MULTILINE)
     assert "unsupported on gl" in causes
     assert len(causes) == len(set(causes))

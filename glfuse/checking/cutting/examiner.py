@@ -56,10 +56,10 @@ class Examiner:
         """With `in_fp32`, faults are looked for there, so that rounding is never blamed for one."""
         seen = Examination({})
         try:
-            seen = self._run(expectation, findings)
+            seen = self.run(expectation, findings)
             is_open = self._engine.runs_other_models and not self._is_done
             if is_open and (seen.wrong or seen.failure):
-                if seen.failure or not self._has_repeated:
+                if seen.failure or not (self._has_repeated or in_fp32):
                     self._require_repeat(expectation, seen)
                 self._explain(expectation, seen, findings, in_fp32, searches)
         except NotRepeated as difference:
@@ -69,7 +69,8 @@ class Examiner:
         self._warn_of_predictions(findings)
         return seen
 
-    def _run(self, expectation: Expectation, findings: Findings) -> Examination:
+    def run(self, expectation: Expectation, findings: Findings) -> Examination:
+        """It lists what the engine declines, and explains no wrong result."""
         try:  # a hang is not sat through again for every sample
             results = {} if self._failure else delivered_by(self._session, expectation)
         except NotDelegated:
@@ -223,7 +224,9 @@ class Examiner:
     ) -> Hazard:
         halves = self._engine.halves(self._model, self._session)
         if beyond := first_out_of_range(expectation, lost, halves):
-            return beyond
+            return beyond  # the reference fails there too, so the run need not be repeated
+        if not self._has_repeated:
+            self._require_repeat(expectation, seen)
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])
         probe = self._probe(expectation, lost, seen.results)

@@ -1,13 +1,15 @@
-"""Sums that pass 65504 become means, which every engine adds up in floats."""
+"""Sums that pass 65504 or lose their digits lean on means, which every engine adds up in floats."""
 
 import math
 
-from glfuse.faults.precision import FP16_OVERFLOW, OF_RANGE
+from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, OF_RANGE
 from glfuse.ir import ops
 from glfuse.ir.tensor import Tensor
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.stable.matching import (
+    Mean,
     as_mean,
+    operands_of,
     times,
     unrepeated,
     unreshaped,
@@ -59,4 +61,33 @@ def quotient_of_means(site: Site, op: ops.Elementwise) -> Tensor | None:
     return site.elementwise("div", mean, times(site, b, 1 / gain))
 
 
-RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means)
+def _is_softmax(site: Site, x: Tensor) -> bool:
+    node = site.float_source(unreshaped(site, x))
+    if not (node and isinstance(node.op, ops.Softmax)):
+        return False
+    return not node.op.logarithm and node.output.shape[-1] == x.shape[-1]
+
+
+def _is_centred(site: Site, x: Tensor) -> bool:
+    operands = operands_of(site, x, "subtract")
+    return bool(operands and as_mean(site, unrepeated(site, operands[1])).axes)
+
+
+@rule(ops.MatMul, "took the values' mean off before they are summed", cures=[FP16_ROUNDING])
+def centred_attention(site: Site, op: ops.MatMul) -> Tensor | None:
+    """A large sum drops its small terms. These weights add up to 1, so it can be kept small."""
+    weights, values = site.node.inputs
+    if op.transpose_left or not _is_softmax(site, weights):
+        return None
+    if values.data is not None or values.dtype != weights.dtype or _is_centred(site, values):
+        return None
+    site.needs_finite(values)
+    axis = values.rank - (1 if op.transpose_right else 2)
+    centre = Mean(values, (axis,), 1).reduced(site, values)
+    centred = site.elementwise("subtract", values, centre)
+    product = site.again([weights, centred], site.output.shape)
+    row = site.reshape(centre, (*values.shape[:-2], 1, product.shape[-1]))
+    return site.elementwise("add", product, row)
+
+
+RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means, centred_attention)

@@ -1,0 +1,26 @@
+"""Changes that cannot make a model right in fp16 are still worth having if they help much."""
+
+import math
+
+from glfuse.engines.engine import Engine
+from glfuse.repair.draft import Draft
+
+_LEAST_GAIN = 2
+
+
+def gain_in_fp16(old: Draft, new: Draft) -> str | None:
+    """In words, if the error has fallen far on every engine that both are wrong on."""
+    errors = {engine: (_error(old, engine), _error(new, engine)) for engine in old.job.engines}
+    pairs = {engine: pair for engine, pair in errors.items() if all(pair)}
+    if not pairs or not all(after * _LEAST_GAIN < before for before, after in pairs.values()):
+        return None
+    falls = (f"from {old:.2g} to {new:.2g} on {e.name}" for e, (old, new) in pairs.items())
+    return f"in fp16 its largest error fell {', and '.join(falls)}"
+
+
+def _error(draft: Draft, engine: Engine) -> float:
+    """Of the outputs that are wrong in fp16; 0 if none is."""
+    report = draft.judged(engine).report
+    rows = report.outputs if engine.options.fp16 else report.fp16_outputs
+    errors = (math.inf if math.isnan(row.fused) else row.fused for row in rows if row.fails)
+    return max(errors, default=0)
