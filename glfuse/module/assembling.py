@@ -16,6 +16,7 @@ from glfuse.module import tables
 from glfuse.module.calls import called_subgraphs
 from glfuse.module.module import Module
 from glfuse.module.operators import Builtin, Stored
+from glfuse.module.overwriting import with_safe_operands
 from glfuse.module.pruning import by_itself, prune_tensors, pruned
 from glfuse.module.source import OPAQUE_TYPES, Source
 from glfuse.module.tables import NOT_DELEGATED, integers
@@ -33,7 +34,7 @@ def assemble(source: Source, nodes: Sequence[Operator]) -> Assembled:
     """Each node is a `Builtin` or `Stored`."""
     edges = source.model.graph
     assembler = _Assembler(source)
-    assembler.add(edges.inputs, nodes, edges.outputs)
+    assembler.add(edges.inputs, list(with_safe_operands(nodes, edges.outputs)), edges.outputs)
     return Assembled(pruned(assembler.module, assembler.positions), assembler.positions)
 
 

@@ -15,6 +15,7 @@ from glfuse.module.edges import with_own_outputs
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, Unrepaired
 from glfuse.repair.rounds import Repairer
+from glfuse.rewriting.rule import UNROUNDED
 from glfuse.rewriting.rules import has_repair
 from glfuse.targets import TARGETS
 
@@ -40,6 +41,10 @@ class Attempt:
     def faults(self) -> int:
         """The findings that are worse than an operator on the CPU."""
         return sum(finding.blocks in (None, "stops") for finding in self.report.findings)
+
+    @property
+    def may_round_otherwise(self) -> bool:
+        return self.is_lowered or any(change.condition == UNROUNDED for change in self.changes)
 
     @property
     def has_changes_for_fp16(self) -> bool:

@@ -65,7 +65,7 @@ def fix_model(
         best = _verified_attempt(untouched)
         report, verdicts = best.report, tuple(verdict_rows(old, best.draft))
         new, notes_on_axes = with_true_axes(old, best.draft, best.is_lowered)
-        comparison = _compared_on_cpu(old, new, best.is_lowered, most_conclusive)
+        comparison = _compared_on_cpu(old, new, best.may_round_otherwise, most_conclusive)
     except RepairError as failure:
         raise RepairError(f"{failure}, so nothing is written") from None
     excuses = [f"from the original, {comparison.excuse}"] if comparison.excuse else []

@@ -48,7 +48,7 @@ class Repairer:
             self._bring_into_range()
         for find in seen:
             self._repair(find)
-        self._repair_in_fp16(engines)
+        self._repair_in_fp16(engines, is_stabilized)
         for find in seen:  # a repair for one engine may have spoilt another
             self._repair(find)
 
@@ -67,7 +67,7 @@ class Repairer:
         self._repair(halves.strained)  # a floor may have been scaled down with its tensor
         self._in_range = self.draft
 
-    def _repair_in_fp16(self, engines: Sequence[Engine]) -> None:
+    def _repair_in_fp16(self, engines: Sequence[Engine], is_stabilized: bool) -> None:
         """What only a run shows, such as lost digits."""
 
         def failures() -> set[tuple[str, Fault]]:
@@ -76,9 +76,10 @@ class Repairer:
 
         old, start, before = self.draft, self._state(), failures()
         faults = {fault for _, fault in before}
-        if old.is_huge and FP16_ROUNDING in faults:  # no factor brings digits back
+        is_in_vain = old.is_huge and FP16_ROUNDING in faults  # no factor brings digits back
+        if is_in_vain and not is_stabilized:
             self._repair(halves.strained)
-        elif faults.intersection(OF_HALVES):
+        elif faults.intersection(OF_HALVES) and not is_in_vain:
             self._bring_into_range()
         # ML Drift overflows wherever the GL delegate does, and sooner, so it goes first.
         for engine in reversed(engines) if before else ():

@@ -9,7 +9,7 @@ from glfuse.base.text import elided, listed
 from glfuse.checking.report import Finding
 from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.views.blocker_text import of_signature
-from glfuse.views.layers import layer_of
+from glfuse.views.layers import layer_of, own_layer_of
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -35,7 +35,7 @@ def heading_of(alike: Sequence[Finding]) -> str:
     place = at_operator(first.operator)
     if place:
         others = len({found.operator for found in alike}) - 1
-        layer = layer_of(first.tensor)
+        layer = own_layer_of(first.operator_name, first.tensor)
         place += f" and {others:,} more" if others else ""
         place += f", in {layer}" if layer else f", tensor {elided(first.tensor)!r}"
     predicted = ", predicted" if all(found.predicted for found in alike) else ""

@@ -4,6 +4,8 @@ import re
 
 # litert-torch joins the modules around an operator, each as `package.Class_attribute`.
 _MODULE = re.compile(r"(?:\w+\.)+(?P<kind>[A-Z][^\W_]*)(?:_(?P<attribute>\w+))?")
+_WEIGHTED_OPERATOR = re.compile("FULLY_CONNECTED|CONV")
+_WEIGHTED_MODULE = re.compile(r"\.(Linear|Conv)[^/.]*$")
 
 
 def layer_of(tensor: str) -> str | None:
@@ -16,3 +18,9 @@ def layer_of(tensor: str) -> str | None:
     path = ".".join(module["attribute"] for module in modules if module["attribute"])
     kind = modules[-1]["kind"]
     return f"{path} ({kind})" if path[-1:].isdigit() else path or kind
+
+
+def own_layer_of(operator: str, result: str) -> str | None:
+    """A normalization whose scale went into a layer's weights is named before that layer."""
+    names = result.split(";") if _WEIGHTED_OPERATOR.search(operator) else []
+    return layer_of(next(filter(_WEIGHTED_MODULE.search, names), result))

@@ -78,7 +78,7 @@ def _show_changes(repair: Repair, verbose: bool) -> None:
 def _show_conditions(changes: Sequence[Change]) -> None:
     for alike in grouped(changes, lambda change: change.condition):
         if condition := alike[0].condition:
-            subject = f"the only form of operator {_numbers(alike)} that the GPU runs rightly"
+            subject = f"the new form of operator {_numbers(alike)}"
             say_wrapped(f"Condition: {subject} is equal only if {condition}.", style="yellow")
 
 

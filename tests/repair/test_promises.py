@@ -9,6 +9,7 @@ from glfuse.repair import fix as fixing
 from glfuse.rewriting.lowering import Goal, lower
 from glfuse.selftest.builder import options
 from glfuse.targets import TARGETS
+from tests.support.drift_patterns import int8_convolution
 from tests.support.quirks import sketched
 
 IN_FP32 = {"precision": "fp32"}
@@ -139,3 +140,14 @@ def test_a_model_whose_output_is_not_finite_is_not_called_repaired(glfuse_cli, t
 
     assert (done.returncode, "is not finite, on the CPU too" in done.stdout) == (1, True)
     assert "is right" not in done.stdout
+
+
+def test_a_large_strided_layer_with_int8_weights_gets_no_more_work():
+    case = sketched(lambda s: int8_convolution(s, s.input((1, 64, 64, 256)), stride=2))
+
+    repair = glfuse.fix(case.content, inputs=case.inputs, engine="drift", precision="fp32")
+
+    (change,) = repair.changes
+    assert (change.code, repair.unrepaired) == ("stride_ignored", ())
+    assert "finer steps" in change.condition
+    assert repair.multiply_adds[1] == repair.multiply_adds[0]

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from glfuse.selftest.builder import ModelBuilder, options
-from glfuse.views.graph.own_layer import own_layer_of
 from glfuse.views.graph.repeats import repeats_in
+from glfuse.views.layers import own_layer_of
 from tests.support.pages import ALONE, TOUR, in_both_browsers
 
 

@@ -11,7 +11,9 @@ from glfuse.ir.layout import with_size
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.module.operators import Stored
-from glfuse.rewriting.rule import Site, floats, rule
+from glfuse.rewriting.rule import UNROUNDED, Site, floats, rule
+
+_MOST_REPEATED = 1 << 20  # multiply-adds that are worth repeating, to keep the CPU's numbers
 
 
 def _has_activation(operator: FileOperator) -> bool:
@@ -68,13 +70,14 @@ def stride_as_slice(site: Site, op: ops.Convolution) -> Tensor:
     x, shape = site.x, site.output.shape
     stored = site.stored.with_options(strideH=1, strideW=1)
     subsampling = ops.Slice((0,) * 4, (1, *op.window.stride, 1))
-    if x.quantization:
-        site.description = "moved its stride into a STRIDED_SLICE before it"
-        pixels = site.emit(subsampling, [x], with_size(shape, 3, x.shape[3]))
-        return site.emit_stored(stored.with_operands({0: pixels}))
-    # The CPU quantizes a float input by its range, which leaving out pixels would change.
-    site.description = "moved its stride into a STRIDED_SLICE after it"
-    return site.emit(subsampling, [site.emit_stored(stored, (*x.shape[:3], shape[3]))], shape)
+    # The CPU quantizes a float input by its range, which leaving out pixels may change.
+    if not x.quantization and site.output.size * x.shape[3] < _MOST_REPEATED:
+        site.description = "moved its stride into a STRIDED_SLICE after it"
+        return site.emit(subsampling, [site.emit_stored(stored, (*x.shape[:3], shape[3]))], shape)
+    site.description = "moved its stride into a STRIDED_SLICE before it"
+    site.condition = None if x.quantization else UNROUNDED
+    pixels = site.emit(subsampling, [x], with_size(shape, 3, x.shape[3]))
+    return site.emit_stored(stored.with_operands({0: pixels}))
 
 
 @rule(Stored, "moved its bias into an ADD", cures=[weighted.RUNTIME_OPERAND_BIAS])

@@ -13,7 +13,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Decision, Refusal
-from glfuse.views.graph.own_layer import own_layer_of
+from glfuse.views.layers import own_layer_of
 
 _LOST = OUTPUT_FUSED_AWAY.code
 
