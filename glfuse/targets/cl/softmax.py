@@ -17,8 +17,8 @@ from glfuse.ir.graph import Graph
 from glfuse.ir.layout import LANES, with_size
 from glfuse.ir.ops import Operator
 from glfuse.ir.passes import Compilation
-from glfuse.ir.tensor import FLOAT32, Tensor
-from glfuse.targets.planner.lanes import Spare
+from glfuse.ir.tensor import FLOAT32, LARGEST_HALF, Tensor
+from glfuse.targets.planner.lanes import Spare, sums_channels
 from glfuse.targets.planner.operations import Opaque
 
 _MOST_ROWS = 256
@@ -38,8 +38,15 @@ def expose_softmaxes(state: Compilation, spares: Mapping[Tensor, Spare]) -> None
         message = f"{node.origins[0]} takes the exponential of the lanes after its last channel"
         if state.trace.hazard(SOFTMAX_SPARE_LANES, node, message):
             highest = float(np.nan_to_num(spare.past(x.shape[3]), nan=math.inf).max())
-            op = Opaque(partial(_with_lane, min(highest, float(np.finfo(FLOAT32).max))))
+            lane = min(highest, float(np.finfo(FLOAT32).max))
+            is_summed = any(sums_channels(graph[reader]) for reader in _first_readers(graph, node))
+            op = Opaque(partial(_with_lane, lane, state.options.fp16 and is_summed))
             graph.replace(key, replace(node, op=op, inputs=(*node.inputs, *before)))
+
+
+def _first_readers(graph: Graph[Operator], node: Operator) -> list[int]:
+    """Those that have its result as their first operand."""
+    return [key for key in graph.consumers(node.output) if graph[key].inputs[0] is node.output]
 
 
 def _is_exposed(node: Operator) -> bool:
@@ -48,8 +55,13 @@ def _is_exposed(node: Operator) -> bool:
     return isinstance(node.op, ops.Softmax) and has_few_rows and channels % LANES > 0
 
 
-def _with_lane(lane: float, builder: Builder, x: Tensor, *before: Tensor) -> list[Tensor]:
-    """If `x` is a softmax itself, the `lane` is that of the logits `before` it."""
+def _with_lane(
+    lane: float, is_summed_half: bool, builder: Builder, x: Tensor, *before: Tensor
+) -> list[Tensor]:
+    """If `x` is a softmax itself, the `lane` is that of the logits `before` it.
+
+    A lane that is too large for a half makes NaN of a sum that follows, and here of the row itself.
+    """
 
     def above_row(value: Tensor | float, rows: Tensor) -> Tensor:
         return builder.elementwise("subtract", value, largest_of(rows))
@@ -61,6 +73,12 @@ def _with_lane(lane: float, builder: Builder, x: Tensor, *before: Tensor) -> lis
     for logits in before:
         ratio = builder.elementwise("exp", above_row(lane, logits))
         value = builder.elementwise("mul", ratio, largest_of(x))
-    overflows = builder.elementwise("greater", above_row(value, x), _LARGEST_EXPONENT)
-    result = builder.emit(ops.Softmax(), [x], x.shape)
+    result, exponent = builder.emit(ops.Softmax(), [x], x.shape), above_row(value, x)
+    overflows = builder.elementwise("greater", exponent, _LARGEST_EXPONENT)
+    if is_summed_half:
+        stored = builder.elementwise(
+            "add", exponent, builder.elementwise("log", largest_of(result))
+        )
+        is_infinite = builder.elementwise("greater", stored, math.log(LARGEST_HALF))
+        overflows = builder.elementwise("logical_or", overflows, is_infinite)
     return [builder.elementwise("select", overflows, math.nan, result)]

@@ -70,7 +70,7 @@ def spares_in(
 def note_sums(state: Compilation, spares: Mapping[Tensor, Spare]) -> None:
     """A sum over the channels takes the spare lanes times 0, which does not clear a NaN."""
     for node in state.graph:
-        if _sums_channels(node) and (spare := spares.get(node.inputs[0])):
+        if sums_channels(node) and (spare := spares.get(node.inputs[0])):
             _note_sum(state, node, spare)
 
 
@@ -84,7 +84,7 @@ def _note_sum(state: Compilation, node: Operator, spare: Spare) -> None:
     state.trace.record(hazard, *spare.path, node)
 
 
-def _sums_channels(node: Operator) -> bool:
+def sums_channels(node: Operator) -> bool:
     match op := node.op:
         case ops.Reduce():
             return 3 in op.axes and op.function not in ("max", "min")

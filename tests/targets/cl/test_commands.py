@@ -10,7 +10,7 @@ import glfuse
 from glfuse.importers import open_model
 from glfuse.targets.planner import rewrites
 from tests.support.cl_answers import FAULTY
-from tests.support.cl_patterns import PATTERNS, product
+from tests.support.cl_patterns import PATTERNS, low_logits, product
 from tests.support.quirks import sketched
 
 ON_CL = {"engine": "cl", "precision": "fp32"}
@@ -130,3 +130,16 @@ def test_a_cumsum_stops_it_only_in_fp16_and_is_written_out():
     repair = glfuse.fix(case.content, engine="cl")
     assert "CUMSUM" not in names_in(repair.content)
     assert {(row.after.verdict, row.after.on_cpu) for row in repair.verdicts} == {("right", 0)}
+
+
+@pytest.mark.parametrize(("depth", "codes"), [(8, []), (20, ["softmax_spare_lanes"])])
+def test_low_logits_before_a_layer_fail_only_in_fp16_and_are_repaired(depth, codes):
+    case = sketched(lambda s: s.convolution(low_logits(s, (1, 1, 3, 6), depth)))
+
+    report = glfuse.check(case.content, inputs=case.inputs, engine="cl")
+    repair = glfuse.fix(case.content, inputs=case.inputs, engine="cl")
+
+    assert [(found.code, found.precision) for found in report.findings] == [
+        (code, "fp16") for code in codes
+    ]
+    assert ([change.code for change in repair.changes], repair.unrepaired) == (codes, ())
