@@ -44,9 +44,12 @@ def rows_of(model: Path, inputs: Path, rows: Collection[str], scratch: Path) -> 
         yield row("`fix` ÷ by hand", seconds("fix", model, "-o", fixed), by_hand)
     if "drift" in rows:
         right = fixed if fixed.exists() else model
-        ours = seconds("check", right, "--engine", "drift", "--precision", "fp16")
-        what = "`check --engine drift --precision fp16`, after any `fix`, ÷ by hand"
-        yield row(what, ours, seconds_by_hand(right, scratch))
+        ours = glfuse("check", right, "--inputs", inputs, "--engine=drift", "--precision=fp16")
+        what = "`check --engine drift --precision fp16` of a right model ÷ by hand"
+        if ours.status:
+            yield f"{what} | - | it is not right"
+            return
+        yield row(what, ours.seconds, seconds_by_hand(right, scratch))
 
 
 def main() -> None:

@@ -4,7 +4,10 @@ Both the reference and the shaders come from glfuse's reading of the file. If th
 agree with each other, and only this shows it.
 """
 
+from collections import ChainMap
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -44,29 +47,55 @@ def cross_check(
         inside = cpu.tensors(expectation.inputs) if differing else None
     except DelegateError:
         inside = None
+    theirs = None if inside is None else _Theirs(file, expectation, inside)
     for tensor, verdict in differing.items():
-        hazard = _explain(file, expectation, inside, tensor, verdict)
+        hazard = _explain(expectation, theirs, tensor, verdict)
         findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
     return max(verdict.error for verdict in verdicts.values())
 
 
+class _Theirs:
+    """LiteRT's values of all tensors, and the operators that the reference computes otherwise."""
+
+    def __init__(self, file: ModelFile, expectation: Expectation, inside: Values) -> None:
+        self._file, self._expectation = file, expectation
+        self.values = ChainMap(dict(inside), cast("dict[Tensor, Array]", expectation.values))
+        self._complaints: dict[FileOperator, str | None] = {}
+
+    def complaint_of(self, operator: FileOperator) -> str | None:
+        """It gets LiteRT's own inputs, so that no difference is inherited."""
+        if operator not in self._complaints:
+            complaint = _disagreement(operator, self.values)
+            is_vouched = complaint and _agrees_in_floats(self._file, self._expectation, operator)
+            self._complaints[operator] = None if is_vouched else complaint
+        return self._complaints[operator]
+
+
+def _one_of_each_kind(operators: Sequence[FileOperator]) -> list[FileOperator]:
+    """Repeated blocks differ only in their weights, and glfuse reads them all alike."""
+
+    def kind_of(operator: FileOperator) -> Hashable:
+        tensors = filter(None, (*operator.inputs, *operator.outputs))
+        types = ((x.shape, x.dtype, x.data is None, x.scales is None) for x in tensors)
+        return operator.origin.name, repr(getattr(operator.options, "__dict__", None)), *types
+
+    firsts: dict[Hashable, FileOperator] = {}
+    for operator in operators:
+        firsts.setdefault(kind_of(operator), operator)
+    return list(firsts.values())
+
+
 def _explain(
-    file: ModelFile,
-    expectation: Expectation,
-    inside: Values | None,
-    output: Tensor,
-    verdict: Verdict,
+    expectation: Expectation, litert: _Theirs | None, output: Tensor, verdict: Verdict
 ) -> Hazard:
-    """Gives each operator LiteRT's own inputs, so that no difference is inherited."""
     graph, operators = expectation.graph, _operators_behind(expectation, output)
     error = verdict.error
     gap = f"LiteRT's interpreter and glfuse's reference differ by {error:.2g} on {output.name!r}"
-    if inside is None:
+    if litert is None:
         return hazard_at(graph, output, REFERENCE_MISMATCH, f"{gap}; {_DOUBT}")
-    theirs = {**expectation.values, **inside}
-    for operator in operators:
-        complaint = _disagreement(operator, theirs)
-        if complaint and not _agrees_in_floats(file, expectation, operator):
+    theirs = litert.values
+    for operator in operators if verdict.is_wrong else _one_of_each_kind(operators):
+        if complaint := litert.complaint_of(operator):
             message = f"{gap}, and {complaint}; {_DOUBT}"
             return Hazard(REFERENCE_MISMATCH, operator.origin, operator.outputs[0], message)
     if verdict.excuses:

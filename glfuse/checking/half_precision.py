@@ -25,6 +25,7 @@ from glfuse.targets.halves import halves_of
 
 _HALF_ERROR = 1e-3  # of a value within the normal range of a half float
 _ROUNDINGS = 100  # the most by which a kernel's own many roundings exceed one of each value
+_MOST_ROUNDINGS = 900  # even of a long sum, something is left
 _PARTIAL_SUMS = 1000  # and the most by which its products and partial sums exceed its values
 
 
@@ -189,6 +190,7 @@ def _bug(runs: Precisions, lossy: list[Isolated]) -> tuple[Hazard | None, list[S
     # A sum in halves is rounded after every four terms, and may stop growing.
     sums = (node for node in halves.sums if node.origins[0] in shader.origins)
     roundings = max([_ROUNDINGS, *(terms_of(node) / LANES for node in sums)])
+    roundings = min(roundings, _MOST_ROUNDINGS)
     if not roundings * max(explained, _HALF_ERROR) < result.residual < math.inf:
         return None, []
     message = f"{shader} is wrong only in fp16, by more than rounding explains"

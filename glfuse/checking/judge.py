@@ -3,7 +3,6 @@
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 from glfuse.base.choices import MIXED
@@ -14,7 +13,7 @@ from glfuse.checking.apart import Apart, has_spare_core
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
 from glfuse.checking.cutting import half_loss
-from glfuse.checking.cutting.examiner import Examiner, InFp32
+from glfuse.checking.cutting.examiner import Examiner
 from glfuse.checking.examination import Examination, as_values, delivered_by, examine, judge_results
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_of_engine
@@ -211,7 +210,7 @@ class Judge:
         expectation: Expectation,
         findings: Findings,
         searches: bool = True,
-        is_right_in_fp32: bool = False,
+        known_in_fp32: Examination | None = None,
     ) -> Examination:
         session = self._session(engine)
         if session.why_not_run or self._is_idle(session):
@@ -230,10 +229,13 @@ class Judge:
             self._make_room()
             return examine(session, expectation, delivered, findings)
         is_half = engine.options.fp16 and engine.has_precisions
-        in_fp32: InFp32 | None = partial(self._examine, engine.at("fp32")) if is_half else None
-        if is_right_in_fp32:
-            in_fp32 = _nothing_wrong
-        seen = self._examiner(engine).examine(expectation, findings, in_fp32, searches)
+
+        def in_fp32(expectation: Expectation, findings: Findings) -> Examination:
+            return known_in_fp32 or self._examine(engine.at("fp32"), expectation, findings)
+
+        seen = self._examiner(engine).examine(
+            expectation, findings, in_fp32 if is_half else None, searches
+        )
         if not engine.runs_other_models and seen.wrong:
             for hazard in attribute(engine, expectation, seen, self._examine):
                 findings.add(hazard, strikes=True)
@@ -324,10 +326,7 @@ class Judge:
         elif session.inspector and self._scope.explains:
             seen = self._examine_shaders_in_fp16(engine, expectation, in_fp32, found)
         else:
-            is_right = not in_fp32.wrong
-            seen = self._examine(
-                engine, expectation, found, searches=False, is_right_in_fp32=is_right
-            )
+            seen = self._examine(engine, expectation, found, searches=False, known_in_fp32=in_fp32)
         fails_at_worst = self._fails_at_worst(engine, expectation, seen, found)
         findings.adopt_fp16(found)
         if not session.starts or seen.failure or seen.wrong:
@@ -404,10 +403,6 @@ class Judge:
         except DelegateError as refusal:
             self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
             return None
-
-
-def _nothing_wrong(expectation: Expectation, findings: Findings) -> Examination:
-    return Examination({})
 
 
 def _chosen_tolerances(model: AnyModel, tolerance: Tolerance) -> dict[Tensor, float]:

@@ -30,7 +30,7 @@ def with_safe_operands(nodes: Sequence[Operator], outputs: Sequence[Tensor]) -> 
         if x and _name(node) in _IN_PLACE:
             if readers[group[0]] > 1:
                 group = []
-            elif any(last_read.get(other, 0) > place for other in group) and _can_copy(x):
+            elif any(last_read.get(other, 0) > place for other in group):
                 *copying, node = _with_copy(node, x)
                 yield from copying
                 group = []
@@ -56,15 +56,12 @@ def _reused(
     return next((x for x in operands if readers[x] == 1 and x.size == node.output.size > 1), None)
 
 
-def _can_copy(x: Tensor) -> bool:
-    return x.dtype.name in _NEGATABLE
-
-
 def _with_copy(node: Operator, x: Tensor) -> tuple[Operator, ...]:
-    """Every engine has NEG, and fuses it. It is exact, and never works in place."""
+    """NEG and MAXIMUM are exact, and never work in place. GPU engines fuse NEG best."""
     negated, copy = (replace(x, index=None, data=None) for _ in range(2))
-    return (
-        Operator("neg", (x,), (negated,), node.origins, Builtin("NEG")),
-        Operator("neg", (negated,), (copy,), node.origins, Builtin("NEG")),
-        replace(node, inputs=tuple(copy if operand is x else operand for operand in node.inputs)),
-    )
+    copying = [Operator("maximum", (x, x), (copy,), node.origins, Builtin("MAXIMUM"))]
+    if x.dtype.name in _NEGATABLE:
+        pairs = (x, negated), (negated, copy)
+        copying = [Operator("neg", (a,), (b,), node.origins, Builtin("NEG")) for a, b in pairs]
+    operands = tuple(copy if operand is x else operand for operand in node.inputs)
+    return *copying, replace(node, inputs=operands)

@@ -136,11 +136,11 @@ def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:
         best = _unless_harmful(untouched, stable, after_lowering(stable))
         if not best.fails_in_fp16:
             return best
-        helps = gain_in_fp16(untouched.draft, best.draft) is not None
-        if helps and draft.is_large:  # another attempt takes minutes
-            return best
+        if draft.is_large and gain_in_fp16(untouched.draft, best.draft):
+            return best  # another attempt would take minutes
         plain = _unless_harmful(untouched, start, lowered)
-        return best if best.faults < plain.faults or (helps and plain.fails_in_fp16) else plain
+        is_closer = best.faults == plain.faults and gain_in_fp16(plain.draft, best.draft)
+        return best if best.faults < plain.faults or is_closer else plain
     return _unless_harmful(untouched, start, lowered)
 
 
@@ -166,14 +166,14 @@ def _harm_of(untouched: Attempt, attempt: Attempt) -> str | None:
     return harm_in(list(verdict_rows(untouched.draft, attempt.draft)), untouched.draft.job.optional)
 
 
-def _compared_on_cpu(old: Draft, new: Draft, is_lowered: bool, most_conclusive: int) -> Comparison:
+def _compared_on_cpu(old: Draft, new: Draft, may_round: bool, most_conclusive: int) -> Comparison:
     for engine in old.job.engines if new.is_large else ():
         engine.close()  # its process keeps its memory, which the interpreter's needs next
-    comparison = compare_on_cpu(old, new, is_lowered)
+    comparison = compare_on_cpu(old, new, may_round)
     if not most_conclusive:
         return comparison
     sample = old.job.samples[most_conclusive]
-    other = compare_on_cpu(old.on(sample), new.on(sample), is_lowered)
+    other = compare_on_cpu(old.on(sample), new.on(sample), may_round)
     return max(comparison, other, key=lambda compared: compared.error)
 
 

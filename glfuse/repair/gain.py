@@ -12,10 +12,15 @@ def gain_in_fp16(old: Draft, new: Draft) -> str | None:
     """In words, if the error has fallen far on every engine that both are wrong on."""
     errors = {engine: (_error(old, engine), _error(new, engine)) for engine in old.job.engines}
     pairs = {engine: pair for engine, pair in errors.items() if all(pair)}
-    if not pairs or not all(after * _LEAST_GAIN < before for before, after in pairs.values()):
+    if not pairs or not all(_is_gain(*pair) for pair in pairs.values()):
         return None
     falls = (f"from {old:.2g} to {new:.2g} on {e.name}" for e, (old, new) in pairs.items())
     return f"in fp16 its largest error fell {', and '.join(falls)}"
+
+
+def _is_gain(before: float, after: float) -> bool:
+    """Beyond its whole scale, one error is as bad as another."""
+    return after * _LEAST_GAIN < min(before, 1)
 
 
 def _error(draft: Draft, engine: Engine) -> float:

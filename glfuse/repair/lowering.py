@@ -100,7 +100,7 @@ def _lowered(start: Attempt, goal: Goal, barred: Mapping[Origin, str]) -> Attemp
     conditional = {rewrite.origin for rewrite in lowered.rewrites if rewrite.condition}
     terms = [Terms(UNSUPPORTED.code, rewrite.condition) for rewrite in lowered.rewrites]
     try:
-        require_equal(old, new, is_lowered=True, changes=terms)
+        require_equal(old, new, may_round=True, changes=terms)
     except NotEqual as failure:
         culprits = conditional & operators_on_infinities(old.on(failure.sample))
         if not culprits - barred.keys():

@@ -47,17 +47,17 @@ class NotEqual(RepairError):
         self.sample = sample
 
 
-def require_equal(old: Draft, new: Draft, is_lowered: bool, changes: Sequence[Terms]) -> None:
+def require_equal(old: Draft, new: Draft, may_round: bool, changes: Sequence[Terms]) -> None:
     """In the reference: on the job's first sample, in a later run, and on its unseen samples."""
-    _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
+    _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, may_round)
     if (error := error_in_a_later_run(new, old)) > _EQUIVALENT:
         message = f"once its variables hold values, the new model is off by {error:.2g}"
         raise NotEqual(message, old.job.samples[0])
-    require_equal_on_unseen(old, new, old.job.unseen, is_lowered, changes)
+    require_equal_on_unseen(old, new, old.job.unseen, may_round, changes)
 
 
 def require_equal_on_unseen(
-    old: Draft, new: Draft, samples: Sequence[Sample], is_lowered: bool, changes: Sequence[Terms]
+    old: Draft, new: Draft, samples: Sequence[Sample], may_round: bool, changes: Sequence[Terms]
 ) -> None:
     """A model with a condition gets masks only where the sample has them, and finite results."""
     conditional = [FAULTS.get(change.code) for change in changes if change.condition]
@@ -72,7 +72,7 @@ def require_equal_on_unseen(
             continue  # the old model has no result there, as with a loop that does not end
         if is_finite or not conditional:
             try:
-                require_equal_on(before, new.on(sample), is_lowered)
+                require_equal_on(before, new.on(sample), may_round)
             except NotEqual as failure:
                 raise NotEqual(f"with {sample.description}, {failure}", sample) from None
 
@@ -81,14 +81,14 @@ def _fits_halves(sample: Sample) -> bool:
     return all(largest_magnitude(x) <= LARGEST_HALF for x in sample.arrays)
 
 
-def require_equal_on(old: Draft, new: Draft, is_lowered: bool) -> None:
+def require_equal_on(old: Draft, new: Draft, may_round: bool) -> None:
     """In the reference, on the first sample of both."""
     graph = new.model.graph
     values = evaluate(graph, old.expectation.inputs, keeps=())
     outputs = [values[tensor] for tensor in graph.outputs]
     if [x.shape for x in outputs] != [x.shape for x in old.outputs]:
         raise NotEqual("the outputs of the new model have other shapes", old.job.samples[0])
-    _compare(old, outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
+    _compare(old, outputs, old.outputs, _REFERENCE, _EQUIVALENT, may_round)
 
 
 def operators_on_infinities(draft: Draft) -> set[Origin]:
@@ -102,18 +102,18 @@ def operators_on_infinities(draft: Draft) -> set[Origin]:
     return origins
 
 
-def compare_on_cpu(old: Draft, new: Draft, is_lowered: bool) -> Comparison:
+def compare_on_cpu(old: Draft, new: Draft, may_round: bool) -> Comparison:
     """On LiteRT's interpreter, if that runs the old model. A `RepairError` if they differ."""
     before = None
     with suppress(DelegateError, NotForEngine):
         before = _interpreted(old)
     if before is None:
-        return _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, is_lowered)
+        return _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, may_round)
     try:
         after = before if new.file is old.file else _interpreted(new)
     except DelegateError as failure:
         raise RepairError(f"LiteRT refuses the new model ({failure})") from None
-    return _compare(old, after, before, CpuEngine.title, _CPU_TOLERANCE, is_lowered)
+    return _compare(old, after, before, CpuEngine.title, _CPU_TOLERANCE, may_round)
 
 
 def _interpreted(draft: Draft) -> list[Array]:
@@ -129,12 +129,12 @@ def _compare(
     before: Sequence[Array],
     where: str,
     tolerance: float,
-    is_lowered: bool,
+    may_round: bool,
 ) -> Comparison:
-    verdicts = _verdicts(old, after, before, tolerance, is_lowered)
-    if is_lowered and where != _REFERENCE and any(v.is_wrong for v in verdicts.values()):
+    verdicts = _verdicts(old, after, before, tolerance, may_round)
+    if may_round and where != _REFERENCE and any(v.is_wrong for v in verdicts.values()):
         # LiteRT's kernels for the old operators may be the less exact of the two.
-        exact = _verdicts(old, after, old.outputs, tolerance, is_lowered)
+        exact = _verdicts(old, after, old.outputs, tolerance, may_round)
         verdicts |= {t: exact[t] for t, verdict in verdicts.items() if verdict.is_wrong}
     tensor, worst = max(verdicts.items(), key=lambda item: (item[1].is_wrong, item[1].error))
     if worst.is_wrong:
@@ -145,11 +145,11 @@ def _compare(
 
 
 def _verdicts(
-    old: Draft, after: Sequence[Array], before: Sequence[Array], tolerance: float, is_lowered: bool
+    old: Draft, after: Sequence[Array], before: Sequence[Array], tolerance: float, may_round: bool
 ) -> dict[Tensor, Verdict]:
-    """A NaN must stay a NaN, and only lowering may round to other steps."""
+    """A NaN must stay a NaN. With `may_round`, the new model may round to other steps."""
     outputs = old.model.graph.outputs
-    refused = frozenset([UNDEFINED_NAN] if is_lowered else [UNDEFINED_NAN, QUANTIZATION_ROUNDING])
+    refused = frozenset([UNDEFINED_NAN] if may_round else [UNDEFINED_NAN, QUANTIZATION_ROUNDING])
     chosen = dict.fromkeys(outputs, tolerance)
     expectation = replace(old.expectation, chosen=chosen, refused=refused)
     triples = zip(outputs, after, before, strict=True)

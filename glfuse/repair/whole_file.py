@@ -68,7 +68,7 @@ def _require_equal(
         job, new = Job((), [sample], False, progress), _reopened(file, last)
         try:
             after = Draft(job, new, new.operators(sample.shapes), (), ())
-            require_equal_on(Draft(job, file, model, (), ()), after, is_lowered=True)
+            require_equal_on(Draft(job, file, model, (), ()), after, may_round=True)
         except (InputError, RepairError) as failure:
             where = f"in the signature {file.signature_name!r}"
             raise RepairError(f"{where}, {failure}, so nothing is written") from None

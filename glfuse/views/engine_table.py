@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from glfuse.base.text import elided
 from glfuse.checking.report import EngineRow
+from glfuse.faults.unsupported import UNSUPPORTED
 from glfuse.views.finding_text import at_operator
 
 
@@ -32,4 +33,7 @@ def cause_of(row: EngineRow) -> str:
     cause = "" if row.verdict == "not run" else (row.cause or "") + at_operator(row.operator)
     if row.partition and not row.partition.starts and cause:
         return f"does not start: {row.cause}"
+    is_run = row.partition and row.partition.on_gpu and not row.why_not_run
+    if is_run and row.cause == UNSUPPORTED.code:  # wrong numbers would have come first
+        return f"no wrong numbers, but {row.cause}"
     return cause

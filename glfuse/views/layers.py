@@ -3,7 +3,7 @@
 import re
 
 # litert-torch joins the modules around an operator, each as `package.Class_attribute`.
-_MODULE = re.compile(r"(?:\w+\.)+(?P<kind>[A-Z][^\W_]*)(?:_(?P<attribute>\w+))?")
+_MODULE = re.compile(r"(?:[\w<>]+\.)+(?P<kind>[A-Z][^\W_]*)(?:_(?P<attribute>\w+))?")
 _WEIGHTED_OPERATOR = re.compile("FULLY_CONNECTED|CONV")
 _WEIGHTED_MODULE = re.compile(r"\.(Linear|Conv)[^/.]*$")
 

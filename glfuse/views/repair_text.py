@@ -150,6 +150,10 @@ def _show_verdict(
     elif repair.unrepaired:
         left = counted(len(repair.unrepaired), "finding")
         say(f"Wrote {what}; run on {engines}, it has {left} left.", "bold red")
+        if all(found.blocks not in (None, "stops") for found in repair.unrepaired):
+            say(
+                "Those are only operators on the CPU; `check --accept unsupported:cpu` allows them."
+            )
     elif any(found.code == INCONCLUSIVE_OUTPUT.code for found in repair.warnings):
         say(f"Wrote {what}; it was run on {engines}, with no findings.", "bold yellow")
         say("But these inputs prove nothing of an output: give typical ones with --inputs.")

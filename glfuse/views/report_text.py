@@ -14,6 +14,7 @@ from glfuse.views.finding_text import describe, grouped, is_plain_blocker
 from glfuse.views.verdict import coverage, headline, not_run, opening
 
 _MOST_OF_ONE_CODE = 3
+_WHO_USES_WHICH = "GpuDelegate uses cl, or gl on a phone without OpenCL. CompiledModel uses drift."
 
 
 def show_report(report: Report, every_tensor: bool = False, verbose: bool = False) -> None:
@@ -21,7 +22,9 @@ def show_report(report: Report, every_tensor: bool = False, verbose: bool = Fals
     # Scripts read the verdict from the last line.
     if report.engines and not (verbose or every_tensor):
         _show_in_brief(report)
-        say(f"{headline(report)}.", f"bold {colour}")
+        is_grouped = len(report.findings) + len(report.warnings) > _MOST_OF_ONE_CODE
+        counting = " A cause counts once for each operator." if is_grouped else ""
+        say(f"{headline(report)}.{counting}", f"bold {colour}")
     else:
         _show_in_full(report, every_tensor)
         say(f"{headline(report)}. {coverage(report)}", f"bold {colour}")
@@ -31,6 +34,7 @@ def _show_in_brief(report: Report) -> None:
     say(report.model, "bold")
     say_paragraph(f"inputs: {dict(opening(report))['inputs']}")
     _show_engines(report)
+    say_paragraph(_WHO_USES_WHICH)
     show_causes(report)
     for line in (*not_run(report), *(f"Note: {note}" for note in report.notes)):
         say_paragraph(line)

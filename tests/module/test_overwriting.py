@@ -9,6 +9,7 @@ from glfuse.module.assembling import assemble
 from glfuse.module.operators import Stored
 from glfuse.module.source import Source
 from glfuse.module.writer import write_module
+from glfuse.selftest.builder import ModelBuilder, options
 from tests.support.quirks import sketched
 
 
@@ -53,6 +54,23 @@ def test_an_operand_whose_memory_is_still_needed_is_copied(between):
 
     np.testing.assert_allclose(with_shared_memory(content, case.inputs), right, rtol=1e-5)
     assert written_again(content) == content
+
+
+def test_a_quantized_operand_is_copied_too():
+    builder, grid = ModelBuilder(), {"quantization": (1.0, 0)}
+
+    def view(x, shape):
+        return builder.op("RESHAPE", [x, builder.constant(shape, "int32")], shape, **grid)
+
+    middle = view(builder.op("RELU", [builder.input((2, 6), "int8", **grid)], **grid), (3, 4))
+    addends = [view(middle, (12,)), builder.constant([20] * 12, "int8", **grid)]
+    moved = builder.op("ADD", addends, table=options("Add"), **grid)
+    content = builder.build(*(builder.op("RELU", [x], **grid) for x in (moved, middle)))
+    inputs = [np.arange(12, dtype=np.int8).reshape(2, 6)]
+
+    before, after = (with_shared_memory(x, inputs) for x in (content, written_again(content)))
+
+    assert (before.max(), after.max()) == (31, 11)
 
 
 def test_nothing_is_copied_where_litert_counts_the_readers():

@@ -20,6 +20,7 @@ NN = "torch.nn.modules"
         (f"__main__.M/a.Block_0/{NN}.normalization.LayerNorm_layer_norm;1", "0.layer_norm"),
         (f"a.Net/a.Stage_body/{NN}.conv.Conv2d_3;;a.Net/a.Stage_head;", "body.3 (Conv2d)"),
         ("__main__.Net;4", "Net"),
+        ("__main__.build.<locals>.Net/a.Stage_head;", "head"),
         ("sequential/dense_1/MatMul;sequential/dense_1/BiasAdd", None),
         ("model/tf.math.reduce_mean/Mean", None),
         ("arith.constant8", None),
@@ -42,6 +43,8 @@ def test_a_transformer_fits_a_screen_however_many_blocks_it_has(glfuse_cli, tmp_
     causes = re.findall(r"^(?:finding|warning): (\w+ on \w+)", checked.stdout, re.MULTILINE)
     assert "unsupported on gl" in causes
     assert len(causes) == len(set(causes))
+    assert "no wrong numbers, but unsupported" in checked.stdout
+    assert "Those are only operators on the CPU" in fixed.stdout
     assert checked.stdout.index("first cause") < checked.stdout.index("finding:")
 
 

@@ -109,7 +109,7 @@ def scaled_root(site: Site, op: ops.Elementwise) -> Tensor | None:
     result = site.elementwise("mul" if power > 0 else "div", root, scaled.scale)
     if not (0 < squares.epsilon < LEAST_NORMAL_HALF**2 and _only_scales(site, site.output, power)):
         return result
-    site.condition = "wherever its root is below 0.00006, the values that it normalizes are zero"
+    site.condition = "each row that it normalizes is all zero, or not fainter than 0.00006"
     bound = LEAST_NORMAL_HALF ** (2 * power)
     return site.elementwise("maximum" if power > 0 else "minimum", result, bound)
 

@@ -81,7 +81,7 @@ def centred_attention(site: Site, op: ops.MatMul) -> Tensor | None:
         return None
     if values.data is not None or values.dtype != weights.dtype or _is_centred(site, values):
         return None
-    site.needs_finite(values)
+    site.condition = "its values are finite, and masked ones are not far larger than the rest"
     axis = values.rank - (1 if op.transpose_right else 2)
     centre = Mean(values, (axis,), 1).reduced(site, values)
     centred = site.elementwise("subtract", values, centre)
