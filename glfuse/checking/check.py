@@ -52,6 +52,7 @@ class Checked:
         "Checked", ...
     ] = ()  # one for each engine and signature, where the report covers several
     fp16_tensors: tuple[TensorErrors, ...] = ()  # of the run that gave `report.fp16_outputs`
+    fp16_sample: str = ""  # the description of that run's sample, which need not be the worst
 
     def part_with(self, finding: Finding) -> "Checked":
         place = finding.engine, finding.signature
@@ -99,6 +100,7 @@ def check_model(
         hazards=summary.findings.hazards,
         recording=recording,
         fp16_tensors=summary.fp16.tensors if summary.fp16 else (),
+        fp16_sample=summary.fp16_sample,
     )
 
 
@@ -113,6 +115,7 @@ class _Summary:
     conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
     litert_errors: list[float] = field(default_factory=list)
     fp16: Fp16Try | None = None  # the first that failed, if any did
+    fp16_sample: str = ""
     search_runs: int = 0
     keep_fp32: KeepFp32 | None = None
     worst: Judged | None = None
@@ -126,7 +129,7 @@ class _Summary:
         if judged.litert_error is not None:
             self.litert_errors.append(judged.litert_error)
         if judged.fp16 and (self.fp16 is None or self.fp16.is_ok):
-            self.fp16 = judged.fp16
+            self.fp16, self.fp16_sample = judged.fp16, judged.sample.description
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
         if self.worst is None or judged.severity > self.worst.severity:

@@ -22,7 +22,7 @@ def summed_up(
     """
     if not parts[1:] and not optional:
         return parts[0]
-    reports = _as_counted([part.report for part in parts], optional)
+    reports = as_counted([part.report for part in parts], optional)
     place = min(range(len(parts)), key=lambda place: _interest(reports[place]))
     engines = {report.engine: report for report in reports}
     has_signatures = len({report.signature for report in reports}) > 1
@@ -39,8 +39,8 @@ def summed_up(
         engine_title=listed([report.engine_title for report in engines.values()]),
         renderer="; ".join(f"{name}: {report.renderer}" for name, report in engines.items()),
         inputs=tuple(dict.fromkeys(inputs)),
-        findings=_labelled(reports, lambda report: report.findings),
-        warnings=_labelled(reports, lambda report: report.warnings),
+        findings=labelled(reports, lambda report: report.findings),
+        warnings=labelled(reports, lambda report: report.warnings),
         notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         fp16_ok=all(fp16) if fp16 else None,
         litert_error=max(litert, default=None),
@@ -55,19 +55,21 @@ def summed_up(
 def rows_of(
     reports: Sequence[Report], tries_fp16: bool, optional: Collection[str]
 ) -> list[EngineRow]:
-    reports = _as_counted(reports, optional)
+    reports = as_counted(reports, optional)
     return [row for report in reports for row in _rows(report, reports, tries_fp16)]
 
 
-def _as_counted(reports: Sequence[Report], optional: Collection[str]) -> list[Report]:
-    joined = _as_one_file(reports)
+def as_counted(reports: Sequence[Report], optional: Collection[str]) -> list[Report]:
+    joined = (within_file(report, reports) for report in reports)
     return [_tolerant(report) if report.engine in optional else report for report in joined]
 
 
-def _as_one_file(reports: Sequence[Report]) -> list[Report]:
+def within_file(report: Report, reports: Sequence[Report]) -> Report:
     """An engine is applied to all signatures at once, so one that stops it stops them all."""
-    stopped = {report.engine for report in reports if not report.partition.starts}
-    return [stopped_report(report) if report.engine in stopped else report for report in reports]
+    is_stopped = any(
+        not other.partition.starts for other in reports if other.engine == report.engine
+    )
+    return stopped_report(report) if is_stopped else report
 
 
 def stopped_report(report: Report) -> Report:
@@ -136,7 +138,7 @@ def _mildness(finding: Finding) -> tuple[bool, bool]:
     return finding.blocks != "stops", finding.blocks is not None
 
 
-def _labelled(
+def labelled(
     reports: Sequence[Report], listed: Callable[[Report], tuple[Finding, ...]]
 ) -> tuple[Finding, ...]:
     signatures = list(dict.fromkeys(report.signature for report in reports))

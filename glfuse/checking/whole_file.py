@@ -8,6 +8,7 @@ from glfuse.base.errors import BeyondThisMachine, InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.checking import interim
 from glfuse.checking.check import Checked, check_model
+from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import finding_of
 from glfuse.checking.interim import Listener
 from glfuse.checking.judge import BARE, FULL, Scope
@@ -17,7 +18,7 @@ from glfuse.checking.several import stopped_report, summed_up
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine, ready
 from glfuse.importers import ModelFile
-from glfuse.importers.samples import Signature, load_samples
+from glfuse.importers.samples import Sample, Signature, load_samples
 from glfuse.reference.compare import Tolerance, for_each_signature
 
 
@@ -49,6 +50,23 @@ def check_file(
         names = ", ".join(repr(file.signature_name) for file in unasked)
         notes += (f"these signatures were not run: {names}",)
     return replace(checked, report=replace(checked.report, notes=notes))
+
+
+def check_signature(
+    engine: Engine,
+    file: ModelFile,
+    samples: Sequence[Sample],
+    tolerance: Tolerance,
+    progress: Progress,
+    scope: Scope,
+    known: Expectation | None,
+) -> Checked:
+    """The findings are its own, but another signature can stop the engine, or own a tolerance."""
+    others = file.other_signatures()
+    own = for_each_signature(tolerance, [one.output_names for one in (file, *others)])[0]
+    checked = check_model(engine, file, samples, own, progress, scope, known)
+    is_stopped = any(stoppers_in(other, engine) for other in others)
+    return replace(checked, report=stopped_report(checked.report)) if is_stopped else checked
 
 
 def _told_of_plans(

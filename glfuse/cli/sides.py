@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from glfuse.base.choices import CL_ENGINE, EMULATED_ENGINES, ENGINES, FUSIONS, GL_ENGINE, MIXED
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
-from glfuse.checking.check import Checked, check_model
+from glfuse.checking.check import Checked
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.judge import BARE, FULL, Scope
-from glfuse.checking.several import stopped_report
-from glfuse.checking.whole_file import stoppers_in
+from glfuse.checking.recomputed import expectation_of
+from glfuse.checking.whole_file import check_signature
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
-from glfuse.ir.model import AnyModel, Model
-from glfuse.reference.compare import for_each_signature
+from glfuse.ir.layout import Shape
+from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.repair.same_model import why_other_inputs, why_other_outputs
 from glfuse.request import Request
 from glfuse.targets import TARGETS
@@ -40,6 +40,8 @@ _TOO_LARGE = "on a model of this size, only `--compare tuned` runs it"
 _MOST_WORK_UNASKED = 1 << 20
 # A side is looked into only if its outputs are wrong, and is not run without fusion again.
 _FROM_OUTSIDE = Scope(most_elements=0)
+# All that can give a finding, so that none seems gone for want of a look; but no advice.
+_FOR_FINDINGS = Scope(asks_litert=True)
 
 
 class _Side(NamedTuple):
@@ -56,7 +58,11 @@ class _Source:
     file: ModelFile
     checked: Checked | None  # of the whole file, on the chosen engines
     unchecked: str  # why there is none
-    is_fixed: bool = False
+    like: Sample | None = None  # the original's, if this is the repaired file
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.like is not None
 
     @cached_property
     def parts(self) -> list[Checked]:
@@ -69,14 +75,24 @@ class _Source:
         return next(s.samples for s in signatures if s.file.signature == self.file.signature)
 
     @cached_property
+    def twin(self) -> Sample | None:
+        """Both files are drawn for one sample, or else their shapes and costs would not compare."""
+        if (like := self.like) is None:
+            return None
+        fitting = [s for s in self.samples if not why_other_inputs(like.shapes, s.shapes)]
+        return min(fitting, key=lambda s: s.description != like.description, default=None)
+
+    @cached_property
     def drawn(self) -> Checked | None:
-        kept = (p for p in self.parts if self.checked and p.outcome is self.checked.outcome)
-        return next(kept, self.parts[0]) if self.parts else None
+        twin = self.twin
+        parts = [p for p in self.parts if not twin or p.sample.description == twin.description]
+        kept = (p for p in parts if self.checked and p.outcome is self.checked.outcome)
+        return next(kept, parts[0]) if parts else None
 
     @property
     def sample(self) -> Sample:
         """That the plans are made and timed for."""
-        return self.drawn.sample if self.drawn else self.samples[0]
+        return self.drawn.sample if self.drawn else self.twin or self.samples[0]
 
     @cached_property
     def model(self) -> AnyModel:
@@ -84,8 +100,10 @@ class _Source:
 
     @cached_property
     def expectation(self) -> Expectation | None:
-        if not (self.drawn and isinstance(self.model, Model)):
+        if not isinstance(self.model, Model):
             return None
+        if self.drawn is None:
+            return expectation_of(self.model, self.sample, FULL.most_elements, show_progress)
         return Expectation(self.model, self.sample.arrays, self.drawn.outcome.expected)
 
 
@@ -145,16 +163,16 @@ def _require_same_inputs(request: Request, file: ModelFile, fixed: ModelFile) ->
     why: str | None = "only a .tflite can be repaired"
     if file.is_tflite:
         old, new = (request.signatures(one)[0].samples[0].shapes for one in (file, fixed))
-        why = why_other_inputs(fixed.operators(new), old)
+        why = why_other_inputs(old, new)
     require(not why, f"{fixed.name} is not a repair of {file.name}: {why}")
 
 
 def _repaired(original: _Source, fixed: ModelFile) -> _Source:
     request, checked, unchecked = original.request, None, original.unchecked
     if original.checked:
-        checked, unchecked = _check(request, fixed, BARE)
+        checked, unchecked = _check(request, fixed, _FOR_FINDINGS)
     drawn = _drawn_signature(fixed, original.checked)
-    repaired = _Source(request, drawn, checked, unchecked, is_fixed=True)
+    repaired = _Source(request, drawn, checked, unchecked, like=original.sample)
     if original.expectation and repaired.expectation:
         why = why_other_outputs(original.expectation, repaired.expectation)
         require(not why, f"{fixed.name} is not a repair of {original.file.name}: {why}")
@@ -240,7 +258,15 @@ def _variant(side: _Side, source: _Source, planned: dict[str, Variant]) -> Varia
         part = part or _check_side(side, engine, source)
     except GlfuseError as error:
         return _planned(engine, source, str(error))
-    return replace(variant_of_part(part, source.checked), is_fixed=source.is_fixed)
+    variant = replace(variant_of_part(part, source.checked), is_fixed=source.is_fixed)
+    if _input_shapes(variant.model) == _input_shapes(source.model):
+        return variant
+    # Its worst sample has other shapes than the one that all plans are costed and timed for.
+    return replace(_planned(engine, source, variant.unchecked), report=variant.report)
+
+
+def _input_shapes(model: AnyModel) -> list[Shape]:
+    return [tensor.shape for tensor in graph_of(model).inputs]
 
 
 def _check_side(side: _Side, engine: Engine, source: _Source) -> Checked:
@@ -248,13 +274,8 @@ def _check_side(side: _Side, engine: Engine, source: _Source) -> Checked:
     request, file, drawn = side.request, source.file, source.sample
     samples = source.samples if side.is_named else []
     samples = [drawn, *(other for other in samples if other.description != drawn.description)]
-    others = file.other_signatures()
-    outputs = [one.output_names for one in (file, *others)]
-    tolerance = for_each_signature(request.tolerance, outputs)[0]
     scope = replace(BARE if samples[1:] else _FROM_OUTSIDE, tries_fp16=not request.precision)
     with closing(engine):
-        checked = check_model(
-            engine, file, samples, tolerance, show_progress, scope, source.expectation
+        return check_signature(
+            engine, file, samples, request.tolerance, show_progress, scope, source.expectation
         )
-        is_stopped = any(stoppers_in(other, engine) for other in others)
-    return replace(checked, report=stopped_report(checked.report)) if is_stopped else checked

@@ -6,7 +6,6 @@ import numpy as np
 
 from glfuse.checking.expectation import Expectation
 from glfuse.ir.layout import Array, Shape
-from glfuse.ir.model import Model
 from glfuse.module.edges import TO_NHWC
 from glfuse.reference import evaluate
 from glfuse.reference.compare import error_of
@@ -14,19 +13,21 @@ from glfuse.reference.compare import error_of
 _FAR_OFF = 0.25  # a quantized model that was lowered may round to other steps
 
 
-def why_other_inputs(new: Model, shapes: Sequence[Shape]) -> str | None:
-    """`shapes` are the original's. `--nhwc` may have given it another layout."""
-    if len(shapes) != len(new.graph.inputs):
+def why_other_inputs(old: Sequence[Shape], new: Sequence[Shape]) -> str | None:
+    """`--nhwc` may have given it another layout."""
+    if len(old) != len(new):
         return "it has another number of inputs"
-    for shape, tensor in zip(shapes, new.graph.inputs, strict=True):
-        if _in_layout(np.broadcast_to(0, shape), tensor.shape).shape != tensor.shape:
+    for before, after in zip(old, new, strict=True):
+        if _in_layout(np.broadcast_to(0, before), after).shape != after:
             return "its inputs have other shapes"
     return None
 
 
 def why_other_outputs(old: Expectation, new: Expectation) -> str | None:
     """`--cut-at` may have given it other outputs. Values that are at hand are used."""
-    given = [_in_layout(x, t.shape) for x, t in zip(old.inputs, new.graph.inputs, strict=True)]
+    if why := why_other_inputs([x.shape for x in old.inputs], [x.shape for x in new.inputs]):
+        return why
+    given = [_in_layout(x, like.shape) for x, like in zip(old.inputs, new.inputs, strict=True)]
     is_same_sample = all(map(np.array_equal, given, new.inputs))
     after = new.values if is_same_sample else evaluate(new.graph, given, keeps=())
     tensors = (*(tensor for node in old.graph for tensor in node.outputs), *old.graph.outputs)

@@ -1,5 +1,8 @@
 """Writing a page, and finding things in it."""
 
+import json
+import re
+
 import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
@@ -36,6 +39,11 @@ def explain(model, folder, *words):
     words = ["explain", str(model), "-o", str(path), "--runs", "1", *words]
     assert CliRunner().invoke(cli, words, catch_exceptions=False).exit_code == 0
     return path
+
+
+def data_in(page):
+    """What its script is told."""
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page.read_text())[1])
 
 
 def with_inputs(name):

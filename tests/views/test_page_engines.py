@@ -160,19 +160,22 @@ def test_a_fault_that_is_left_is_not_called_gone(visit, page_of):
     ("function", "shape", "why"),
     [("LOGISTIC", (1, 4, 4, 4), "computes other values"), ("TANH", (1, 4, 4, 2), "other shapes")],
 )
-def test_another_model_is_not_taken_for_the_repair(glfuse_cli, tmp_path, function, shape, why):
+@pytest.mark.parametrize("words", [(), ("--no-run",)])
+def test_another_model_is_not_taken_for_the_repair(
+    glfuse_cli, tmp_path, function, shape, why, words
+):
     for name, operator, sizes in (("old", "TANH", (1, 4, 4, 4)), ("new", function, shape)):
         model = ModelBuilder()
         (tmp_path / name).write_bytes(model.build(model.op(operator, [model.input(sizes)])))
 
     page, fixed = tmp_path / "page.html", tmp_path / "new"
-    done = glfuse_cli("explain", tmp_path / "old", "--fixed", fixed, "-o", page, *ALONE)
+    done = glfuse_cli("explain", tmp_path / "old", "--fixed", fixed, "-o", page, *ALONE, *words)
 
     assert (done.returncode, why in done.stderr, page.exists()) == (2, True, False)
 
 
-@pytest.mark.parametrize(("words", "expected"), [((), 2), (("--no-run",), 0)])
-def test_each_file_has_its_reference_computed_once(monkeypatch, tmp_path, words, expected):
+@pytest.mark.parametrize("words", [(), ("--no-run",)])
+def test_each_file_has_its_reference_computed_once(monkeypatch, tmp_path, words):
     evaluate, graphs = recomputed.evaluate, []
 
     def counting(graph, *arguments, **keywords):
@@ -185,4 +188,4 @@ def test_each_file_has_its_reference_computed_once(monkeypatch, tmp_path, words,
 
     explain(model, tmp_path, "--engine=gl", "--fixed", str(model), *sides, *words)
 
-    assert len(graphs) == expected
+    assert len(graphs) == 2

@@ -10,6 +10,7 @@ from glfuse.repair.attempt import without_offer
 from glfuse.views.blocker_text import why
 from glfuse.views.finding_text import is_plain_blocker
 from glfuse.views.graph.diagram import Diagram
+from glfuse.views.page.fates import Fates
 from glfuse.views.page.names import readable
 from glfuse.views.page.overview import Overview
 from glfuse.views.page.subject import Subject, Variant
@@ -30,8 +31,17 @@ def findings_data(
         return bool(finding.blocks) and (finding.engine or shown) in optional
 
     optional = subject.checked.report.optional if subject.checked else subject.optional
+    fates = repaired and Fates(overview, repaired)
+    seen = {
+        found: _seen_from(signature, found) for found in (*overview.findings, *overview.warnings)
+    }
+    sequels = {
+        as_seen: {"fate": fates.of(found), "remedy": without_offer(found).remedy}
+        for found, as_seen in seen.items()
+        if fates
+    }
     findings, warnings = (
-        [_seen_from(signature, finding) for finding in sorted(listed, key=urgency)]
+        [seen[finding] for finding in sorted(listed, key=urgency)]
         for listed in (overview.findings, overview.warnings)
     )
     tolerated = list(filter(is_tolerated, warnings))
@@ -41,9 +51,7 @@ def findings_data(
     locator = _Locator(diagram, shown)
     return {
         "findings": [
-            _finding_data(finding, kind)
-            | locator.place_of(finding)
-            | (_after_repair(finding, repaired) if repaired else {})
+            _finding_data(finding, kind) | locator.place_of(finding) | sequels.get(finding, {})
             for kind, listed in kinds.items()
             for finding in listed
         ],
@@ -59,23 +67,6 @@ def findings_data(
         ],
         "places": _places(subject.shown, diagram),
     }
-
-
-def _after_repair(finding: Finding, repaired: Overview) -> dict[str, str]:
-    """An engine that computes nothing cannot show that a fault has gone."""
-    left = (*repaired.findings, *repaired.warnings)
-    rows = [
-        row
-        for row in repaired.rows
-        if finding.engine in (None, row.engine) and finding.precision in (None, row.precision)
-    ]
-    if any((other.code, other.engine) == (finding.code, finding.engine) for other in left):
-        fate = "left"
-    elif any(row.partition and row.partition.starts and not row.why_not_run for row in rows):
-        fate = "gone"
-    else:
-        fate = "not run"
-    return {"fate": fate, "remedy": without_offer(finding).remedy}
 
 
 def _seen_from(signature: str | None, finding: Finding) -> Finding:

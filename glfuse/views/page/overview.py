@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from glfuse.checking.report import EngineRow, Finding, Report
-from glfuse.checking.several import rows_of
-from glfuse.views.engine_table import engine_table
+from glfuse.checking.several import as_counted, labelled, rows_of
+from glfuse.views.engine_table import engine_table, verdict_of
+from glfuse.views.graph.diagram import file_entries
 from glfuse.views.page.subject import Subject, Variant
 from glfuse.views.words import one_line
 
@@ -17,40 +18,64 @@ class Overview(NamedTuple):
     rows: Sequence[EngineRow]
     findings: Sequence[Finding]
     warnings: Sequence[Finding]
+    has_asked_litert: bool = (
+        False  # whether its interpreter vouched for the reference, or doubted it
+    )
 
 
 def overview_of(subject: Subject, is_fixed: bool = False) -> Overview:
     if checked := subject.checked_fixed if is_fixed else subject.checked:
         return _as_run(checked.report)
-    variants = subject.judged(is_fixed)
-    parts = [_as_predicted(v, v.engine in subject.optional, bool(variants[1:])) for v in variants]
-    return Overview(
-        rows=[row for part in parts for row in part.rows],
-        findings=[finding for part in parts for finding in part.findings],
-        warnings=[warning for part in parts for warning in part.warnings],
-    )
+    return _as_predicted(subject.judged(is_fixed), subject.optional)
 
 
 def _as_run(report: Report) -> Overview:
     rows = report.engines or rows_of([report], report.fp16_ok is not None, ())
-    return Overview(rows, report.findings, report.warnings)
+    return Overview(rows, report.findings, report.warnings, report.litert_error is not None)
 
 
-def _as_predicted(variant: Variant, is_optional: bool, is_among_others: bool) -> Overview:
-    engine = variant.engine if is_among_others else None
-    findings, warnings = (
-        [replace(found, engine=engine) for found in listed]
-        for listed in (variant.findings, variant.warnings)
+def _as_predicted(variants: Sequence[Variant], optional: Sequence[str]) -> Overview:
+    reports = list(map(_forecast, variants))
+    rows = list(map(_with_hazard, rows_of(reports, False, optional), variants))
+    counted = as_counted(reports, optional)
+    if len(counted) == 1:
+        return Overview(rows, counted[0].findings, counted[0].warnings)
+    findings = labelled(counted, lambda report: report.findings)
+    return Overview(rows, findings, labelled(counted, lambda report: report.warnings))
+
+
+def _forecast(variant: Variant) -> Report:
+    """A report without figures, so that the rules of `check` give the verdict."""
+    return Report(
+        model=variant.name,
+        engine=variant.engine,
+        fusion=variant.options.fusion,
+        precision=variant.options.precision,
+        device=variant.options.device,
+        renderer="not run",
+        inputs=(),
+        partition=variant.partition,
+        operators=len(file_entries(variant.model)),
+        dispatches=len(variant.plan.dispatches),
+        outputs=(),
+        tensors=(),
+        first_divergence=None,
+        findings=variant.findings,
+        warnings=variant.warnings,
+        why_not_run=variant.unchecked or "not run",
     )
-    if is_optional:
-        findings, warnings = [], findings + warnings
-    row = EngineRow(variant.engine, variant.options.precision, "predicted", variant.partition)
-    row = replace(row, why_not_run=variant.unchecked or "not run")
-    if causes := findings or warnings:
-        first = min(causes, key=lambda found: found.blocks != "stops")
-        row = replace(row, cause=first.code, operator=first.operator)
-        row = replace(row, verdict="failed" if findings else "warning")
-    return Overview([row], findings, warnings)
+
+
+def _with_hazard(row: EngineRow, variant: Variant) -> EngineRow:
+    """Only a run can clear a hazard, so a row with no other cause names the first."""
+    if row.cause or not variant.warnings:
+        return row
+    return replace(row, cause=variant.warnings[0].code, operator=variant.warnings[0].operator)
+
+
+def verdict_text(row: EngineRow) -> str:
+    has_hazard = row.verdict == "predicted" and row.cause
+    return "predicted: may be wrong" if has_hazard else verdict_of(row)
 
 
 def kind_of(row: EngineRow) -> str:
@@ -63,6 +88,11 @@ def engines_data(overview: Overview) -> dict[str, Any] | None:
     if len({(row.engine, row.signature) for row in overview.rows}) < 2:
         return None
     headings, cells = engine_table(overview.rows)
+    column = headings.index("verdict")
+    cells = [
+        (*texts[:column], verdict_text(row), *texts[column + 1 :])
+        for row, texts in zip(overview.rows, cells, strict=True)
+    ]
     return {
         "headings": headings,
         "rows": [

@@ -26,6 +26,7 @@ class _Figures(NamedTuple):
     """Of one run."""
 
     precision: str
+    sample: str
     results: Sequence[OutputErrors]  # the outputs, then what is handed to the CPU
     tensors: Sequence[TensorErrors]
 
@@ -46,7 +47,7 @@ def check_data(
     shader = None if first is None else diagram.cards[first].shader
     return {
         "renderer": without_folders(report.renderer),
-        "inputs": one_line(Path(checked.sample.description).name),
+        "inputs": _samples_of(runs),
         "coverage": without_folders(coverage(report)),
         "details": list(map(readable, details(report))),
         "precision": drawn.precision,
@@ -78,10 +79,19 @@ def check_data(
 def _runs(checked: Checked) -> list[_Figures]:
     """The one to draw is first: that in fp16, if it alone is wrong."""
     report = checked.report
-    runs = [_Figures(report.precision, report.outputs + report.handed_to_cpu, report.tensors)]
-    if report.fp16_outputs:
-        runs.append(_Figures("fp16", report.fp16_outputs, checked.fp16_tensors))
+    results = report.outputs + report.handed_to_cpu
+    runs = [_Figures(report.precision, checked.sample.description, results, report.tensors)]
+    if in_fp16 := report.fp16_outputs:
+        runs.append(_Figures("fp16", checked.fp16_sample, in_fp16, checked.fp16_tensors))
     return sorted(runs, key=lambda run: not any(row.fails for row in run.results))
+
+
+def _samples_of(runs: Sequence[_Figures]) -> str:
+    """The first sample that fails in fp16 need not be the worst in fp32."""
+    names = [one_line(Path(run.sample).name) for run in runs]
+    if len({run.sample for run in runs}) == 1:
+        return names[0]
+    return ", ".join(f"{name} in {run.precision}" for name, run in zip(names, runs, strict=True))
 
 
 def _number(value: float | None) -> float | str | None:

@@ -8,7 +8,7 @@ from glfuse.base.choices import ANY_GL, CL_ENGINE, EMULATED_ENGINES, SHADER_ENGI
 from glfuse.checking.check import Checked
 from glfuse.checking.findings import finding_of
 from glfuse.checking.report import Finding, Report
-from glfuse.checking.several import stopped_report
+from glfuse.checking.several import within_file
 from glfuse.engines.modes import make_plan, plan_for_this_host
 from glfuse.engines.partition import Partition, partition_of
 from glfuse.ir.model import AnyModel, Model
@@ -140,10 +140,7 @@ def checked_variant(checked: Checked) -> Variant:
 
 
 def variant_of_part(part: Checked, whole: Checked) -> Variant:
-    report = part.report
-    siblings = (other.report for other in whole.parts if other.report.engine == report.engine)
-    if not all(sibling.partition.starts for sibling in siblings):
-        report = stopped_report(report)
+    report = within_file(part.report, [other.report for other in whole.parts])
     if part.plan and report.engine != CL_ENGINE:  # there, a kernel is run as several shaders
         return Variant(report.engine, part.model, part.options, part.plan, report)
     planned = planned_variant(report.engine, part.model, part.options)

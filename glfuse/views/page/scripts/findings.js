@@ -3,10 +3,14 @@
 const FATES = {
   gone: ["good", "Gone in the fixed model."],
   left: ["bad", "The fixed model still has it."],
+  warning: ["warn", "The fixed model has it only as a warning."],
+  somewhere: ["warn", "The fixed model has this kind of fault, perhaps at another place."],
+  other: ["warn", "Not found here in the fixed model, but that still has findings on this engine."],
+  "not asked": ["plain", "LiteRT's interpreter did not run the fixed model."],
   "not run": ["plain", "The fixed model was not run on this engine."],
 };
 
-/** `alike` are further findings of the same code on the same engine, which get just a link. */
+/** `alike` are further findings of the same code, engine and fate, which get just a link. */
 function findingBox(finding, alike = []) {
   const isFinding = finding.kind === "finding";
   const remark = check ? finding.predicted && ", predicted" : ", predicted, not run";

@@ -8,9 +8,10 @@ const formatRatio = (before, after) => (after >= before / 100 ? `${(after / befo
 function repairSection() {
   if (!data.fixed) return null;
   const { name, rows, findings, isRun, multiplyAdds, bytesMoved } = data.fixed;
-  const side = ({ verdict, kind, cause, split }) => [
+  const side = ({ verdict, kind, cause, split, isOnlySplit }) => [
     html(`b.status.${kind}`, verdict),
     split?.[0] != null && html("span.faint.unbroken", ` ${split.join(" + ")}`),
+    isOnlySplit && html("div.small", "The numbers are right; only the split is at fault."),
     cause && html("div.faint.small", cause),
   ];
   const row = ({ place, sides: [old, fixed] }) => [html("span.unbroken", place), side(old), side(fixed), old.cost && fixed.cost ? formatRatio(old.cost, fixed.cost) : "–"];
@@ -36,7 +37,7 @@ function kindsText(variant, positions) {
 
 function changeText([before, after]) {
   const [old, fixed] = [kindsText({ isFixed: false }, before), kindsText({ isFixed: true }, after)];
-  if (old === fixed) return `${old}, with other shapes or constants`;
+  if (old === fixed) return `${old}, with other shapes, options or constants`;
   return old && fixed ? `${old} → ${fixed}` : old ? `${old} removed` : `${fixed} added`;
 }
 

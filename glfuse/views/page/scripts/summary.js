@@ -49,7 +49,7 @@ function causes() {
   // A wrong result on any engine matters more than a box that repeats a row of the blockers.
   const isUrgent = ({ kind, isInTable }) => kind === "finding" && !isInTable;
   const ordered = [...data.findings].sort((a, b) => isUrgent(b) - isUrgent(a));
-  const ofEngines = groupedBy(ordered, ({ kind, code, engine }) => [kind, code, engine]);
+  const ofEngines = groupedBy(ordered, ({ kind, code, engine, fate }) => [kind, code, engine, fate]);
   const wording = (alike) => JSON.stringify([alike[0].kind, alike[0].message, alike[0].fate, alike[0].predicted, alike.map(({ operator }) => operator)]);
   return groupedBy(ofEngines, wording).map((shared) => {
     const [first, ...others] = shared[0];
