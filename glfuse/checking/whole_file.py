@@ -63,8 +63,8 @@ def check_signature(
 ) -> Checked:
     """The findings are its own, but another signature can stop the engine, or own a tolerance."""
     others = file.other_signatures()
-    own = for_each_signature(tolerance, [one.output_names for one in (file, *others)])[0]
-    checked = check_model(engine, file, samples, own, progress, scope, known)
+    given = for_each_signature(tolerance, [one.output_names for one in (file, *others)])[0]
+    checked = check_model(engine, file, samples, given, progress, scope, known)
     is_stopped = any(stoppers_in(other, engine) for other in others)
     return replace(checked, report=stopped_report(checked.report)) if is_stopped else checked
 

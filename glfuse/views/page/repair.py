@@ -84,12 +84,14 @@ def _is_only_split(row: EngineRow, overview: Overview) -> bool:
     """Operators on the CPU fail a row too, where `fix` says "right" of its numbers."""
     split = row.partition
     has_run = bool(split and split.starts and split.on_gpu and split.on_cpu and not row.why_not_run)
-    own = (
+    in_row = (
         found
         for found in overview.findings
         if found.engine in (None, row.engine) and found.precision in (None, row.precision)
     )
-    is_right = all(f.blocks in ("on_cpu", "would_stop") and FAULTS[f.code].is_blocker for f in own)
+    is_right = all(
+        f.blocks in ("on_cpu", "would_stop") and FAULTS[f.code].is_blocker for f in in_row
+    )
     return has_run and is_right and row.verdict != "ok"
 
 
