@@ -14,8 +14,8 @@ from benchmarks.drift_graphs import drift_model
 from glfuse.base.errors import DelegateError, GlfuseError
 from glfuse.base.files import write_folder
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
 from glfuse.checking.report import Finding
+from glfuse.checking.scope import BARE
 from glfuse.engines.engine import Engine
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
 from glfuse.faults.unexplained import MISMATCH

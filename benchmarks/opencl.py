@@ -20,8 +20,8 @@ from glfuse.base.choices import PRECISIONS
 from glfuse.base.progress import silent
 from glfuse.checking.check import check_model
 from glfuse.checking.examination import as_values
-from glfuse.checking.judge import BARE
 from glfuse.checking.recomputed import expectation_of
+from glfuse.checking.scope import BARE
 from glfuse.engines.engine import Engine
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample

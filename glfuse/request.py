@@ -28,8 +28,8 @@ from glfuse.ir.options import PlanOptions
 if TYPE_CHECKING:
     from glfuse.checking.check import Checked
     from glfuse.checking.interim import Listener
-    from glfuse.checking.judge import Scope
     from glfuse.checking.report import Finding, Report
+    from glfuse.checking.scope import Scope
     from glfuse.engines.engine import Engine
     from glfuse.importers import ModelFile, ModelSource
     from glfuse.importers.samples import InputSource, Sample, Signature
@@ -231,7 +231,7 @@ class Request:
         scope: "Scope | None" = None,
         listener: "Listener | None" = None,
     ) -> "Checked":
-        from glfuse.checking.judge import FULL
+        from glfuse.checking.scope import FULL
         from glfuse.checking.upgrade import with_upgrades
         from glfuse.checking.whole_file import check_file
 
@@ -256,7 +256,7 @@ class Request:
         """The name of the installed LiteRT and its report, if an older one was asked for."""
         if self.litert is None or self.captured is not None:
             return None
-        from glfuse.checking.judge import BARE
+        from glfuse.checking.scope import BARE
         from glfuse.engines.drift.releases import Release, installed_release
 
         if (newest := installed_release()).numbers <= Release(self.litert).numbers:

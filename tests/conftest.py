@@ -5,7 +5,7 @@ import pytest
 
 from glfuse.base.errors import GLError
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.engines.drift.vulkan import driver_folder
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.glsl import library

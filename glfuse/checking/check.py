@@ -10,9 +10,11 @@ import numpy as np
 from glfuse.base.progress import Item, Progress, during, silent
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_at
-from glfuse.checking.judge import FULL, Fp16Try, Judge, Judged, Scope
+from glfuse.checking.judge import Judge
+from glfuse.checking.judged import Fp16Try, Judged
 from glfuse.checking.outcome import Outcome
 from glfuse.checking.report import Finding, KeepFp32, Report, TensorErrors
+from glfuse.checking.scope import FULL, Scope
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
 from glfuse.importers import ModelFile

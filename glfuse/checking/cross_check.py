@@ -73,15 +73,9 @@ class _Theirs:
 
 def _one_of_each_kind(operators: Sequence[FileOperator]) -> list[FileOperator]:
     """Repeated blocks differ only in their weights, and glfuse reads them all alike."""
-
-    def kind_of(operator: FileOperator) -> Hashable:
-        tensors = filter(None, (*operator.inputs, *operator.outputs))
-        types = ((x.shape, x.dtype, x.data is None, x.scales is None) for x in tensors)
-        return operator.origin.name, repr(getattr(operator.options, "__dict__", None)), *types
-
     firsts: dict[Hashable, FileOperator] = {}
     for operator in operators:
-        firsts.setdefault(kind_of(operator), operator)
+        firsts.setdefault(operator.kind, operator)
     return list(firsts.values())
 
 

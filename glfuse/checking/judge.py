@@ -2,8 +2,7 @@
 
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from glfuse.base.choices import MIXED
 from glfuse.base.errors import DelegateError
@@ -18,12 +17,12 @@ from glfuse.checking.examination import Examination, as_values, delivered_by, ex
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import Findings, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
+from glfuse.checking.judged import Fp16Try, Judged
 from glfuse.checking.keep_fp32 import operators_to_keep
 from glfuse.checking.notes import notes_on_reference
-from glfuse.checking.outcome import Outcome, outcome_of, tensor_rows
+from glfuse.checking.outcome import outcome_of, tensor_rows
 from glfuse.checking.recomputed import elements_of, expectation_of, fits_in_memory
-from glfuse.checking.report import KeepFp32, OutputErrors, TensorErrors
-from glfuse.checking.spilled import Spilled
+from glfuse.checking.scope import Scope
 from glfuse.checking.worst_case import weigh_worst_case, would_strike
 from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
@@ -45,58 +44,6 @@ _MIXED_CURES = (
     "on cl it is right in the middle precision, which keeps its sums in floats: set the delegate's "
     "inference_priority1 to MIN_LATENCY and inference_priority2 to MAX_PRECISION"
 )
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What a check does besides judging its engine."""
-
-    asks_litert: bool = False
-    explains: bool = True  # else what is wrong gets only a `mismatch`, with no place
-    advises: bool = False  # on the precision that would cure it
-    searches_fp32: bool = False  # for the operators that fp16 does not suffice for
-    tries_fp16: bool = False
-    runs_apart: bool = False  # the unfused model may run in a second process meanwhile
-    is_optional: bool = False  # the engine need not take the model
-    most_elements: int = 128 << 20  # in all the tensors of a model that is always looked into
-
-
-BARE = Scope()
-FULL = Scope(asks_litert=True, advises=True, searches_fp32=True, runs_apart=True)
-
-
-class Fp16Try(NamedTuple):
-    is_ok: bool
-    outputs: tuple[OutputErrors, ...] = ()  # if it fails
-    tensors: tuple[TensorErrors, ...] = ()  # if it was also looked into
-
-
-@dataclass(frozen=True)
-class Judged:
-    sample: Sample
-    session: Session
-    expectation: Expectation
-    results: Values
-    outcome: Outcome
-    keep_fp32: KeepFp32 | None
-    fp16: Fp16Try | None
-    litert_error: float | None
-    notes: list[str]
-
-    @property
-    def severity(self) -> tuple[float, ...]:
-        """A report shows the worst sample, and one that does not even start is the worst."""
-        return not self.session.starts, *self.outcome.severity
-
-    def set_aside(self) -> "Judged":
-        """The same with its tensors out of memory, to wait while further samples are judged."""
-        right, actual = (
-            Spilled(values.items()) if isinstance(values, dict) else values
-            for values in (self.expectation.values, self.outcome.actual)
-        )
-        outcome = replace(self.outcome, expected=right, actual=actual)
-        expectation = replace(self.expectation, values=right, known_scales={})
-        return replace(self, expectation=expectation, outcome=outcome)
 
 
 class Judge:

@@ -11,9 +11,9 @@ from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import finding_of
 from glfuse.checking.interim import Listener
-from glfuse.checking.judge import BARE, FULL, Scope
 from glfuse.checking.recomputed import expectation_of
 from glfuse.checking.report import Finding
+from glfuse.checking.scope import BARE, FULL, Scope
 from glfuse.checking.several import stopped_report, summed_up
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine, ready

@@ -81,7 +81,7 @@ def reduce(model: str, output: Path, code: str | None, request: Request) -> None
     """Shrink a failing model to a case for a bug report."""
     from glfuse.base.files import write_folder
     from glfuse.base.text import counted
-    from glfuse.checking.judge import Scope
+    from glfuse.checking.scope import Scope
     from glfuse.cli.outputs import protect_inputs
     from glfuse.repair.reduce import FILE_NAMES, reduce_model
     from glfuse.views.console import say

@@ -10,8 +10,8 @@ from glfuse.base.choices import CL_ENGINE, EMULATED_ENGINES, ENGINES, FUSIONS, G
 from glfuse.base.errors import EngineUnavailable, GlfuseError, require
 from glfuse.checking.check import Checked
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.judge import BARE, FULL, Scope
 from glfuse.checking.recomputed import expectation_of
+from glfuse.checking.scope import BARE, FULL, Scope
 from glfuse.checking.whole_file import check_signature
 from glfuse.engines.engine import Engine
 from glfuse.importers import ModelFile

@@ -106,3 +106,11 @@ LANDMARKS_ROTATION = Fault(
     summary="Landmarks2TransformMatrix does not rotate when two landmarks are level",
     remedy="Choose rotation landmarks that never share a coordinate exactly",
 )
+
+
+COMPOSITE_CRASH = Fault(
+    "composite_crash",
+    summary="a composite that it has a kernel for, such as odml.rms_norm, crashes it on WebGPU",
+    remedy="Put the composite's decomposition in its place",
+    engines=ON_DRIFT,
+)

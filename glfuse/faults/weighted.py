@@ -88,3 +88,11 @@ SCALE_FOLDED_WRONGLY = Fault(
     remedy="Put a SUB of 0 between the two operators",
     engines=ON_CL,
 )
+
+
+WEIGHTS_TOO_LARGE = Fault(
+    "weights_too_large",
+    summary="in fp32, a dense layer or a table of over 128 MiB does not fit one buffer",
+    remedy="Split it by its output channels, and join the results",
+    engines=ON_DRIFT,
+)

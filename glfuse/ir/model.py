@@ -1,6 +1,6 @@
 """An imported model: its operator graph, and the file's operators that it came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,15 @@ class FileOperator:
     parts: tuple[Operator, ...]  # none, if it was folded into a constant
     inlined: tuple["FileOperator", ...] = ()  # those of the subgraphs that it calls
     bodies: Callable[[], Sequence["Model"]] = tuple  # a loop's or a branch's, each read by itself
+
+    @property
+    def kind(self) -> Hashable:
+        """What it has in common with its twin in another of a model's repeated blocks."""
+        tensors = filter(None, (*self.inputs, *self.outputs))
+        types = ((x.shape, x.dtype, x.data is None, x.scales is None) for x in tensors)
+        options = dict(getattr(self.options, "__dict__", self.options or {}))
+        options.pop("decompositionSubgraphIndex", None)
+        return self.origin.name, repr(options), *types
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from glfuse.base.progress import Progress, silent
 from glfuse.base.text import counted, elided
 from glfuse.checking.check import Checked, check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.engines.engine import Engine
 from glfuse.importers.samples import Signature
 from glfuse.ir.fault import Effect

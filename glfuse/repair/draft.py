@@ -9,9 +9,9 @@ from glfuse.base.progress import Progress, during
 from glfuse.base.text import counted
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.judge import Scope
 from glfuse.checking.recomputed import elements_of, expectation_of
 from glfuse.checking.report import Finding
+from glfuse.checking.scope import Scope
 from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine
 from glfuse.importers import ModelFile

@@ -16,8 +16,8 @@ from glfuse.base.minimize import minimize
 from glfuse.base.progress import Progress, silent
 from glfuse.base.text import markdown_code, markdown_text
 from glfuse.checking.check import Checked, check_model
-from glfuse.checking.judge import Scope
 from glfuse.checking.report import Finding
+from glfuse.checking.scope import Scope
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import REFERENCE_MISMATCH
 from glfuse.importers import ModelFile, open_module

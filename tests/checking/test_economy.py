@@ -12,9 +12,9 @@ from PIL import Image
 import glfuse
 from glfuse.checking import judge, recomputed, spilled
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE, FULL
 from glfuse.checking.keep_fp32 import is_hopeless
 from glfuse.checking.run import Run
+from glfuse.checking.scope import BARE, FULL
 from glfuse.engines import cpu
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.importers import open_model, pictures

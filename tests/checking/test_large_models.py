@@ -8,7 +8,7 @@ import pytest
 import glfuse
 from glfuse.checking import recomputed
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import Scope
+from glfuse.checking.scope import Scope
 from glfuse.engines.inspector import Inspector
 from glfuse.engines.shaders import ShaderEngine
 from glfuse.importers import open_model

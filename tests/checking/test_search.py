@@ -7,7 +7,7 @@ import pytest
 
 from glfuse.base.errors import DelegateError
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.predictions import any_known_hazards
 from glfuse.importers import open_model

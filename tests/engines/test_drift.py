@@ -17,7 +17,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import glfuse
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.engines.drift import log, vulkan
 from glfuse.engines.drift.log import first_error_in
 from glfuse.faults import FAULTS
@@ -78,7 +78,29 @@ def test_every_fault_of_its_own_has_a_pattern():
         "fp16_overflow",
         "fp16_rounding",
         "fp16_underflow",
+        "weights_too_large",  # its models take seconds each, so the test lowers the limit
     }
+
+
+def tied_layers(s):
+    table = s.constant((50, 16))
+    picked = s.builder.op("CAST", [s.input((3,))], dtype="int32")
+    s.inputs[-1] = np.float32([7, 0, 49])
+    rows = s.builder.op("EMBEDDING_LOOKUP", [picked, table], (3, 16), dtype="float32")
+    return s.op("FULLY_CONNECTED", [rows, table, s.constant((50,))], (3, 50), "FullyConnected")
+
+
+def test_weights_beyond_one_buffer_are_split_until_they_fit(drift, monkeypatch):
+    monkeypatch.setattr("glfuse.targets.drift.buffers._MOST_BYTES", 2000)
+    case = sketched(tied_layers)
+    assert [hazard.code for hazard in predict_drift(case.model())] == ["weights_too_large"] * 2
+
+    repair = fix_model([drift], open_model(case.content), [Sample("drawn", case.inputs)])
+
+    file = open_model(repair.content)
+    assert (repair.unrepaired, predict_drift(file.model())) == ((), [])
+    with drift.load(file, file.model()) as session:
+        assert_outputs_match(case, session.run(case.inputs), case.litert_outputs(), 1e-4)
 
 
 @pytest.mark.parametrize(("code", "draw"), each(0))
@@ -121,6 +143,22 @@ def test_a_fault_that_has_no_name_is_placed(drift):
     (finding,) = checked(drift, case).findings
     assert (finding.code, finding.operator) == ("mismatch", 1)
     assert "Validation error" in finding.message
+
+
+def test_a_crash_in_every_block_is_placed_from_the_plan_and_tested_in_a_few(drift):
+    def draw(s):
+        x = s.input((1, 4, 8))
+        for _ in range(12):
+            x = s.unary("SIN", drift_patterns.rms_composite(s, x))
+        return x
+
+    report = checked(drift, sketched(draw))
+
+    assert [(found.code, found.operator) for found in report.findings] == [
+        ("composite_crash", number) for number in (0, 2, 4)
+    ]
+    assert [found.operator for found in report.warnings] == list(range(6, 24, 2))
+    assert report.search_runs < 16
 
 
 def test_a_crash_hides_no_fault_behind_it(drift):

@@ -17,7 +17,7 @@ from collections import Counter
 import glfuse
 from glfuse.base.choices import FUSIONS
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.engines.modes import make_plan
 from glfuse.importers import examples, open_model
 from glfuse.ir.graph import Graph

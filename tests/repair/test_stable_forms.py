@@ -7,7 +7,7 @@ import pytest
 
 import glfuse
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
@@ -93,7 +93,7 @@ def partly_repairable(s):
 
 @pytest.mark.parametrize("most_elements", [0, 1 << 20], ids=["huge", "small"])
 def test_a_form_that_only_lessens_the_error_is_kept_and_said_to(monkeypatch, most_elements):
-    monkeypatch.setattr("glfuse.checking.judge.Scope.most_elements", most_elements)
+    monkeypatch.setattr("glfuse.checking.scope.Scope.most_elements", most_elements)
 
     repair = fixed(sketched(partly_repairable))
 
@@ -110,7 +110,7 @@ def overflowing_product(s):
 
 
 def test_a_huge_model_gets_factors_for_its_samples_and_is_told_its_range(monkeypatch):
-    monkeypatch.setattr("glfuse.checking.judge.Scope.most_elements", 0)
+    monkeypatch.setattr("glfuse.checking.scope.Scope.most_elements", 0)
     case = sketched(overflowing_product)
 
     repair = fixed(case)

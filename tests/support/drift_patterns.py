@@ -1,6 +1,7 @@
 """Tiny models on either side of the boundary of each fault of ML Drift."""
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from glfuse.selftest.builder import options
 from glfuse.selftest.cases.table import Sparse
@@ -191,6 +192,20 @@ def int8_convolution(s, x, size=1, stride=1, groups=1):
     return builder.op("CONV_2D", [x, weights, bias], shape, table, quantization=grid)
 
 
+def rms_composite(s, x):
+    def decomposition(inner, x, gain):
+        axes, table = inner.constant([2], "int32"), options("Reducer", keepDims=True)
+        power = inner.op("MEAN", [inner.op("SQUARE", [x]), axes], (1, 4, 1), table)
+        unit = inner.op("MUL", [x, inner.op("RSQRT", [power])], table=options("Mul"))
+        return [inner.op("MUL", [unit, gain], table=options("Mul"))]
+
+    operands = [x, s.constant((8,))]
+    inside = s.builder.subgraph(operands, decomposition)
+    table = options("StableHLOComposite", name="odml.rms_norm", decompositionSubgraphIndex=inside)
+    table.compositeAttributes = list(flexbuffers.Dumps({"epsilon": 0.0}))
+    return s.builder.op("STABLEHLO_COMPOSITE", operands, table=table)
+
+
 def on_steps(s, shape):
     """A float input that loses nothing when the CPU rounds it to 8 bits."""
     x, steps = s.input(shape), s.rng.integers(-128, 128, shape)
@@ -233,6 +248,10 @@ PATTERNS = {
             lambda s: cumulative(s, MAP, 1, reverse=True, exclusive=True),
         ],
         [lambda s: cumulative(s, MAP, 2)],
+    ),
+    "composite_crash": (
+        [lambda s: rms_composite(s, s.input((1, 4, 8)))],
+        [],
     ),
     "dequantized_constant_shape": (
         [

@@ -235,8 +235,9 @@ class Examiner:
 
     def _warn_of_predictions(self, findings: Findings) -> None:
         """Other inputs may set off a fault that this engine is known to have."""
+        on_cpu = self._session.on_cpu if self._session.starts else ()
         for hazard in self._engine.predict(self._model):
-            is_on_gpu = not any(origin in self._session.on_cpu for origin in hazard.pattern)
+            is_on_gpu = not any(origin in on_cpu for origin in hazard.pattern)
             if hazard.engine == self._engine.name and is_on_gpu and not hazard.fault.is_rare:
                 message = f"it was not seen to strike, but in this pattern {hazard.message}"
                 findings.add(replace(hazard, message=message), strikes=False)

@@ -4,7 +4,8 @@ A place that has been found is left out of all later cuts, so it hides nothing b
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from glfuse.module.extraction import Extract
 
 _MOST_SEARCHES = 6
 _LEAST_SCREENED = 24  # operators; fewer are bisected at once
+_MOST_ALIKE = 3  # places of one kind that are tested, if each crashes the engine
 _BAD = (Symptom.WRONG, Symptom.FAILS)
 
 
@@ -55,6 +57,8 @@ class Search:
             self.probe.remember(self.probe.on_gpu, whole)
         if is_first and whole.symptom is Symptom.WRONG:
             self._test_predictions()
+        elif is_first and len(self.probe.on_gpu) >= _LEAST_SCREENED:
+            self._test_places({h.fault for h in self._predicted if h.effect is Effect.FAILED})
         self._search_rest()
         if is_first and not self.found:
             is_back = self.probe.trial(self.probe.on_gpu).symptom is not Symptom.NONE
@@ -139,20 +143,29 @@ class Search:
         if causes[0].fault is MISMATCH:
             self._test_same_kind(window)
         else:
-            self._test_other_places({hazard.fault for hazard in causes})
+            self._test_places({hazard.fault for hazard in causes})
         return True
 
     def _add(self, hazard: Hazard) -> None:
         self.found.append(hazard)
         self.left_out.add(hazard.pattern[-1])
 
-    def _test_other_places(self, faults: Collection[Fault]) -> None:
-        """One at a time, since a failure of one would hide the others."""
+    def _test_places(self, faults: Collection[Fault]) -> None:
+        """One at a time, since a failure of one would hide the others.
+
+        Once a few blocks have shown a fault, the others are only left out, and so get a warning.
+        """
+        shown = Counter[Hashable]()
         for hazard, window in self._patterns():
-            is_bad = hazard.fault in faults and self.probe.trial(window).symptom in _BAD
-            if is_bad and self.probe.confirms(window):
+            kind = hazard.fault, *(operator.kind for operator in window)
+            if hazard.fault not in faults:
+                continue
+            if shown[kind] >= _MOST_ALIKE and hazard.effect is Effect.FAILED:
+                self.left_out.add(window[-1].origin)
+            elif self.probe.trial(window).symptom in _BAD and self.probe.confirms(window):
                 for cause in causes_of(self.probe, window, self._predicted):
                     self._add(cause)
+                    shown[kind] += cause.fault is hazard.fault
 
     def _test_same_kind(self, window: Window) -> None:
         """After two lone operators of one kind, all the others of that kind take two runs."""

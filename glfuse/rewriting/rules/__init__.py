@@ -10,6 +10,7 @@ from glfuse.rewriting.rules import (
     borders,
     cleanup,
     comparisons,
+    composites,
     copies,
     functions,
     indexing,
@@ -82,6 +83,7 @@ LEGALIZING = (
 _REPAIRING = (
     *borders.RULES,
     *comparisons.REPAIRS,
+    *composites.RULES,
     *copies.RULES,
     *functions.REPAIRS,
     *indexing.REPAIRS,

@@ -7,13 +7,15 @@ import numpy as np
 from glfuse.faults import weighted
 from glfuse.ir import ops
 from glfuse.ir.groups import ungrouped
-from glfuse.ir.layout import with_size
+from glfuse.ir.layout import LANES, divide_up, with_size
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.module.operators import Stored
 from glfuse.rewriting.rule import UNROUNDED, Site, floats, rule
 
 _MOST_REPEATED = 1 << 20  # multiply-adds that are worth repeating, to keep the CPU's numbers
+# By the slot of each constant: the axis that becomes the last of the result.
+_CHANNEL_AXES = {"EMBEDDING_LOOKUP": {1: 1}, "FULLY_CONNECTED": {1: 0, 2: 0}, "GATHER": {0: 1}}
 
 
 def _has_activation(operator: FileOperator) -> bool:
@@ -116,4 +118,35 @@ def store_constants(site: Site, stored: Stored) -> Tensor | None:
     return site.emit_stored(stored.with_operands(dense)) if dense else None
 
 
-RULES = (separate_activation, ungroup, stride_as_slice, store_constants, add_bias_afterwards)
+@rule(Stored, "split it by its output channels", cures=[weighted.WEIGHTS_TOO_LARGE])
+def split_by_channels(site: Site, stored: Stored) -> Tensor | None:
+    operator, shape = stored.operator, site.output.shape
+    axes = _CHANNEL_AXES[operator.origin.name]
+    operands = {slot: x for slot, x in enumerate(operator.inputs) if x and slot in axes}
+    picks_channels = operator.origin.name == "GATHER" and operator.options.axis != 0
+    is_matrix = operands[min(axes)].rank == 2 and all(x.data is not None for x in operands.values())
+    assert site.around.hazard
+    width = LANES * divide_up(shape[-1], LANES * (site.around.hazard.excess + 1))
+    if picks_channels or not is_matrix or width >= shape[-1]:
+        return None
+
+    def piece(channels: range) -> Tensor:
+        parts = {
+            slot: floats(np.take(np.asarray(x.data), channels, axes[slot]))
+            for slot, x in operands.items()
+        }
+        return site.emit_stored(stored.with_operands(parts), (*shape[:-1], len(channels)))
+
+    starts = range(0, shape[-1], width)
+    pieces = [piece(range(shape[-1])[start : start + width]) for start in starts]
+    return site.concat(pieces, len(shape) - 1)
+
+
+RULES = (
+    separate_activation,
+    ungroup,
+    stride_as_slice,
+    store_constants,
+    add_bias_afterwards,
+    split_by_channels,
+)

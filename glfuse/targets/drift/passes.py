@@ -18,7 +18,7 @@ from glfuse.ir.passes import Compilation, Pass, rewriting, run_passes
 from glfuse.ir.plan import Plan
 from glfuse.ir.tensor import Tensor
 from glfuse.ir.trace import Trace
-from glfuse.targets.drift.buffers import count_buffers
+from glfuse.targets.drift.buffers import count_buffers, note_large_weights
 from glfuse.targets.drift.edges import note_shared_outputs
 from glfuse.targets.drift.parsing import PARSERS
 from glfuse.targets.drift.parsing.layers import misshapen_operand
@@ -58,6 +58,7 @@ def _parse(context: ParseContext) -> None:
     if x := misshapen_operand(context):
         words = f"reads a dequantized constant of {list(x.shape)}, which is laid out wrongly"
         context.hazard(DEQUANTIZED_CONSTANT_SHAPE, words, Effect.FAILED)
+    note_large_weights(context)
 
 
 def _import(state: gl.ModelCompilation) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.opencl import planned
 from glfuse.checking.check import check_model
-from glfuse.checking.judge import BARE
+from glfuse.checking.scope import BARE
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample

@@ -4,6 +4,8 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
+from glfuse.faults.operators import COMPOSITE_CRASH
+from glfuse.ir.fault import Effect
 from glfuse.ir.model import FileOperator
 from glfuse.targets.planner.operations import Attention
 from glfuse.targets.planner.parsing.context import ParseContext, Parsers
@@ -27,6 +29,7 @@ def _composite(context: ParseContext) -> None:
         context.emit("attention", Attention("scale" in _attributes(context)), context.operands())
     else:
         context.emit(_NORMALIZATIONS[name], None, [context.operand(0)])
+    context.hazard(COMPOSITE_CRASH, f"is the composite {name}, which crashes it", Effect.FAILED)
 
 
 def _attributes(context: ParseContext) -> Any:

@@ -84,7 +84,9 @@ class ParseContext:
     def operands(self) -> list[Tensor]:
         return [self.operand(n) for n, tensor in enumerate(self.operator.inputs) if tensor]
 
-    def hazard(self, fault: Fault, words: str, effect: Effect = Effect.WRONG_NUMBERS) -> None:
+    def hazard(
+        self, fault: Fault, words: str, effect: Effect = Effect.WRONG_NUMBERS, excess: int = 0
+    ) -> None:
         """`words` follow the operator's name. Call it once the operator has its faulty nodes."""
         # The result of an operator that the importer has folded is taken as right.
         if not self.operator.parts or self.trace.engine not in fault.engines:
@@ -97,7 +99,9 @@ class ParseContext:
             self.faults_undone += 1
         else:
             self.faults_kept += 1
-        hazard = Hazard(fault, self.origin, self.result, f"{self.origin} {words}", effect)
+        hazard = Hazard(
+            fault, self.origin, self.result, f"{self.origin} {words}", effect, excess=excess
+        )
         self.trace.record(hazard, *self.nodes)
 
     def as_in_file(self, operands: Sequence[Tensor], with_activation: bool = False) -> Arithmetic:
