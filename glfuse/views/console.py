@@ -20,9 +20,9 @@ class _Console(Console):
         raise BrokenPipeError  # rich would exit with 1, which here means a finding
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False, pipe_width: int = _PIPE_WIDTH) -> Console:
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else _PIPE_WIDTH
+    width = None if is_terminal else pipe_width
     return _Console(
         stderr=stderr,
         width=width,
@@ -53,7 +53,9 @@ def say_paragraph(text: str, indent: int = 0, style: str = "") -> None:
         say(" " * indent + line.plain.rstrip(), style)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], wide: int = 0) -> None:
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], wide: int = 0, is_brief: bool = False
+) -> None:
     """Column `wide` wraps when the table is too broad; the others stay whole, on the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column, heading in enumerate(headings):
@@ -62,7 +64,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], wide: 
         table.add_column(heading, justify=justify, no_wrap=not is_wide, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
-    terminal = console()
+    terminal = console(pipe_width=_BRIEF_WIDTH if is_brief else _PIPE_WIDTH)
     with terminal.capture() as drawn:
         terminal.print(table)
     terminal.file.write("".join(f"{line.rstrip()}\n" for line in drawn.get().splitlines()))

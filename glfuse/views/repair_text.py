@@ -71,7 +71,12 @@ def _show_changes(repair: Repair, verbose: bool) -> None:
     # The dispatches are those of the GL delegate, and mean nothing where it does not start.
     on_gl = (row.after.verdict for row in repair.verdicts if row.engine == GL.name)
     columns = 3 if any(repair.dispatches) and NO_START not in on_gl else 2
-    show_table(("operator", "change", "dispatches")[:columns], (r[:columns] for r in rows), wide=1)
+    show_table(
+        ("operator", "change", "dispatches")[:columns],
+        (r[:columns] for r in rows),
+        wide=1,
+        is_brief=not verbose,
+    )
     say()
 
 

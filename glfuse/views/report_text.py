@@ -73,7 +73,7 @@ def _show_in_full(report: Report, every_tensor: bool) -> None:
 
 def _show_engines(report: Report) -> None:
     headings, rows = engine_table(report.engines)
-    show_table(headings, rows, wide=len(headings) - 1)
+    show_table(headings, rows, wide=len(headings) - 1, is_brief=True)
     say()
 
 
