@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -33,10 +34,15 @@ def _least_generous_if_asked(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Keeps the user's tuning cache and models out of the tests, but not the Vulkan driver."""
-    installed = driver_folder()
+    """Keeps the user's tuning cache and models out of the tests, but not the Vulkan driver.
+
+    All workers share one cache of Mesa's, so that no shader is compiled twice in a run.
+    """
+    installed, base = driver_folder(), tmp_path_factory.getbasetemp()
+    of_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MESA_SHADER_CACHE_DIR", str(of_run / "mesa"))
         patch.delenv("GLFUSE_AUTO_SETUP", raising=False)
         driver_folder().parent.mkdir()
         driver_folder().symlink_to(installed)

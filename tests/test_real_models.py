@@ -34,9 +34,11 @@ def test_blazeface_passes_and_runs_as_on_the_cpu(fetch):
 
 
 def test_the_selfie_segmenters_one_fault_is_found_and_repaired(fetch, glfuse_cli, tmp_path):
+    """The README's session, which test_manual.py runs, has it on the other engines."""
+    on_gl = "--engine=gl", "--precision=fp32"
     path, fixed = fetch("selfie_segmentation_landscape"), tmp_path / "fixed.tflite"
-    done = glfuse_cli("check", path, "--precision=fp32", "--json")
+    done = glfuse_cli("check", path, *on_gl, "--json")
     findings = json.loads(done.stdout)["findings"]
     assert [(found["code"], found["operator"]) for found in findings] == [("tiled_mean", 222)]
-    assert glfuse_cli("fix", path, "-o", fixed).returncode == 0
+    assert glfuse_cli("fix", path, *on_gl, "-o", fixed).returncode == 0
     assert glfuse.check(fixed, engine="gl", precision="fp32").ok

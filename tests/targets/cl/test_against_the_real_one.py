@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.opencl import planned
 from glfuse.checking.check import check_model
-from glfuse.checking.scope import BARE
+from glfuse.checking.scope import Scope
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
@@ -28,8 +28,8 @@ def engine_in(precision="fp32"):
 
 
 def checked(case, precision="fp32"):
-    samples = [Sample("drawn", case.inputs)]
-    return check_model(engine_in(precision), open_model(case.content), samples, scope=BARE).report
+    samples, scope = [Sample("drawn", case.inputs)], Scope(advises=True)
+    return check_model(engine_in(precision), open_model(case.content), samples, scope=scope).report
 
 
 def outputs_of(content, inputs, precision="fp32"):
