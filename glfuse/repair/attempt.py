@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from glfuse.checking.findings import finding_of, hazard_at
+from glfuse.checking.hybrid import hybrid_layers
 from glfuse.checking.report import Finding, Report
 from glfuse.checking.several import summed_up
 from glfuse.faults import FAULTS
@@ -15,7 +16,6 @@ from glfuse.module.edges import with_own_outputs
 from glfuse.repair.draft import Draft
 from glfuse.repair.result import Change, Unrepaired
 from glfuse.repair.rounds import Repairer
-from glfuse.rewriting.rule import UNROUNDED
 from glfuse.rewriting.rules import has_repair
 from glfuse.targets import TARGETS
 
@@ -44,7 +44,8 @@ class Attempt:
 
     @property
     def may_round_otherwise(self) -> bool:
-        return self.is_lowered or any(change.condition == UNROUNDED for change in self.changes)
+        """A layer that quantizes its input on the fly can make a whole step of a last bit."""
+        return self.is_lowered or any(map(hybrid_layers, self.draft.model.file_operators))
 
     @property
     def has_changes_for_fp16(self) -> bool:

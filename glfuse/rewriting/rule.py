@@ -21,7 +21,6 @@ from glfuse.reference.kinds import only_moves
 from glfuse.rewriting.constants import stored_like
 
 FINITE = "the values that it reads are finite"
-UNROUNDED = "it runs in floats; the CPU rounds its input to 8 bits, now perhaps in finer steps"
 
 # No operand or option of their operators depends on the shapes.
 _SHAPELESS = ops.Elementwise, ops.Softmax, ops.Convolution, ops.Depthwise, ops.FullyConnected

@@ -11,8 +11,9 @@ from glfuse.ir.layout import LANES, divide_up, with_size
 from glfuse.ir.model import FileOperator
 from glfuse.ir.tensor import Tensor
 from glfuse.module.operators import Stored
-from glfuse.rewriting.rule import UNROUNDED, Site, floats, rule
+from glfuse.rewriting.rule import Site, floats, rule
 
+_UNROUNDED = "it runs in floats; the CPU rounds its input to 8 bits, now perhaps in finer steps"
 _MOST_REPEATED = 1 << 20  # multiply-adds that are worth repeating, to keep the CPU's numbers
 # By the slot of each constant: the axis that becomes the last of the result.
 _CHANNEL_AXES = {"EMBEDDING_LOOKUP": {1: 1}, "FULLY_CONNECTED": {1: 0, 2: 0}, "GATHER": {0: 1}}
@@ -77,7 +78,7 @@ def stride_as_slice(site: Site, op: ops.Convolution) -> Tensor:
         site.description = "moved its stride into a STRIDED_SLICE after it"
         return site.emit(subsampling, [site.emit_stored(stored, (*x.shape[:3], shape[3]))], shape)
     site.description = "moved its stride into a STRIDED_SLICE before it"
-    site.condition = None if x.quantization else UNROUNDED
+    site.condition = None if x.quantization else _UNROUNDED
     pixels = site.emit(subsampling, [x], with_size(shape, 3, x.shape[3]))
     return site.emit_stored(stored.with_operands({0: pixels}))
 
