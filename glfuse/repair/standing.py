@@ -57,7 +57,8 @@ def harm_in(rows: Sequence[VerdictRow], optional: Sequence[str]) -> str | None:
         before, after = row.before, row.after
         where = f"{row.engine} in {row.precision}"
         if before.is_right and after.verdict.endswith("wrong"):
-            return f"make the model wrong on {where}"
+            way_out = " (which `--precision fp32` ignores)" if row.precision == "fp16" else ""
+            return f"make the model wrong on {where}{way_out}"
         if before.is_right and after.verdict == NO_START and row in chosen:
             return f"stop {row.engine} from running the model"
         has_lost = not after.is_right or (after.on_cpu or 0) > (before.on_cpu or 0)
