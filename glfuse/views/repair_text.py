@@ -116,7 +116,8 @@ def _show_standings(repair: Repair) -> None:
     )
     place = *["signature"] * has_signatures, "engine", "precision"
     say()
-    show_table((*place, "before", "GPU + CPU", "after", "GPU + CPU", "cost"), rows)
+    headings = *place, "before", "GPU + CPU", "after", "GPU + CPU", "cost"
+    show_table(headings, rows, is_brief=True)
     say()
 
 
