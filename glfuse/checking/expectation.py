@@ -18,7 +18,7 @@ from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of
-from glfuse.reference.scales import Scales
+from glfuse.reference.scales import Scales, Sizes
 from glfuse.runtime.edges import resized
 
 NEGLIGIBLE = 1e-4  # an error that rounding alone stays far below
@@ -45,6 +45,7 @@ class Expectation:
     varied: dict[str, Values] = field(default_factory=dict, repr=False)
     # By `rounds` and `is_half`. They take a look at many tensors, which may have to be recomputed.
     known_scales: dict[tuple[bool, bool], Scales] = field(default_factory=dict, repr=False)
+    sizes: dict[bool, Sizes] = field(default_factory=dict, repr=False)  # by `rounds`
 
     @property
     def graph(self) -> Graph[Any]:
@@ -80,7 +81,8 @@ class Expectation:
     def scales(self) -> Scales:
         if (key := (self.rounds, self.is_half)) not in self.known_scales:
             least = partial(_least_scale, self.graph, self.values, self.is_half)
-            self.known_scales[key] = Scales(self.graph, self.values, least)
+            sizes = self.sizes.setdefault(self.rounds, Sizes())
+            self.known_scales[key] = Scales(self.graph, self.values, least, sizes)
         return self.known_scales[key]
 
     def error(

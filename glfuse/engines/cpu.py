@@ -1,4 +1,4 @@
-"""LiteRT's CPU interpreter, with its own kernels and without XNNPACK."""
+"""LiteRT's CPU interpreter, with its own kernels unless the model is large."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Values
 
 _SECONDS = 120
-_KEPT_ELEMENTS = 32 << 20  # in a larger model tensors share their memory, as in an application
+_KEPT_ELEMENTS = 32 << 20  # a larger model runs as in an application, which is far faster
 
 
 @dataclass(frozen=True)

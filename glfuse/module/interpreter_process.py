@@ -14,9 +14,11 @@ class _Runner:
         self._core: Any = None
 
     def _open(self, content: bytes, signature: str, keeps_all: bool) -> None:
+        """Unless it keeps all tensors, it runs as in an application, with XNNPACK."""
+        own_kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = Interpreter(
             model_content=content,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            experimental_op_resolver_type=own_kernels if keeps_all else OpResolverType.AUTO,
             experimental_preserve_all_tensors=keeps_all,  # else some kernels overwrite their inputs
         )
         core = self._core = self._interpreter._interpreter  # its public methods stop at subgraph 0

@@ -5,7 +5,7 @@ scale follows its values through the graph, and need not be the same all over a 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,14 @@ _KEPT_BY_DIFFERENCE, _MOST_KEPT = 4e-3, 1e-3
 _PASS_ON = {"abs", "cast", "clamp", "copy", "leaky_relu", "neg", "prelu"}
 
 
+@dataclass
+class Sizes:
+    """What was read from the values. It holds in any precision, and may have been dear to get."""
+
+    largest: dict[Tensor, float] = field(default_factory=dict)
+    reaches: dict[Tensor, Array] = field(default_factory=dict)  # of a layer's channels
+
+
 class Scales:
     """Each is an array that broadcasts to its tensor, and most are scalars.
 
@@ -35,11 +43,15 @@ class Scales:
     """
 
     def __init__(
-        self, graph: Graph[Any], values: Values, least: Callable[[Tensor, float], float]
+        self,
+        graph: Graph[Any],
+        values: Values,
+        least: Callable[[Tensor, float], float],
+        sizes: Sizes,
     ) -> None:
         self._graph, self._values, self._least = graph, values, least
         self._scalars: dict[Tensor, Array] = {}
-        self._largest: dict[Tensor, float] = {}
+        self._largest, self._reaches = sizes.largest, sizes.reaches
 
     def __getitem__(self, tensor: Tensor) -> Array:
         with np.errstate(all="ignore"):
@@ -90,7 +102,9 @@ class Scales:
         if isinstance(op, ops.Pool | ops.Resize) or _is_mean_or_extreme(op):
             return self._moved(node, scale_of) if len(node.outputs) == 1 else None
         if isinstance(op, ops.Weighted):
-            return _set_apart(self._reach_of_channels(node, op), largest)
+            if node.output not in self._reaches:
+                self._reaches[node.output] = self._reach_of_channels(node, op)
+            return _set_apart(self._reaches[node.output], largest)
         if function in _PASS_ON:
             return scale_of(node.inputs[0])
         if function in ("add", "subtract", "maximum", "minimum"):

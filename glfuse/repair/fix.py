@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from glfuse.base.errors import RepairError
 from glfuse.base.progress import Progress, during, silent
@@ -131,17 +132,18 @@ def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:
     """The plans have chosen the changes. The runs may still show that they do harm."""
     start = with_outputs_repaired(draft)
     start = with_transposes_cancelled(start) if draft.job.has_new_transposes else start
-    lowered = after_lowering(start)
-    if fails_at_worst(lowered.draft) and (stable := with_stable_forms(start)) is not start:
+    lowered = cache(partial(after_lowering, start))  # a large model may do without it
+    fails = (draft.is_large and fails_at_worst(start.draft)) or fails_at_worst(lowered().draft)
+    if fails and (stable := with_stable_forms(start)) is not start:
         best = _unless_harmful(untouched, stable, after_lowering(stable))
         if not best.fails_in_fp16:
             return best
         if draft.is_large and gain_in_fp16(untouched.draft, best.draft):
             return best  # another attempt would take minutes
-        plain = _unless_harmful(untouched, start, lowered)
+        plain = _unless_harmful(untouched, start, lowered())
         is_closer = best.faults == plain.faults and gain_in_fp16(plain.draft, best.draft)
         return best if best.faults < plain.faults or is_closer else plain
-    return _unless_harmful(untouched, start, lowered)
+    return _unless_harmful(untouched, start, lowered())
 
 
 def _unless_harmful(untouched: Attempt, start: Attempt, lowered: Attempt) -> Attempt:

@@ -27,5 +27,7 @@ def _error(draft: Draft, engine: Engine) -> float:
     """Of the outputs that are wrong in fp16; 0 if none is."""
     report = draft.judged(engine).report
     rows = report.outputs if engine.options.fp16 else report.fp16_outputs
-    errors = (math.inf if math.isnan(row.fused) else row.fused for row in rows if row.fails)
+    names = {tensor.name for tensor in draft.model.graph.outputs}  # not what it hands to the CPU
+    wrong = (row for row in rows if row.fails and row.name in names)
+    errors = (math.inf if math.isnan(row.fused) else row.fused for row in wrong)
     return max(errors, default=0)

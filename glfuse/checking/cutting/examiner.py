@@ -225,7 +225,8 @@ class Examiner:
         halves = self._engine.halves(self._model, self._session)
         if beyond := first_out_of_range(expectation, lost, halves):
             return beyond  # the reference fails there too, so the run need not be repeated
-        if not self._has_repeated:
+        # Only a command has a cable that may be loose; else the repeat serves the search.
+        if not self._has_repeated and (searches or not self._engine.is_on_phones):
             self._require_repeat(expectation, seen)
         if not searches:
             return half_loss.unplaced_loss(expectation, lost[0])
