@@ -70,7 +70,7 @@ class Judge:
         self._is_large = isinstance(model, Model) and elements_of(model.graph) > scope.most_elements
         self._chosen = _chosen_tolerances(model, tolerance)
         if self._asks_litert:
-            self._session(CpuEngine())  # its process starts up meanwhile
+            self._session(CpuEngine(hurries=True))  # its process starts up meanwhile
         self._apart = self._unfused_apart()
 
     def _unfused_apart(self) -> Apart | None:
@@ -344,7 +344,7 @@ class Judge:
         if not self._asks_litert:
             return None
         single = replace(expectation, is_half=False)
-        cpu = CpuEngine()
+        cpu = CpuEngine(hurries=True)
         try:
             return cross_check(self._file, self._session(cpu), single, findings)
         except DelegateError as refusal:

@@ -1,4 +1,4 @@
-"""LiteRT's CPU interpreter, with its own kernels unless the model is large."""
+"""LiteRT's CPU interpreter, by default with its own kernels and without XNNPACK."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,26 +18,28 @@ from glfuse.ir.options import PlanOptions
 from glfuse.ir.tensor import Values
 
 _SECONDS = 120
-_KEPT_ELEMENTS = 32 << 20  # a larger model runs as in an application, which is far faster
+_KEPT_ELEMENTS = 32 << 20  # in a larger model tensors share their memory, as in an application
 
 
 @dataclass(frozen=True)
 class CpuEngine(Engine):
     options: PlanOptions = field(default=PlanOptions("none"))
+    hurries: bool = False  # with XNNPACK, where tensors share their memory anyway
 
     name = "cpu"
     title = "LiteRT's interpreter"
     has_precisions = False
 
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
-        return _CpuSession(file, require_tflite(self, model))
+        return _CpuSession(file, require_tflite(self, model), self.hurries)
 
 
 class _CpuSession(Session):
     renderer = "the CPU"
 
-    def __init__(self, file: ModelFile, model: Model) -> None:
+    def __init__(self, file: ModelFile, model: Model, hurries: bool) -> None:
         self._model = model
+        self._sharing = {"shares_memory": np.array(True), "xnnpack": np.array(hurries)}
         self._child: Child | None = take_child(PROCESS, _SECONDS)
         self._keeps_all: bool | None = None  # of the interpreter that the child has open
         self._opening = {
@@ -55,7 +57,7 @@ class _CpuSession(Session):
         self._child = self._child or take_child(PROCESS, _SECONDS)
         opening = {}
         if self._keeps_all != keeps_all or (self.starts_afresh and self._model.has_state):
-            opening = self._opening | ({} if keeps_all else {"shares_memory": np.array(True)})
+            opening = self._opening | ({} if keeps_all else self._sharing)
             self._keeps_all = None  # until it has opened this model
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         places = {

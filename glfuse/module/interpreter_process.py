@@ -13,12 +13,11 @@ class _Runner:
     def __init__(self) -> None:
         self._core: Any = None
 
-    def _open(self, content: bytes, signature: str, keeps_all: bool) -> None:
-        """Unless it keeps all tensors, it runs as in an application, with XNNPACK."""
+    def _open(self, content: bytes, signature: str, keeps_all: bool, xnnpack: bool) -> None:
         own_kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = Interpreter(
             model_content=content,
-            experimental_op_resolver_type=own_kernels if keeps_all else OpResolverType.AUTO,
+            experimental_op_resolver_type=OpResolverType.AUTO if xnnpack else own_kernels,
             experimental_preserve_all_tensors=keeps_all,  # else some kernels overwrite their inputs
         )
         core = self._core = self._interpreter._interpreter  # its public methods stop at subgraph 0
@@ -27,8 +26,8 @@ class _Runner:
 
     def __call__(self, request: Message) -> Message:
         if "model" in request:
-            keeps_all = "shares_memory" not in request
-            self._open(request["model"].tobytes(), str(request["signature"]), keeps_all)
+            keeps_all, xnnpack = "shares_memory" not in request, bool(request.get("xnnpack"))
+            self._open(request["model"].tobytes(), str(request["signature"]), keeps_all, xnnpack)
         core = self._core
         if "only_prepare" in request:
             core.AllocateTensors(self._subgraph)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glfuse.ir.layout import Array
-from glfuse.ir.ops import Elementwise, Op
+from glfuse.ir.ops import Elementwise, Op, Reshape, Softmax, Transpose
 from glfuse.ir.tensor import DType, Tensor, is_float
 
 
@@ -27,10 +27,16 @@ def as_held_by(values: Array, tensor: Tensor, op: Op, rounds: bool = True) -> Ar
         snapped: Array = np.clip(steps, limits.min - zero, limits.max - zero) * scale
         return snapped
     if tensor.dtype in (np.float32, np.float64) and not is_strict:
-        return _overflowed(values.astype(np.float64, copy=False), tensor.dtype)
+        wide = values.astype(np.float64, copy=False)
+        return wide if _cannot_grow(op) else _overflowed(wide, tensor.dtype)
     if tensor.dtype.kind in "iu" and values.dtype.kind == "f":
         values = _saturated(values, tensor.dtype) if is_strict else values.astype(np.int64)
     return widened(values.astype(tensor.dtype))
+
+
+def _cannot_grow(op: Op) -> bool:
+    """Attention's scores pass through these, and are too many to look at for nothing."""
+    return isinstance(op, Reshape | Transpose) or (isinstance(op, Softmax) and not op.logarithm)
 
 
 def _overflowed(values: Array, dtype: DType) -> Array:

@@ -49,11 +49,18 @@ class NotEqual(RepairError):
 
 def require_equal(old: Draft, new: Draft, may_round: bool, changes: Sequence[Terms]) -> None:
     """In the reference: on the job's first sample, in a later run, and on its unseen samples."""
-    _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, may_round)
+    if not all(map(_is_all_but_equal, new.outputs, old.outputs)):  # then no scale is needed
+        _compare(old, new.outputs, old.outputs, _REFERENCE, _EQUIVALENT, may_round)
     if (error := error_in_a_later_run(new, old)) > _EQUIVALENT:
         message = f"once its variables hold values, the new model is off by {error:.2g}"
         raise NotEqual(message, old.job.samples[0])
     require_equal_on_unseen(old, new, old.job.unseen, may_round, changes)
+
+
+def _is_all_but_equal(new: Array, old: Array) -> bool:
+    if old.dtype.kind != "f" or new.shape != old.shape:
+        return np.array_equal(new, old)
+    return np.allclose(new, old, rtol=_EQUIVALENT, atol=0)
 
 
 def require_equal_on_unseen(
@@ -117,7 +124,7 @@ def compare_on_cpu(old: Draft, new: Draft, may_round: bool) -> Comparison:
 
 
 def _interpreted(draft: Draft) -> list[Array]:
-    cpu, job = CpuEngine(), draft.job
+    cpu, job = CpuEngine(hurries=True), draft.job
     with during(job.progress, f"running {cpu.title}"), cpu.load(draft.file, draft.model) as session:
         pairs = zip(draft.model.graph.outputs, session.run(job.samples[0].arrays), strict=True)
     return [tensor.to_values(array) for tensor, array in pairs]
