@@ -32,6 +32,7 @@ _LITTLE_ROOM = 8, 2
 _SIZES = (ROOM, 1, 1 / ROOM), (ROOM, 1), (1,)
 
 _strained: WeakKeyDictionary[Draft, list[Hazard]] = WeakKeyDictionary()
+_strains: WeakKeyDictionary[Draft, Strains] = WeakKeyDictionary()
 _failures: WeakKeyDictionary[Draft, dict[float, "_Failure | None"]] = WeakKeyDictionary()
 
 
@@ -79,10 +80,24 @@ def fails_at_worst(draft: Draft) -> bool:
 def strained(draft: Draft) -> list[Hazard]:
     """The places at which a stable form would take the place of tensors that strain a half."""
     if draft not in _strained:
-        with during(draft.job.progress, "looking for stable forms"):
-            strains = strains_in(draft.model.graph, draft.job.samples[0], _variations(draft))
-            _strained[draft] = list(_with_stable_forms(draft, strains))[::-1]
+        _strained[draft] = list(_with_stable_forms(draft, _strains_of(draft)))[::-1]
     return [*draft.predicted, *_strained[draft]]
+
+
+def strained_since(first: Draft, draft: Draft) -> list[Hazard]:
+    """The same with no further runs: a stable form leaves all other tensors as they were."""
+    known = {tensor.name: strain for tensor, strain in _strains_of(first).items()}
+    tensors = (x for node in draft.model.graph for x in (*node.inputs, *node.outputs))
+    strains = {x: known[x.name] for x in tensors if x.name in known}
+    return [*draft.predicted, *list(_with_stable_forms(draft, strains))[::-1]]
+
+
+def _strains_of(draft: Draft) -> Strains:
+    if draft not in _strains:
+        with during(draft.job.progress, "looking for stable forms"):
+            graph, given = draft.model.graph, draft.job.samples[0]
+            _strains[draft] = strains_in(graph, given, _variations(draft))
+    return _strains[draft]
 
 
 def _with_stable_forms(draft: Draft, strains: Strains) -> Iterator[Hazard]:

@@ -54,7 +54,8 @@ class Repairer:
 
     def stabilize(self) -> None:
         """Only stable forms, with every other problem left as it is."""
-        self._repair(halves.strained, problems.is_of_fp16)
+        find = partial(halves.strained_since, self.draft) if self.draft.is_huge else halves.strained
+        self._repair(find, problems.is_of_fp16)
 
     def _bring_into_range(self) -> None:
         """Stable forms come first, since they suit all inputs. Factors are for what is left."""

@@ -109,6 +109,17 @@ def overflowing_product(s):
     return s.binary("DIV", s.unary("RELU", wide), 5000.0)
 
 
+@pytest.mark.parametrize("name", ["keras_norm", "softmax", "lowest_mask"])
+def test_a_huge_model_gets_the_same_stable_forms(name, monkeypatch):
+    case = case_of(name)
+    usual = fixed(case)
+    monkeypatch.setattr("glfuse.checking.scope.Scope.most_elements", 0)
+
+    repair = fixed(case)
+
+    assert (repair.changes, repair.unrepaired) == (usual.changes, ())
+
+
 def test_a_huge_model_gets_factors_for_its_samples_and_is_told_its_range(monkeypatch):
     monkeypatch.setattr("glfuse.checking.scope.Scope.most_elements", 0)
     case = sketched(overflowing_product)
