@@ -55,7 +55,8 @@ def test_tensors_in_a_file_give_the_same_report(name, precision, monkeypatch):
 
     wanted = report()
     without_room(monkeypatch)
-    assert report() == wanted
+    by_xnnpack = pytest.approx(wanted["litert_error"], abs=1e-6)  # it rounds in its own way
+    assert report() == wanted | {"litert_error": by_xnnpack}
     assert wanted["findings"]
 
 
