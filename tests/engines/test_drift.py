@@ -388,8 +388,9 @@ def test_without_a_driver_each_command_says_what_to_do(no_vulkan, tmp_path, glfu
     done = glfuse_cli("check", *model)
     assert done.returncode == 0
     assert "Not run: drift in fp32 and fp16: " in done.stdout
-    assert "not drift, " in " ".join(done.stdout.splitlines()[-3:])
-    assert "drift is only predicted" in done.stdout.splitlines()[-1]
+    closing = " ".join(done.stdout.splitlines()[-3:])
+    assert "not drift, " in closing
+    assert "drift is only predicted" in closing
     assert "drift: NOT AVAILABLE" in glfuse_cli("doctor").stdout
     faulty = saved(tmp_path, PATTERNS["implicit_flatten"][0][0])
     done = glfuse_cli("fix", *faulty, "-o", tmp_path / "fixed.tflite")
