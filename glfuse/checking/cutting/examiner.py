@@ -9,7 +9,7 @@ from glfuse.base.progress import Progress
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.in_floats import wrong_in_floats
 from glfuse.checking.cutting.probe import CutResult, NotRepeated, Probe, Symptom
-from glfuse.checking.cutting.runner import Runner
+from glfuse.checking.cutting.runner import Runner, is_heavy
 from glfuse.checking.cutting.search import Search
 from glfuse.checking.examination import Examination, as_values, delivered_by, judge_results
 from glfuse.checking.expectation import Expectation
@@ -174,6 +174,8 @@ class Examiner:
         return Probe(self.runner, self._file, expectation, targets, on_gpu)
 
     def _search(self, probe: Probe, whole: CutResult, seen: Examination) -> list[Hazard]:
+        if is_heavy(self._file.module):  # a cut may be as large again
+            self._session.unload()
         search = Search(probe, self._left_out)
         found = search.run(whole)
         self._is_done = self._is_done or search.gave_up

@@ -16,9 +16,13 @@ from glfuse.module.writer import weight_bytes, write_module_to
 _MOST_HELD_BYTES = 128 << 20  # of a model's weights
 
 
+def is_heavy(module: Module) -> bool:
+    return weight_bytes(module) > _MOST_HELD_BYTES
+
+
 def file_of(module: Module) -> ModelFile:
     """A large one is written to disk and mapped, so its weights need not be in memory twice."""
-    if weight_bytes(module) <= _MOST_HELD_BYTES:
+    if not is_heavy(module):
         return open_module(module)
     with scratch_folder() as folder:
         with (path := folder / "model.tflite").open("wb") as stream:
@@ -48,7 +52,7 @@ class Runner:
         try:
             (outputs,) = [session.run(inputs) for session in watched]
         finally:
-            if weight_bytes(file.module) > _MOST_HELD_BYTES:
+            if is_heavy(file.module):
                 self.close()
         return outputs
 

@@ -198,6 +198,9 @@ class _DriftSession(Session):
         taken = largest_run(operators, self._declined) if self.partition.on_gpu else []
         return {operator.origin for operator in operators} - {operator.origin for operator in taken}
 
+    def unload(self) -> None:
+        self.close()  # the next run loads it again
+
     def close(self) -> None:
         if self._handle:
             self._engine.worker.forget(self._handle)
