@@ -1,6 +1,7 @@
 """An engine in a process of its own, since a model can crash or hang a real one.
 
-Each request and each answer is a set of named arrays.
+Each request and each answer is a set of named arrays. A model goes with a request as an open file,
+which the child maps, since an array is copied several times on its way.
 """
 
 import io
@@ -12,8 +13,10 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
+from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +26,9 @@ import numpy.typing as npt
 from glfuse.base.errors import DelegateError, TimedOut
 
 Message = Mapping[str, npt.NDArray[Any]]
+Writer = Callable[[IO[bytes]], object]
+
+MODEL = "model"  # in a request as the child gets it: a path, which holds until the answer
 
 _REFUSAL = "refusal"
 
@@ -41,7 +47,7 @@ class Child:
         self.seconds, self._read = seconds, 0
         self.is_sound = True  # false while an answer is due, which an interrupt can leave so
         self._connection, theirs = Pipe()
-        log = self._log = log_in_memory()
+        log = self._log = file_in_memory()
         # The child must find this very glfuse, however the parent came by it.
         path = list(map(str, [packages, *sys.path] if packages else sys.path))
         start = f"import sys; sys.path[:] = {path!r}; import {module} as m; m.main()"
@@ -55,13 +61,12 @@ class Child:
             )
         self.close = weakref.finalize(self, _end, self._process, self._connection, log)
 
-    def ask(self, request: Message) -> Message:
+    def ask(self, request: Message, write_model: Writer | None = None) -> Message:
         seconds, self.is_sound = self.seconds, False
         try:
-            _send(self._connection, request)
+            self._send(request, write_model)
             if not self._connection.poll(seconds):
-                self._process.kill()
-                self._process.wait()
+                self.kill()
                 raise TimedOut(f"it took over {seconds:g} s")
             answer = _receive(self._connection)
         except (EOFError, ConnectionError):
@@ -70,6 +75,20 @@ class Child:
         if _REFUSAL in answer:
             raise DelegateError(str(answer[_REFUSAL]))
         return answer
+
+    def _send(self, request: Message, write_model: Writer | None) -> None:
+        if write_model is None:
+            _send(self._connection, request)
+            return
+        with file_in_memory() as model:
+            write_model(model)
+            model.flush()
+            _send(self._connection, {**request, MODEL: np.array("")})
+            send_handle(self._connection, model.fileno(), self._process.pid)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
     @property
     def is_alive(self) -> bool:
@@ -103,9 +122,9 @@ class Child:
         return os.pread(descriptor, os.fstat(descriptor).st_size - self._read, self._read)
 
 
-def log_in_memory() -> IO[bytes]:
-    """For what a process prints. On a full disk, its errors would be lost."""
-    return os.fdopen(os.memfd_create("glfuse-log"), "r+b")
+def file_in_memory() -> IO[bytes]:
+    """To share with a process. On a full disk, what it prints would be lost."""
+    return os.fdopen(os.memfd_create("glfuse"), "r+b")
 
 
 def _end(process: "subprocess.Popen[bytes]", connection: Connection, log: IO[bytes]) -> None:
@@ -125,9 +144,20 @@ def serve(answer: Callable[[Message], Message]) -> None:
         except EOFError:
             return
         try:
-            _send(connection, answer(request))
+            with _with_model(connection, request) as whole:
+                reply = answer(whole)
+            _send(connection, reply)
         except (RuntimeError, ValueError) as refusal:
             _send(connection, {_REFUSAL: np.array(" ".join(str(refusal).split()))})
+
+
+@contextmanager
+def _with_model(connection: Connection, request: Message) -> Iterator[Message]:
+    if MODEL not in request:
+        yield request
+        return
+    with os.fdopen(recv_handle(connection), "rb") as model:
+        yield {**request, MODEL: np.array(f"/proc/self/fd/{model.fileno()}")}
 
 
 def _end_with_parent(descriptor: int) -> None:

@@ -97,6 +97,12 @@ def map_file(path: Path) -> Content:
     return read_bytes(path)
 
 
+def release_pages(content: Content) -> None:
+    """A mapped file then takes no memory here until it is read again."""
+    if isinstance(content, memoryview) and isinstance(content.obj, mmap.mmap):
+        content.obj.madvise(mmap.MADV_DONTNEED)
+
+
 def decode_text(content: bytes) -> str | None:
     """Text as any editor saves it, with plain line ends; None if the content is not text."""
     from charset_normalizer import from_bytes

@@ -7,16 +7,19 @@ import os
 import pickle
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
-from glfuse.base.child import Child, Message, serve
+from glfuse.base.child import MODEL, Child, Message, serve
 from glfuse.base.errors import DelegateError
 from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile, open_model
+from glfuse.ir.graph import Graph
 from glfuse.ir.layout import Array
 
 _SECONDS = 600
+_FEWEST_OPERATORS = 64  # fewer compile in the time that a process takes to start
 
 
 def has_spare_core() -> bool:
@@ -24,15 +27,17 @@ def has_spare_core() -> bool:
     return (cores or 1) > 1
 
 
+def is_worth_a_process(graph: Graph[Any]) -> bool:
+    return len(list(graph)) >= _FEWEST_OPERATORS and has_spare_core()
+
+
 class Apart:
     """For a .tflite model, on inputs that all have the same shapes."""
 
     def __init__(self, engine: Engine, file: ModelFile) -> None:
         self._child, self._thread = Child(__name__, _SECONDS), ThreadPoolExecutor(1)
-        self._opening = {
-            "choices": np.frombuffer(pickle.dumps((engine, file.signature)), np.uint8),
-            "model": np.frombuffer(file.content, np.uint8),
-        }
+        self._file = file
+        self._opening = {"choices": np.frombuffer(pickle.dumps((engine, file.signature)), np.uint8)}
         self._has_failed = False
 
     def start(self, inputs: Sequence[Array]) -> Future[list[Array] | None]:
@@ -45,7 +50,8 @@ class Apart:
         opening, self._opening = self._opening, {}
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         try:
-            return list(self._child.ask({**opening, **arguments}).values())
+            write_model = self._file.write_to if opening else None
+            return list(self._child.ask(opening | arguments, write_model).values())
         except DelegateError:
             self._has_failed = True
             return None
@@ -63,7 +69,7 @@ def main() -> None:
         inputs = [array for key, array in request.items() if key.startswith("arg")]
         if session is None:
             engine, signature = pickle.loads(request["choices"].tobytes())
-            file = open_model(request["model"].tobytes(), signature)
+            file = open_model(str(request[MODEL]), signature)
             session = engine.load(file, file.model([array.shape for array in inputs]))
         return {f"out{position}": array for position, array in enumerate(session.run(inputs))}
 

@@ -3,12 +3,13 @@
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cache, partial
 
 from glfuse.base.choices import MIXED
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress, during, silent
 from glfuse.checking import outside
-from glfuse.checking.apart import Apart, has_spare_core
+from glfuse.checking.apart import Apart, is_worth_a_process
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
 from glfuse.checking.cutting import half_loss
@@ -37,7 +38,6 @@ from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference.compare import Tolerance, tolerances_of
 from glfuse.reference.halves import Halves
 
-_OPERATORS_WORTH_A_PROCESS = 64  # fewer compile in the time that it takes to start
 _ELEMENTS_WORTH_RELOADING = 1 << 20  # in the mean tensor: computing it outlasts compiling
 _NOT_SOUGHT = "it is not right, and the cause was not sought"
 _MIXED_CURES = (
@@ -76,8 +76,7 @@ class Judge:
     def _unfused_apart(self) -> Apart | None:
         graph, unfused = graph_of(self._model), self._engine.unfused()
         is_possible = self._scope.runs_apart and self._file.is_tflite and not self._is_large
-        pays = len(list(graph)) >= _OPERATORS_WORTH_A_PROCESS and fits_in_memory(graph)
-        if not (unfused and is_possible and pays and has_spare_core()):
+        if not (unfused and is_possible and is_worth_a_process(graph) and fits_in_memory(graph)):
             return None
         if self._scope.is_optional and self._is_idle(self._session(self._engine)):
             return None
@@ -113,6 +112,9 @@ class Judge:
         sample = sample._replace(content=list(known.inputs) if known else sample.arrays)
         meanwhile = self._apart.start(sample.arrays) if self._apart else None
         session, expectation = self._session(self._engine), self._expectation(sample, known)
+        ask_litert = cache(partial(self._ask_litert, expectation, findings))
+        if session.is_running:  # then it costs no time
+            ask_litert()
         seen = self._examine(self._engine, expectation, findings)
         if self._engine.options.fp16:
             self._fails_at_worst(self._engine, expectation, seen, findings)
@@ -126,7 +128,7 @@ class Judge:
         fp16 = self._try_fp16(expectation, seen, findings)
         advice = self._try_mixed(expectation, findings)
         self._make_room()
-        litert_error = self._ask_litert(expectation, findings)
+        litert_error = ask_litert()
         self._make_room()
         return Judged(
             sample=sample,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from glfuse.base.errors import BeyondThisMachine, InputError
 from glfuse.base.progress import Progress, silent
 from glfuse.checking import interim
+from glfuse.checking.ahead import run_ahead
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.findings import finding_of
@@ -19,6 +20,7 @@ from glfuse.engines.engine import Engine
 from glfuse.engines.predicted import PredictedEngine, ready
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample, Signature, load_samples
+from glfuse.ir.model import Model
 from glfuse.reference.compare import Tolerance, for_each_signature
 
 
@@ -98,11 +100,14 @@ def _on_each(
     unasked: Sequence[ModelFile],
 ) -> Iterator[Checked]:
     (file, samples, _), known = signature, None
-    if engines[1:]:
+    if engines[1:] or (file.is_tflite and not engines[0].runs_its_plan):
         first = samples[0]
         model = file.model(first.shapes)
         first.require_outputs(model)
-        engines = [ready(engine, file, model, must_run=not is_default) for engine in engines]
+        if engines[1:]:
+            engines = [ready(engine, file, model, must_run=not is_default) for engine in engines]
+        assert isinstance(model, Model)
+        run_ahead(engines, file, model, first, scope.tries_fp16)
         known = expectation_of(model, first, scope.most_elements, progress)
     for engine in engines:
         # The reference and the run without fusion are the same for all, so each is made once.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glfuse.base.child import log_in_memory
+from glfuse.base.child import file_in_memory
 from glfuse.base.errors import DelegateError, EngineUnavailable, InputError, NotDelegated
 from glfuse.base.files import read_bytes
 from glfuse.base.progress import Progress, silent
@@ -67,7 +67,7 @@ class CommandEngine(Engine):
 class _CommandSession(Session):
     def __init__(self, engine: CommandEngine, file: ModelFile, model: Model) -> None:
         self._engine, self._model = engine, model
-        self._content = file.content_of(standalone(file.module, model, keeps_signatures=True))
+        self._file, self._module = file, standalone(file.module, model, keeps_signatures=True)
         self._has_failed = False
         self._delegation = Delegation()
         self.renderer = Path(engine.words[0]).name
@@ -83,7 +83,8 @@ class _CommandSession(Session):
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with scratch_folder() as folder:
             paths = {name: folder / file for name, file in _FILES.items()}
-            paths["{model}"].write_bytes(self._content)
+            with paths["{model}"].open("wb") as stream:
+                self._file.write_to(stream, self._module)
             arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
             np.savez(paths["{inputs}"], allow_pickle=False, **arguments)
             self._has_failed = True
@@ -113,7 +114,7 @@ class _CommandSession(Session):
 
 def _execute(words: list[str], seconds: float) -> str:
     """Returns a clause that quotes its last words. If it is stopped, so is all that it started."""
-    with log_in_memory() as log:
+    with file_in_memory() as log:
         try:
             process = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

@@ -38,14 +38,10 @@ class _CpuSession(Session):
     renderer = "the CPU"
 
     def __init__(self, file: ModelFile, model: Model, hurries: bool) -> None:
-        self._model = model
+        self._file, self._model = file, model
         self._sharing = {"shares_memory": np.array(True), "xnnpack": np.array(hurries)}
         self._child: Child | None = take_child(PROCESS, _SECONDS)
         self._keeps_all: bool | None = None  # of the interpreter that the child has open
-        self._opening = {
-            "model": np.frombuffer(file.content, np.uint8),
-            "signature": np.array(file.signature or ""),
-        }
 
     @property
     def partition(self) -> Partition:
@@ -57,14 +53,16 @@ class _CpuSession(Session):
         self._child = self._child or take_child(PROCESS, _SECONDS)
         opening = {}
         if self._keeps_all != keeps_all or (self.starts_afresh and self._model.has_state):
-            opening = self._opening | ({} if keeps_all else self._sharing)
+            opening = {"signature": np.array(self._file.signature or "")}
+            opening |= {} if keeps_all else self._sharing
             self._keeps_all = None  # until it has opened this model
         arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
         places = {
             "inputs": np.array([tensor.index for tensor in self._model.graph.inputs], int),
             "wanted": np.array(indices, int),
         }
-        answer = self._child.ask({**opening, **arguments, **places})
+        request = opening | arguments | places
+        answer = self._child.ask(request, self._file.write_to if opening else None)
         self._keeps_all = keeps_all
         return answer
 

@@ -61,6 +61,11 @@ class Session(ABC):
     def starts(self) -> bool:
         return self.partition.starts
 
+    @property
+    def is_running(self) -> bool:
+        """Whether a run that was begun ahead is still under way."""
+        return False
+
     def start(self) -> None:  # noqa: B027
         """Do now what the first run would have to do first."""
 
@@ -139,6 +144,9 @@ class Engine(ABC):
     @abstractmethod
     def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
         """`model` is the file's, imported for the shapes that it will be run with."""
+
+    def run_ahead(self, file: ModelFile, model: Model, inputs: Sequence[Array]) -> None:  # noqa: B027
+        """It may begin the first run of the next session of this model, in another process."""
 
     def self_test(self) -> str:
         """Runs a model of one operator, and returns the renderer; or else `EngineUnavailable`."""

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import IO, TYPE_CHECKING, Protocol, cast
 
 from glfuse.base.errors import InputError
-from glfuse.base.files import LFS_POINTER, Content, bundled, decode_text, map_file
+from glfuse.base.files import LFS_POINTER, Content, bundled, decode_text, map_file, release_pages
 from glfuse.base.limits import MAX_TEXT_BYTES, require_count
 from glfuse.importers import bundles, known_models
 from glfuse.importers.shader_graph import ShaderGraphFile
@@ -62,11 +62,15 @@ class ModelFile:
 
         return write_module(self.module) if self.stored is None else self.stored
 
-    def content_of(self, module: "Module") -> Content:
-        """An edit of it is written; its own module need not be."""
-        from glfuse.module.writer import write_module
+    def write_to(self, stream: IO[bytes], edit: "Module | None" = None) -> None:
+        """The file, or an edit of it, for another process. The weights are not held here too."""
+        from glfuse.module.writer import write_module_to
 
-        return self.content if module is self.module else write_module(module)
+        if self.stored is not None and (edit is None or edit is self.module):
+            stream.write(self.stored)
+        else:
+            write_module_to(stream, edit or self.module)
+        release_pages(self.module.source)
 
     @property
     def is_tflite(self) -> bool:

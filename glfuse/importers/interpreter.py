@@ -15,12 +15,12 @@ def run_alone(
     content: bytes, inputs: Sequence[Array] | None, seconds: float = SECONDS
 ) -> list[Array]:
     """The outputs; without `inputs` the model is only prepared. A refusal is a `DelegateError`."""
-    request = {"model": np.frombuffer(content, np.uint8), "signature": np.array("")}
+    request = {"signature": np.array("")}
     request |= {f"arg{position}": array for position, array in enumerate(inputs or ())}
     if inputs is None:
         request["only_prepare"] = np.array(True)
     child = take_child(PROCESS, seconds)
     try:
-        return list(child.ask(request).values())
+        return list(child.ask(request, lambda stream: stream.write(content)).values())
     finally:
         give_back(child)

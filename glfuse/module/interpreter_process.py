@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from glfuse.base.child import Message, serve
+from glfuse.base.child import MODEL, Message, serve
 from glfuse.ir.layout import Array
 
 
@@ -13,10 +13,10 @@ class _Runner:
     def __init__(self) -> None:
         self._core: Any = None
 
-    def _open(self, content: bytes, signature: str, keeps_all: bool, xnnpack: bool) -> None:
+    def _open(self, path: str, signature: str, keeps_all: bool, xnnpack: bool) -> None:
         own_kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = Interpreter(
-            model_content=content,
+            model_path=path,
             experimental_op_resolver_type=OpResolverType.AUTO if xnnpack else own_kernels,
             experimental_preserve_all_tensors=keeps_all,  # else some kernels overwrite their inputs
         )
@@ -25,9 +25,9 @@ class _Runner:
         self._signature = self._interpreter.get_signature_runner(signature) if signature else None
 
     def __call__(self, request: Message) -> Message:
-        if "model" in request:
+        if MODEL in request:
             keeps_all, xnnpack = "shares_memory" not in request, bool(request.get("xnnpack"))
-            self._open(request["model"].tobytes(), str(request["signature"]), keeps_all, xnnpack)
+            self._open(str(request[MODEL]), str(request["signature"]), keeps_all, xnnpack)
         core = self._core
         if "only_prepare" in request:
             core.AllocateTensors(self._subgraph)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from glfuse.base.progress import Progress, during
 from glfuse.base.text import counted
+from glfuse.checking.ahead import run_ahead
 from glfuse.checking.check import Checked, check_model
 from glfuse.checking.expectation import Expectation
 from glfuse.checking.recomputed import elements_of, expectation_of
@@ -127,6 +128,12 @@ class Draft:
     def outputs(self) -> list[Array]:
         return [self.expectation.values[tensor] for tensor in self.model.graph.outputs]
 
+    def run_ahead(self) -> None:
+        """For a draft that is about to be checked on all engines."""
+        job = self.job
+        engines = [engine for engine in job.engines if engine not in self._checks]
+        run_ahead(engines, self.file, self.model, job.samples[0], job.tries_fp16)
+
     def checked(self, engine: Engine) -> Checked:
         """The check that looks for problems is also the last one, if it finds none to repair."""
         if engine not in self._checks:
@@ -135,9 +142,11 @@ class Draft:
 
     def judged(self, engine: Engine) -> Checked:
         """Whether it is right, but perhaps not why not, which takes most of a check's time."""
-        if engine not in (known := self._verdicts | self._checks):
-            known[engine] = self._verdicts[engine] = self._check(engine, explains=False)
-        return known[engine]
+        if engine in self._checks:
+            return self._checks[engine]
+        if engine not in self._verdicts:
+            self._verdicts[engine] = self._check(engine, explains=False)
+        return self._verdicts[engine]
 
     def _check(self, engine: Engine, explains: bool) -> Checked:
         job = self.job

@@ -61,6 +61,7 @@ def fix_model(
     optional = [engine.name for engine in engines if is_default and engine.is_last_resort]
     job = Job(engines, wanted.samples, tries_fp16, progress, optional, wanted.file is not cut.file)
     old = Draft(job, wanted.file, wanted.model, wanted.numbers, range(len(wanted.numbers)))
+    old.run_ahead()
     untouched = Attempt(old)
     try:
         best = _verified_attempt(untouched)

@@ -46,6 +46,7 @@ class Repairer:
         # Factors take minutes in a huge model, so its runs must first show that they can help.
         if not self.draft.is_huge and (is_stabilized or halves.fails_at_worst(self.draft)):
             self._bring_into_range()
+        self.draft.run_ahead()
         for find in seen:
             self._repair(find)
         self._repair_in_fp16(engines, is_stabilized)

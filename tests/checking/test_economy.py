@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import glfuse
-from glfuse.checking import judge, recomputed, spilled
+from glfuse.checking import apart, judge, recomputed, spilled
 from glfuse.checking.check import check_model
 from glfuse.checking.keep_fp32 import is_hopeless
 from glfuse.checking.run import Run
@@ -128,8 +128,8 @@ def test_the_worst_sample_keeps_its_numbers_and_progress_counts_the_samples(monk
 def test_the_unfused_run_gives_the_same_figures_in_a_second_process(has_child, monkeypatch):
     scope, model = replace(FULL, asks_litert=False), model_of(name := "pad_then_max_pool")
     wanted = checked(model, data_of(name), scope).report
-    monkeypatch.setattr(judge, "_OPERATORS_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(judge, "has_spare_core", lambda: True)
+    monkeypatch.setattr(apart, "_FEWEST_OPERATORS", 0)
+    monkeypatch.setattr(apart, "has_spare_core", lambda: True)
     if not has_child:
         monkeypatch.setenv("PYTHONHOME", "/nonexistent")  # so that it does not even start
     modes, load = [], ShaderEngine.load

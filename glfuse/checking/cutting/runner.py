@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from glfuse.base.files import Content
-from glfuse.base.progress import Progress
+from glfuse.base.progress import Progress, during
 from glfuse.base.scratch import scratch_folder
 from glfuse.base.text import counted
 from glfuse.engines.engine import Engine, Session
@@ -43,18 +43,18 @@ class Runner:
 
     def run_file(self, file: ModelFile, inputs: Sequence[Array]) -> list[Array]:
         model = file.operators()
-        if self._loaded is None or self._loaded[0] != file.content:
-            self.close()
-            self._loaded = file.content, self.engine.load(file, model)
-        self.runs += 1
         size = counted(len(model.file_operators), "operator")
-        watched = self._progress([self._loaded[1]], f"placing the error: run {self.runs}, {size}")
-        try:
-            (outputs,) = [session.run(inputs) for session in watched]
-        finally:
+        self.runs += 1
+        with during(self._progress, f"placing the error: run {self.runs}, {size}"):
             if is_heavy(file.module):
                 self.close()
-        return outputs
+                with self.engine.load(file, model) as session:
+                    return session.run(inputs)
+            if self._loaded is None or self._loaded[0] != file.content:
+                self.close()
+                written = replace(file, stored=file.content)
+                self._loaded = file.content, self.engine.load(written, model)
+            return self._loaded[1].run(inputs)
 
     def close(self) -> None:
         if self._loaded:

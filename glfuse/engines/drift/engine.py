@@ -1,14 +1,15 @@
 """ML Drift, through LiteRT's public Python interface, in a process of its own."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from glfuse.base.choices import DRIFT_ENGINE
 from glfuse.base.errors import DelegateError, EngineUnavailable, NoEvidence, NotForEngine
-from glfuse.base.files import Content
-from glfuse.base.progress import Progress, silent
+from glfuse.base.progress import Progress, during, silent
 from glfuse.engines.drift.declined import declined_operators
 from glfuse.engines.drift.log import Split, shows_gpu_kernels, splits_in
 from glfuse.engines.drift.releases import KNOWN_TO_WORK, Release
@@ -24,8 +25,8 @@ from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, FileOperator, Model
 from glfuse.ir.plan import Plan
 from glfuse.module.extraction import Extractor
+from glfuse.module.module import Module
 from glfuse.module.standalone import standalone
-from glfuse.module.writer import write_module
 from glfuse.targets.drift.passes import plan_drift, predict_drift
 from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
 
@@ -37,6 +38,7 @@ _NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model; it may
 class DriftEngine(Engine):
     seconds: float
     worker: Worker = field(default_factory=Worker, compare=False)
+    _ahead: dict[tuple[Model, bool], "_DriftSession"] = field(default_factory=dict, compare=False)
 
     name = DRIFT_ENGINE
     title = "ML Drift"
@@ -45,7 +47,7 @@ class DriftEngine(Engine):
 
     def in_release(self, release: Release) -> "DriftEngine":
         """`EngineUnavailable` if that cannot run here, which would else look like a finding."""
-        engine = replace(self, worker=Worker(release))
+        engine = replace(self, worker=Worker(release), _ahead={})
         try:
             engine.self_test()
         except EngineUnavailable as reason:
@@ -61,13 +63,26 @@ class DriftEngine(Engine):
         release = self.worker.release
         return super().choices | ({"litert": release.version} if release.folder else {})
 
-    def load(self, file: ModelFile, model: AnyModel, progress: Progress = silent) -> Session:
+    def load(
+        self, file: ModelFile, model: AnyModel, progress: Progress = silent
+    ) -> "_DriftSession":
         model = require_tflite(self, model)
+        if begun := self._ahead.pop((model, self.options.fp16), None):
+            return begun
         for tensor in (*model.graph.inputs, *model.graph.outputs):
             if (kind := tensor.file_type or tensor.dtype.name) not in _BUFFER_TYPES:
                 limit = "LiteRT's Python interface to ML Drift has no buffers of"
                 raise NotForEngine(f"{limit} {kind}, the type of {tensor.name!r}")
         return _DriftSession(self, file, model, progress)
+
+    def run_ahead(self, file: ModelFile, model: Model, inputs: Sequence[Array]) -> None:
+        if (key := (model, self.options.fp16)) in self._ahead:
+            return
+        session = self.load(file, model)
+        if not self.worker.adapter:  # a driver may have to be installed, which Ctrl-C must stop
+            self.self_test()
+        session.begin(inputs)
+        self._ahead[key] = session
 
     def plan(self, model: Model) -> Plan:
         return plan_drift(model, self.options)
@@ -77,6 +92,12 @@ class DriftEngine(Engine):
 
     def close(self) -> None:
         self.worker.close()
+        self._ahead.clear()
+
+
+class _Begun(NamedTuple):
+    inputs: Sequence[Array]
+    outputs: Future[list[Array] | None]
 
 
 class _DriftSession(Session):
@@ -87,25 +108,25 @@ class _DriftSession(Session):
         self._handle: Handle | None = None
         self._refusal: DelegateError | None = None
         self._has_run = False
+        self._begun: _Begun | None = None
 
     @property
     def renderer(self) -> str:  # type: ignore[override]
         worker = self._engine.worker
         return f"LiteRT {worker.release.version} on WebGPU, {worker.adapter}"
 
-    def _load(self, content: Content) -> Handle:
-        engine = self._engine
-        return engine.worker.load(content, not engine.options.fp16, engine.seconds)
+    def _load(self, module: Module) -> Handle:
+        engine, write_model = self._engine, partial(self._file.write_to, edit=module)
+        return engine.worker.load(write_model, not engine.options.fp16, engine.seconds)
 
     def _started(self) -> Handle:
+        self._engine.worker.background.finish()
         if self._refusal:
             raise self._refusal
         if self._handle is None or not self._engine.worker.holds(self._handle):
             try:
-                for module in self._progress(
-                    [standalone(self._file.module, self._model)], "starting"
-                ):
-                    self._handle = self._load(self._file.content_of(module))
+                with during(self._progress, "loading the model on ML Drift"):
+                    self._handle = self._load(standalone(self._file.module, self._model))
             except DelegateError as refusal:
                 self._refusal = refusal
                 raise
@@ -115,7 +136,29 @@ class _DriftSession(Session):
     def start(self) -> None:
         self._started()
 
+    def begin(self, inputs: Sequence[Array]) -> None:
+        worker = self._engine.worker
+
+        def outputs() -> list[Array] | None:
+            """After a failure this run may not be wanted, and a hang would be sat through twice."""
+            return None if worker.has_erred else self._run(inputs)
+
+        self._begun = _Begun(inputs, worker.background.submit(outputs))
+
+    @property
+    def is_running(self) -> bool:
+        return self._begun is not None and not self._begun.outputs.done()
+
     def run(self, inputs: Sequence[Array]) -> list[Array]:
+        begun, self._begun = self._begun, None
+        is_same = begun and all(map(_is_same, begun.inputs, inputs))
+        outputs = begun.outputs.result() if begun and is_same else None
+        if outputs is not None:
+            return outputs
+        self._engine.worker.background.finish()
+        return self._run(inputs)
+
+    def _run(self, inputs: Sequence[Array]) -> list[Array]:
         if self._has_run and self.starts_afresh and self._model.has_state:
             self.close()
             self._handle = None
@@ -151,7 +194,7 @@ class _DriftSession(Session):
 
         def reasons_alone(operator: FileOperator) -> list[tuple[str, str]]:
             with suppress(DelegateError):
-                handle = self._load(write_module(extractor.extract([operator]).module))
+                handle = self._load(extractor.extract([operator]).module)
                 self._engine.worker.forget(handle)
                 return [reason for split in splits_in(handle.log) for reason in split.reasons]
             return []
@@ -204,3 +247,7 @@ class _DriftSession(Session):
     def close(self) -> None:
         if self._handle:
             self._engine.worker.forget(self._handle)
+
+
+def _is_same(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and first.tobytes() == second.tobytes()

@@ -9,12 +9,11 @@ from ai_edge_litert.gpu_options import GpuOptions
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
-from glfuse.base.child import Message, serve
+from glfuse.base.child import MODEL, Message, serve
 from glfuse.ir.layout import Array
 
 
 class _Loaded(NamedTuple):
-    content: bytes  # LiteRT reads it in place
     model: Any
     inputs: list[Any]
     outputs: list[Any]
@@ -24,17 +23,12 @@ class _Runner:
     def __init__(self) -> None:
         self._environment: Any = None
         self._loaded: dict[int, _Loaded] = {}
-        self._parts: dict[int, list[memoryview]] = {}  # of a model that is still being sent
 
     def __call__(self, request: Message) -> Message:
-        if "keep" in request:
-            self._loaded = {number: self._loaded[number] for number in request["keep"].tolist()}
+        self._loaded = {number: self._loaded[number] for number in request["keep"].tolist()}
         number = int(request["number"])
-        if "part" in request:
-            self._parts.setdefault(number, []).append(request["part"].data)
-            if "fp32" in request:  # it comes with the last part
-                content = b"".join(self._parts.pop(number))
-                self._loaded[number] = self._load(content, bool(request["fp32"]))
+        if MODEL in request:
+            self._loaded[number] = self._load(str(request[MODEL]), bool(request["fp32"]))
             return {}
         loaded = self._loaded[number]
         for position, buffer in enumerate(loaded.inputs):
@@ -42,15 +36,13 @@ class _Runner:
         loaded.model.run_by_index(0, loaded.inputs, loaded.outputs)
         return {f"out{position}": _read(buffer) for position, buffer in enumerate(loaded.outputs)}
 
-    def _load(self, content: bytes, in_fp32: bool) -> _Loaded:
+    def _load(self, path: str, in_fp32: bool) -> _Loaded:
         """As an application does: on the GPU, with LiteRT's default CPU for the rest."""
         hardware = HardwareAccelerator.GPU | HardwareAccelerator.CPU
         options = Options(hardware, gpu_options=GpuOptions(enforce_f32=in_fp32))
-        model = CompiledModel.from_buffer(content, environment=self._environment, options=options)
+        model = CompiledModel.from_file(path, environment=self._environment, options=options)
         self._environment = model.environment
-        return _Loaded(
-            content, model, model.create_input_buffers(0), model.create_output_buffers(0)
-        )
+        return _Loaded(model, model.create_input_buffers(0), model.create_output_buffers(0))
 
 
 def _read(buffer: Any) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glfuse.base.child import Child, Message
+from glfuse.base.child import Child, Message, Writer
 from glfuse.base.errors import (
     BeyondThisMachine,
     DelegateError,
@@ -17,14 +17,13 @@ from glfuse.base.errors import (
     NoEvidence,
     TimedOut,
 )
-from glfuse.base.files import Content
 from glfuse.base.idle_children import give_back, take_child
 from glfuse.engines.drift import log, vulkan
+from glfuse.engines.drift.background import Background
 from glfuse.engines.drift.releases import Release, installed_release
 from glfuse.ir.layout import Array
 
 _PROCESS = "glfuse.engines.drift.process"
-_PART_BYTES = 1 << 26  # a model is sent in parts, since sending copies a message
 _SET_UP_UNASKED = "GLFUSE_AUTO_SETUP"
 _NO_DRIVER = (
     "ML Drift found no Vulkan driver that it can use; Mesa 22 is too old. "
@@ -53,19 +52,17 @@ class Worker:
         self._driver: vulkan.Environment | None = None
         self._child: Child | None = None
         self._loaded: set[int] = set()
-        self._has_erred = False
+        self.has_erred = False
+        self.background = Background()
 
-    def load(self, content: Content, in_fp32: bool, seconds: float) -> Handle:
+    def load(self, write_model: Writer, in_fp32: bool, seconds: float) -> Handle:
+        self.background.finish()
         number = next(_numbers)
-        model = np.frombuffer(content, np.uint8)
-        *parts, last = np.split(model, range(_PART_BYTES, model.size, _PART_BYTES))
-        request = {"part": last, "fp32": np.array(in_fp32)}
+        request = {"fp32": np.array(in_fp32)}
         for driver in self._candidates():
             child = self._running_child(seconds, driver)
             try:
-                for part in parts:
-                    child.ask({"number": np.array(number), "part": part})
-                _, text = self._ask(child, number, request)
+                _, text = self._ask(child, number, request, write_model)
             except BeyondThisMachine:
                 raise
             except EngineUnavailable:
@@ -108,16 +105,18 @@ class Worker:
     def forget(self, handle: Handle) -> None:
         self._loaded.discard(handle.number)
 
-    def _ask(self, child: Child, number: int, request: Message) -> tuple[Message, str]:
+    def _ask(
+        self, child: Child, number: int, request: Message, write_model: Writer | None = None
+    ) -> tuple[Message, str]:
         header = {"number": np.array(number), "keep": np.array([*self._loaded], int)}
         answer: Message | DelegateError
         try:
-            answer = child.ask({**header, **request})
+            answer = child.ask({**header, **request}, write_model)
         except DelegateError as failure:
             answer = failure
         text = child.read_log()
         self.adapter = log.adapter_in(text) or self.adapter
-        self._has_erred |= isinstance(answer, DelegateError) or bool(log.gpu_error_in(text))
+        self.has_erred |= isinstance(answer, DelegateError) or bool(log.gpu_error_in(text))
         if not isinstance(answer, DelegateError):
             return answer, text
         if isinstance(answer, TimedOut) and log.shows_software_adapter(child.whole_log()):
@@ -130,11 +129,16 @@ class Worker:
             raise DelegateError(f"it refuses: {words}")
         raise DelegateError(f"{answer}, after logging: {words}" if words else str(answer))
 
+    def _interrupt(self) -> None:
+        if child := self._child:
+            child.kill()
+
     def close(self) -> None:
         """A device that has seen an error serves no other engine."""
-        if self._child and self._has_erred:
+        self.background.stop(self._interrupt)
+        if self._child and self.has_erred:
             self._child.close()
         elif self._child:
             give_back(self._child)
-        self._child, self._has_erred = None, False
+        self._child, self.has_erred = None, False
         self._loaded.clear()
