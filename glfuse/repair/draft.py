@@ -47,6 +47,10 @@ class Job:
     unseen: Sequence[Sample] = ()  # further inputs on which each step must keep the results
 
     @property
+    def cares_for_fp16(self) -> bool:
+        return self.tries_fp16 or any(engine.options.fp16 for engine in self.engines)
+
+    @property
     def targets(self) -> list[Target]:
         return [TARGETS[engine.name] for engine in self.engines]
 

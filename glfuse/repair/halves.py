@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from glfuse.base.progress import during
 from glfuse.checking.half_range import RangeTest, on_sample
 from glfuse.checking.worst_case import can_vary, on_variation, would_strike
+from glfuse.faults.precision import FP16_ROUNDING
 from glfuse.importers.sample import Sample
 from glfuse.importers.variations import blank_samples, is_signal, scaled
 from glfuse.ir.fault import Hazard
@@ -23,6 +24,7 @@ from glfuse.repair.draft import Draft
 from glfuse.repair.strain import Strains, strains_in
 from glfuse.rewriting.repairing import Repairs
 from glfuse.rewriting.rules import stable
+from glfuse.rewriting.rules.stable.logits import head_of, is_far_from_zero
 
 ROOM = 32  # the factor by which inputs may be larger or smaller than the samples
 _TRYING = "trying the worst arithmetic of fp16"
@@ -70,11 +72,25 @@ def _variations(draft: Draft) -> Iterator[Sample]:
 
 def fails_at_worst(draft: Draft) -> bool:
     """As `check` would find, which shares this work."""
-    if not (draft.job.tries_fp16 or any(engine.options.fp16 for engine in draft.job.engines)):
+    if not draft.job.cares_for_fp16:
         return False
     expectation = draft.expectation.in_fp16()
     with during(draft.job.progress, _TRYING):
         return any(would_strike(expectation, halves) for halves in draft.halves.values())
+
+
+def blurs_logits(draft: Draft) -> bool:
+    """Other tokens than those of the samples may be closer to a tie."""
+    return draft.job.cares_for_fp16 and bool(_strains_of_logits(draft))
+
+
+def _strains_of_logits(draft: Draft) -> Strains:
+    if (head := head_of(draft.model)) is None:
+        return {}
+    logits = head.outputs[0]
+    return (
+        {logits: {FP16_ROUNDING: 0}} if is_far_from_zero(draft.expectation.values[logits]) else {}
+    )
 
 
 def strained(draft: Draft) -> list[Hazard]:
@@ -97,6 +113,7 @@ def _strains_of(draft: Draft) -> Strains:
         with during(draft.job.progress, "looking for stable forms"):
             graph, given = draft.model.graph, draft.job.samples[0]
             _strains[draft] = strains_in(graph, given, _variations(draft))
+            _strains[draft] |= _strains_of_logits(draft)
     return _strains[draft]
 
 

@@ -78,7 +78,10 @@ class Repairer:
 
         old, start, before = self.draft, self._state(), failures()
         faults = {fault for _, fault in before}
-        is_in_vain = old.is_huge and FP16_ROUNDING in faults  # no factor brings digits back
+        # No factor brings digits back.
+        is_in_vain = FP16_ROUNDING in faults and (
+            old.is_huge or (old.is_large and len(faults) == 1)
+        )
         if is_in_vain and not is_stabilized:
             self._repair(halves.strained)
         elif faults.intersection(OF_HALVES) and not is_in_vain:

@@ -16,15 +16,19 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import glfuse
+from glfuse.base.progress import silent
+from glfuse.checking import interim
 from glfuse.checking.check import check_model
 from glfuse.checking.scope import BARE
 from glfuse.engines.drift import log, vulkan
+from glfuse.engines.drift.engine import _DriftSession
 from glfuse.engines.drift.log import first_error_in
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
 from glfuse.repair.fix import fix_model
 from glfuse.request import Request
+from glfuse.selftest.builder import ModelBuilder, options
 from glfuse.selftest.case import Case
 from glfuse.targets.drift.passes import predict_drift
 from tests.support import drift_patterns
@@ -464,6 +468,21 @@ def test_the_plan_splits_a_matrix_product_as_the_engine_does(left, right, is_sto
     file = open_model(sketched(draw).content)
     with drift.load(file, model := file.model()) as session:
         assert len(drift.plan(model).on_cpu) == session.partition.on_cpu
+
+
+@pytest.mark.parametrize(("shape", "starts"), [((), True), ((1, 1), True), ((4,), False)])
+@pytest.mark.parametrize("name", ["Mul", "Add"])
+def test_the_plan_takes_a_constant_of_int16_as_the_engine_does(name, shape, starts, drift):
+    builder, grid = ModelBuilder(), (0.01, 0)
+    x = builder.input((1, 2, 2, 4), "int16", quantization=grid)
+    constant = builder.constant(np.full(shape, 3), "int16", quantization=grid)
+    y = builder.op(name.upper(), [x, constant], x.shape, options(name), quantization=grid)
+    ends = builder.op("DEQUANTIZE", [y], dtype="float32")
+    file = open_model(builder.build(ends))
+    model = file.operators()
+    with _DriftSession(drift, file, model, silent) as session:  # Python has no buffers of int16
+        assert session.partition == interim.of_plan(drift, model).partition
+        assert session.starts == starts
 
 
 def test_a_state_that_is_passed_through_keeps_its_names_and_hides_no_other_fault():

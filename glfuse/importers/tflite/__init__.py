@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from glfuse.base.errors import InputError
+from glfuse.importers.logits import logits_of
 from glfuse.importers.tflite import (  # noqa: F401
     arithmetic,
     composites,
@@ -70,9 +71,9 @@ class TfliteFile:
         for tensor in inputs:
             require_size(tensor.shape, tensor.name)
         model = _model(self._main, inputs, callers=frozenset())
-        if "input_pos" not in self.signature_names or "logits" not in self.output_aliases:
-            return model
-        return replace(model, logits=model.graph.outputs[self.output_aliases.index("logits")])
+        return replace(
+            model, logits=logits_of(model.graph, self.signature_names, self.output_aliases)
+        )
 
 
 def _model(subgraph: Subgraph, inputs: Sequence[Tensor], callers: frozenset[int]) -> Model:

@@ -4,7 +4,12 @@ from glfuse.faults.unsupported import blocker
 from glfuse.ir.fault import Effect
 from glfuse.ir.model import Model
 from glfuse.ir.trace import Refusal, Trace
-from glfuse.targets.drift.support import is_folded, reason_to_decline, reason_to_refuse
+from glfuse.targets.drift.support import (
+    is_folded,
+    reason_to_crash,
+    reason_to_decline,
+    reason_to_refuse,
+)
 from glfuse.targets.gl.dynamic import has_dynamic_size, known_early
 from glfuse.targets.gl.partition import DYNAMIC, Partition, split
 
@@ -22,4 +27,8 @@ def partition(model: Model, trace: Trace) -> Partition:
             declined[operator.origin] = Refusal("declined", reason)
             effect = Effect.NO_START if fatal else Effect.LEFT_TO_CPU
             trace.hazards.append(blocker(operator, reason, effect, trace.engine))
-    return split(model, operators, declined)
+    taken = split(model, operators, declined)
+    for operator in taken.operators:
+        if reason := reason_to_crash(operator, computed):
+            trace.hazards.append(blocker(operator, reason, Effect.NO_START, trace.engine))
+    return taken

@@ -97,6 +97,19 @@ def reason_to_refuse(operator: FileOperator, computed: Set[Tensor]) -> str | Non
     return None
 
 
+def reason_to_crash(operator: FileOperator, computed: Set[Tensor]) -> str | None:
+    """The same, but only if ML Drift takes this operator."""
+    if operator.origin.name in (*BINARY, "CONCATENATION") and _int16_constants(operator, computed):
+        return "it reads a constant of int16, on which ML Drift crashes"
+    return None
+
+
+def _int16_constants(operator: FileOperator, computed: Set[Tensor]) -> list[Tensor]:
+    """They are held as floats here, but have the type of the result in the file."""
+    constants = [t for t in operator.inputs if t and is_stored(t, computed)]
+    return constants if operator.outputs[0].dtype == np.int16 else []
+
+
 def reason_to_decline(
     operator: FileOperator, computed: Set[Tensor], early: Set[Tensor]
 ) -> str | None:
@@ -122,6 +135,8 @@ def reason_to_decline(
                 return f"a tensor is {kind}"
             if tensor.is_per_axis:
                 return "a tensor that is no constant has a scale for each channel"
+    if name in BINARY and any(t.size == 1 for t in _int16_constants(operator, computed)):
+        return "it reads a scalar of int16"
     return _declined_operands(operator, read) or _declined_options(operator)
 
 

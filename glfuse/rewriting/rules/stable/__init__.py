@@ -4,7 +4,7 @@ Each rule looks back from the last operator of a pattern, and leaves the others 
 """
 
 from glfuse.rewriting.rules.masks import huge_factor_in_steps
-from glfuse.rewriting.rules.stable import exponentials, floors, norms, offsets, sums
+from glfuse.rewriting.rules.stable import exponentials, floors, logits, norms, offsets, sums
 
 RULES = (
     *norms.RULES,
@@ -12,5 +12,6 @@ RULES = (
     *sums.RULES,
     *offsets.RULES,
     *floors.RULES,
+    *logits.RULES,
     huge_factor_in_steps,
 )

@@ -1,0 +1,87 @@
+"""ML Drift runs while the reference and the other engines do, and no verdict depends on that."""
+
+import signal
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import glfuse
+from glfuse.checking import ahead, apart
+from glfuse.engines.drift.worker import Worker
+from glfuse.importers import open_model
+from glfuse.request import Request
+from tests.support.drift_patterns import PATTERNS
+from tests.support.quirks import sketched
+
+RIGHT = sketched(lambda s: s.unary("TANH", s.convolution(s.input())))
+WRONG, CRASHING = (sketched(PATTERNS[code][0][0]) for code in ("groups_ignored", "composite_crash"))
+
+
+def watch_runs(monkeypatch):
+    """From now on any model is run ahead. The list tells of each run whether it was."""
+    monkeypatch.setattr(apart, "_FEWEST_OPERATORS", 0)
+    monkeypatch.setattr(apart, "has_spare_core", lambda: True)
+    runs, run = [], Worker.run
+
+    def watched(*arguments):
+        runs.append(threading.current_thread() is not threading.main_thread())
+        return run(*arguments)
+
+    monkeypatch.setattr(Worker, "run", watched)
+    return runs
+
+
+@pytest.mark.parametrize(("case", "count"), [(RIGHT, 2), (WRONG, 2), (CRASHING, 0)])
+def test_the_report_is_the_same(case, count, monkeypatch):
+    wanted = glfuse.check(case.content, inputs=case.inputs, engine="drift")
+    runs = watch_runs(monkeypatch)
+
+    assert glfuse.check(case.content, inputs=case.inputs, engine="drift") == wanted
+    assert sum(runs) == count
+
+
+def test_a_repair_is_the_same(monkeypatch):
+    wanted = glfuse.fix(WRONG.content, inputs=WRONG.inputs, engine="drift")
+    runs = watch_runs(monkeypatch)
+
+    assert glfuse.fix(WRONG.content, inputs=WRONG.inputs, engine="drift") == wanted
+    assert sum(runs) == 4
+
+
+def test_with_many_weights_the_engines_take_turns(monkeypatch):
+    runs = watch_runs(monkeypatch)
+    monkeypatch.setattr(ahead, "_MOST_WEIGHTS", 1)
+
+    assert glfuse.check(RIGHT.content, engine="drift").ok
+    assert runs == [False, False]
+
+
+def test_other_inputs_get_a_run_of_their_own():
+    file = open_model(RIGHT.content)
+    model = file.operators()
+    with closing(Request().named_engine("drift")) as engine:
+        engine.run_ahead(file, model, [-x for x in RIGHT.inputs])
+        with engine.load(file, model) as session:
+            outputs = session.run(RIGHT.inputs)
+
+    np.testing.assert_allclose(outputs, RIGHT.reference_outputs(), atol=1e-4)
+
+
+def test_closing_ends_a_run_that_hangs():
+    file = open_model(RIGHT.content)
+    model, engine = file.operators(), Request().named_engine("drift")
+    engine.self_test()
+    child = engine.worker._child
+    child._process.send_signal(signal.SIGSTOP)
+    for precision in ("fp32", "fp16"):
+        engine.at(precision).run_ahead(file, model, RIGHT.inputs)
+    session = engine.load(file, model)
+    while child.is_sound:
+        assert session.is_running
+
+    engine.close()
+
+    assert not child.is_alive
+    assert not session.is_running
