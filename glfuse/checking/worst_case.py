@@ -3,8 +3,9 @@
 A software driver is kinder: it keeps the smallest halves, and may stop at the largest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ _LEAST_SCALE = 2e-3  # of a result that a half float still holds to the toleranc
 
 
 class Risk(NamedTuple):
-    hazard: Hazard
+    hazard: Callable[[], Hazard]  # its place may take many runs to find
     strikes: bool
 
 
@@ -38,29 +39,23 @@ def weigh_worst_case(
     expectation: Expectation, halves: Halves, varies: bool, findings: Findings
 ) -> bool:
     """Whether it gives a finding. With `varies`, inputs that are made from these count too."""
-    risks = _known_risks(expectation, halves, varies, seeks_cause=True) or []
+    risks = _known_risks(expectation, halves, varies)
     for hazard, strikes in risks:
-        findings.add(hazard, strikes)
+        findings.add(hazard(), strikes)
     return any(risk.strikes for risk in risks)
 
 
 def would_strike(expectation: Expectation, halves: Halves, varies: bool = True) -> bool:
     """The same answer, without the search for a cause, which takes many runs."""
-    risks = _known_risks(expectation, halves, varies, seeks_cause=False)
-    return risks is None or any(risk.strikes for risk in risks)
+    return any(risk.strikes for risk in _known_risks(expectation, halves, varies))
 
 
-def _known_risks(
-    expectation: Expectation, halves: Halves, varies: bool, seeks_cause: bool
-) -> list[Risk] | None:
-    """None if the sample itself fails, and the cause is not sought."""
+def _known_risks(expectation: Expectation, halves: Halves, varies: bool) -> list[Risk]:
     if not (halves.results or halves.operands or halves.layers):
         return []
     key = halves, varies, tuple(expectation.chosen.items())
     if key not in expectation.risks:
         test = on_sample(expectation, expectation.graph.outputs, halves, flushes=True)
-        if test.fails and not seeks_cause:
-            return None
         expectation.risks[key] = list(_risks(expectation, test, varies))
     risks: list[Risk] = expectation.risks[key]
     return risks
@@ -68,9 +63,7 @@ def _known_risks(
 
 def _risks(expectation: Expectation, test: RangeTest, varies: bool) -> Iterator[Risk]:
     if test.fails:
-        cause = test.cause()
-        fate = "infinite" if cause.fault is FP16_OVERFLOW else "zero"
-        yield Risk(_told(cause, f"Where a GPU makes that {fate}, an output is wrong"), strikes=True)
+        yield _sought(test, None, strikes=True)
     elif varies:
         yield from _faint_inputs(expectation, test.halves)
         yield from _risks_past_samples(expectation, test.halves)
@@ -83,7 +76,7 @@ def _faint_inputs(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
             advice = "a GPU may flush its smaller values whatever the model does, so scale it first"
             message = f"the input {tensor.name!r} stays below {size:.3g}, and {advice}"
             hazard = hazard_at(graph, tensor, FP16_UNDERFLOW, message)
-            yield Risk(replace(hazard, effect=Effect.WORST_CASE), strikes=False)
+            yield Risk(partial(replace, hazard, effect=Effect.WORST_CASE), strikes=False)
 
 
 def _risks_past_samples(expectation: Expectation, halves: Halves) -> Iterator[Risk]:
@@ -102,16 +95,16 @@ def _risks_past_samples(expectation: Expectation, halves: Halves) -> Iterator[Ri
             continue
         if (anywhere := replace(test, flushes=False)).fails:
             words = f"With {sample.description}, that makes an output wrong"
-            yield Risk(_told(anywhere.cause(), words), strikes=True)
+            yield _sought(anywhere, words, strikes=True)
             return
         words = f"With {sample.description}, an output is wrong where a GPU makes that zero"
-        warning = warning or _told(test.cause(), words)
+        warning = warning or _sought(test, words, strikes=False)
     if warning:
-        yield Risk(warning, strikes=False)
+        yield warning
         return
     for hazard in constants:
         message = f"{hazard.message}; no input that was tried makes that matter"
-        yield Risk(replace(hazard, message=message), strikes=False)
+        yield Risk(partial(replace, hazard, message=message), strikes=False)
 
 
 def _divides(expectation: Expectation, halves: Halves) -> bool:
@@ -167,6 +160,14 @@ def _last_floats(expectation: Expectation) -> list[Tensor]:
     return [tensor for tensor in seen if tensor.value_dtype.kind == "f"]
 
 
-def _told(cause: Hazard, consequence: str) -> Hazard:
-    message = f"{cause.message}. {consequence}. {_NOT_A_RUN}"
-    return replace(cause, message=message, effect=Effect.WORST_CASE)
+def _sought(test: RangeTest, consequence: str | None, strikes: bool) -> Risk:
+    """Of a test that fails. Without a `consequence`, that is on the sample itself."""
+
+    def hazard() -> Hazard:
+        cause = test.cause()
+        fate = "infinite" if cause.fault is FP16_OVERFLOW else "zero"
+        words = consequence or f"Where a GPU makes that {fate}, an output is wrong"
+        message = f"{cause.message}. {words}. {_NOT_A_RUN}"
+        return replace(cause, message=message, effect=Effect.WORST_CASE)
+
+    return Risk(cache(hazard), strikes)

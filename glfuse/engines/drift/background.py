@@ -3,7 +3,10 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
@@ -17,11 +20,13 @@ class Background:
         self._is_inside = threading.local()
         self._thread = ThreadPoolExecutor(1, initializer=self._mark)
         self._jobs: list[Future[Any]] = []
+        self._fewer_threads: ExitStack | None = None
 
     def _mark(self) -> None:
         self._is_inside.value = True
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
+        self._fewer_threads = self._fewer_threads or _with_half_of_numpys_threads()
         self._jobs.append(future := self._thread.submit(job))
         return future
 
@@ -38,3 +43,14 @@ class Background:
             interrupt()
             wait(running, _SECONDS_TO_END)
         self._jobs.clear()
+        if self._fewer_threads:
+            self._fewer_threads.close()
+        self._fewer_threads = None
+
+
+def _with_half_of_numpys_threads() -> ExitStack:
+    """They wait for one another at each product, so with a core too few they all stall."""
+    libraries, stack = ThreadpoolController().select(user_api="blas"), ExitStack()
+    threads = max((library["num_threads"] for library in libraries.info()), default=1)
+    stack.enter_context(libraries.limit(limits=max(threads // 2, 1)))
+    return stack
