@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from glfuse.base.child import Child
 
-_MOST_IDLE_BYTES = 400 << 20
+_MOST_IDLE_BYTES = 300 << 20
 _CHANGES_WITH_EACH_TEST = "PYTEST_CURRENT_TEST"
 
 _idle: dict[tuple[int, str], Child] = {}  # by the parent too, since a fork must not share one

@@ -3,7 +3,6 @@
 A driver compiles shaders on one core, and on a first check that is most of the wait.
 """
 
-import os
 import pickle
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from glfuse.base.child import MODEL, Child, Message, serve
+from glfuse.base.cores import has_spare_core, with_fewer_threads
 from glfuse.base.errors import DelegateError
 from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile, open_model
@@ -20,11 +20,6 @@ from glfuse.ir.layout import Array
 
 _SECONDS = 600
 _FEWEST_OPERATORS = 64  # fewer compile in the time that a process takes to start
-
-
-def has_spare_core() -> bool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return (cores or 1) > 1
 
 
 def is_worth_a_process(graph: Graph[Any]) -> bool:
@@ -39,6 +34,7 @@ class Apart:
         self._file = file
         self._opening = {"choices": np.frombuffer(pickle.dumps((engine, file.signature)), np.uint8)}
         self._has_failed = False
+        self._fewer_threads = with_fewer_threads()
 
     def start(self, inputs: Sequence[Array]) -> Future[list[Array] | None]:
         """The outputs; or None if it fails, so that the caller runs it and meets the real error."""
@@ -59,6 +55,7 @@ class Apart:
     def close(self) -> None:
         self._child.close()  # first, since the thread may be waiting for it
         self._thread.shutdown()
+        self._fewer_threads.close()
 
 
 def main() -> None:

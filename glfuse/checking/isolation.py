@@ -54,21 +54,22 @@ class _Probe:
             return Isolated(self._shader, error, error, error)
         spare = self._spare_values()
         clean = self._run(cleared=spare) if spare else results
-        clean_error = self._error(clean, self._right)
+        clean_error = self._error(clean, self._right) if spare else error
 
         def matches_clean(cleared: list[Tensor]) -> bool:
             return self._error(self._run(cleared), clean) <= NEGLIGIBLE
 
         matters = spare and self._error(results, clean) > NEGLIGIBLE
         culprits = minimize(list(spare), matches_clean)[0] if matters else []
-        residual = min([clean_error, *self._errors_without_nans(clean)])
-        self._run()  # later dispatches must meet the spare lanes that it really writes
+        without_nans = list(self._errors_without_nans(clean))
+        if spare or without_nans:
+            self._run()  # later dispatches must meet the spare lanes that it really writes
         in_model = {self._stepper.counterpart(t): values for t, values in results.items()}
         return Isolated(
             shader=self._shader,
             error=error,
             error_with_clean_lanes=clean_error,
-            residual=residual,
+            residual=min([clean_error, *without_nans]),
             spare_values={tensor: spare[tensor] for tensor in culprits},
             results={t: self._expectation.completed(x, t) for t, x in in_model.items()},
         )

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from glfuse.base.cores import with_fewer_threads
 
 Result = TypeVar("Result")
 
@@ -26,7 +26,7 @@ class Background:
         self._is_inside.value = True
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        self._fewer_threads = self._fewer_threads or _with_half_of_numpys_threads()
+        self._fewer_threads = self._fewer_threads or with_fewer_threads()
         self._jobs.append(future := self._thread.submit(job))
         return future
 
@@ -46,11 +46,3 @@ class Background:
         if self._fewer_threads:
             self._fewer_threads.close()
         self._fewer_threads = None
-
-
-def _with_half_of_numpys_threads() -> ExitStack:
-    """They wait for one another at each product, so with a core too few they all stall."""
-    libraries, stack = ThreadpoolController().select(user_api="blas"), ExitStack()
-    threads = max((library["num_threads"] for library in libraries.info()), default=1)
-    stack.enter_context(libraries.limit(limits=max(threads // 2, 1)))
-    return stack
