@@ -13,7 +13,7 @@ from glfuse.checking.findings import Findings, hazard_at
 from glfuse.checking.judge import Judge
 from glfuse.checking.judged import Fp16Try, Judged
 from glfuse.checking.outcome import Outcome
-from glfuse.checking.report import Finding, KeepFp32, Report, TensorErrors
+from glfuse.checking.report import Finding, KeepFp32, Report
 from glfuse.checking.scope import FULL, Scope
 from glfuse.engines.engine import Engine
 from glfuse.faults.unexplained import INCONCLUSIVE_OUTPUT
@@ -53,8 +53,7 @@ class Checked:
     parts: tuple[
         "Checked", ...
     ] = ()  # one for each engine and signature, where the report covers several
-    fp16_tensors: tuple[TensorErrors, ...] = ()  # of the run that gave `report.fp16_outputs`
-    fp16_sample: str = ""  # the description of that run's sample, which need not be the worst
+    fp16: Fp16Try | None = None  # the run that gave `report.fp16_outputs`
 
     def part_with(self, finding: Finding) -> "Checked":
         place = finding.engine, finding.signature
@@ -101,8 +100,7 @@ def check_model(
         model=worst.expectation.model,
         hazards=summary.findings.hazards,
         recording=recording,
-        fp16_tensors=summary.fp16.tensors if summary.fp16 else (),
-        fp16_sample=summary.fp16_sample,
+        fp16=summary.fp16,
     )
 
 
@@ -117,7 +115,6 @@ class _Summary:
     conclusive: set[str] = field(default_factory=set)  # the outputs that some sample put to a test
     litert_errors: list[float] = field(default_factory=list)
     fp16: Fp16Try | None = None  # the first that failed, if any did
-    fp16_sample: str = ""
     search_runs: int = 0
     keep_fp32: KeepFp32 | None = None
     worst: Judged | None = None
@@ -131,7 +128,7 @@ class _Summary:
         if judged.litert_error is not None:
             self.litert_errors.append(judged.litert_error)
         if judged.fp16 and (self.fp16 is None or self.fp16.is_ok):
-            self.fp16, self.fp16_sample = judged.fp16, judged.sample.description
+            self.fp16 = judged.fp16._replace(sample=judged.sample.description)
         self.keep_fp32 = self.keep_fp32 or judged.keep_fp32
         self.recording = self.recording or _recording(judged)
         if self.worst is None or judged.severity > self.worst.severity:

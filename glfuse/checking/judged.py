@@ -16,6 +16,7 @@ class Fp16Try(NamedTuple):
     is_ok: bool
     outputs: tuple[OutputErrors, ...] = ()  # if it fails
     tensors: tuple[TensorErrors, ...] = ()  # if it was also looked into
+    sample: str = ""  # its description; it need not be the sample that fared worst
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,9 @@ from glfuse.checking import interim
 from glfuse.checking.check import check_model
 from glfuse.checking.scope import BARE
 from glfuse.engines.drift import log, vulkan
-from glfuse.engines.drift.engine import _DriftSession
 from glfuse.engines.drift.log import first_error_in
+from glfuse.engines.drift.session import DriftSession
+from glfuse.engines.drift.worker import Settings
 from glfuse.faults import FAULTS
 from glfuse.importers import open_model
 from glfuse.importers.samples import Sample
@@ -480,7 +481,8 @@ def test_the_plan_takes_a_constant_of_int16_as_the_engine_does(name, shape, star
     ends = builder.op("DEQUANTIZE", [y], dtype="float32")
     file = open_model(builder.build(ends))
     model = file.operators()
-    with _DriftSession(drift, file, model, silent) as session:  # Python has no buffers of int16
+    settings = Settings(in_fp32=True, seconds=60)  # `load` would refuse an input of int16
+    with DriftSession(drift.worker, settings, file, model, silent) as session:
         assert session.partition == interim.of_plan(drift, model).partition
         assert session.starts == starts
 

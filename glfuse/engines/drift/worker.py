@@ -37,6 +37,11 @@ _NO_ACCELERATOR = (
 _numbers = count()  # of models; a child can pass from one worker to the next
 
 
+class Settings(NamedTuple):
+    in_fp32: bool
+    seconds: float  # for each load and each run
+
+
 class Handle(NamedTuple):
     child: Child
     number: int
@@ -55,12 +60,12 @@ class Worker:
         self.has_erred = False
         self.background = Background()
 
-    def load(self, write_model: Writer, in_fp32: bool, seconds: float) -> Handle:
+    def load(self, write_model: Writer, settings: Settings) -> Handle:
         self.background.finish()
         number = next(_numbers)
-        request = {"fp32": np.array(in_fp32)}
+        request = {"fp32": np.array(settings.in_fp32)}
         for driver in self._candidates():
-            child = self._running_child(seconds, driver)
+            child = self._running_child(settings.seconds, driver)
             try:
                 _, text = self._ask(child, number, request, write_model)
             except BeyondThisMachine:

@@ -81,8 +81,8 @@ def _runs(checked: Checked) -> list[_Figures]:
     report = checked.report
     results = report.outputs + report.handed_to_cpu
     runs = [_Figures(report.precision, checked.sample.description, results, report.tensors)]
-    if in_fp16 := report.fp16_outputs:
-        runs.append(_Figures("fp16", checked.fp16_sample, in_fp16, checked.fp16_tensors))
+    if report.fp16_outputs and (fp16 := checked.fp16):
+        runs.append(_Figures("fp16", fp16.sample, report.fp16_outputs, fp16.tensors))
     return sorted(runs, key=lambda run: not any(row.fails for row in run.results))
 
 
