@@ -6,10 +6,13 @@ Its driver compiles on one core, so the reference and the other engines can use 
 from collections.abc import Iterable
 
 from glfuse.checking.apart import is_worth_a_process
-from glfuse.engines.engine import Engine
+from glfuse.checking.expectation import Expectation
+from glfuse.checking.worst_case import would_strike
+from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile
 from glfuse.importers.sample import Sample
 from glfuse.ir.model import Model
+from glfuse.targets.halves import halves_of
 
 _MOST_WEIGHTS = 100 << 20  # with more, the engines take turns, to spare memory
 
@@ -27,3 +30,13 @@ def run_ahead(
         engine.run_ahead(file, model, inputs)
         if tries_fp16:
             engine.at("fp16").run_ahead(file, model, inputs)
+
+
+def prepare_verdict(engine: Engine, session: Session, expectation: Expectation) -> None:
+    """While the run goes on, work out what a right result will be held to."""
+    model = expectation.model
+    assert isinstance(model, Model)
+    if session.is_running:
+        expectation.estimate_rounding()
+    if session.is_running and engine.options.fp16 and (plan := engine.plan(model)):
+        would_strike(expectation, halves_of(model, plan, engine.options))

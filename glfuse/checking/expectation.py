@@ -18,6 +18,7 @@ from glfuse.ir.model import AnyModel, Model, graph_of
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.reference import evaluate
 from glfuse.reference.compare import TOLERANCES, error_of
+from glfuse.reference.noise import HALF, SINGLE
 from glfuse.reference.scales import Scales, Sizes
 from glfuse.runtime.edges import resized
 
@@ -116,6 +117,11 @@ class Expectation:
     def verdicts(self, values: Values) -> dict[Tensor, Verdict]:
         self._watching(values)  # so that one run of the reference serves them all
         return {tensor: self.verdict(actual, tensor) for tensor, actual in values.items()}
+
+    def estimate_rounding(self) -> None:
+        """Make now the first of the runs that a verdict on the outputs is likely to ask for."""
+        if spread := self._watching([]):
+            next(spread.moves(HALF if self.is_half else SINGLE, self.graph.outputs[0]))
 
     def _watching(self, tensors: Iterable[Tensor]) -> Spread | None:
         if not isinstance(self.model, Model):

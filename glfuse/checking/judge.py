@@ -9,6 +9,7 @@ from glfuse.base.choices import MIXED
 from glfuse.base.errors import DelegateError
 from glfuse.base.progress import Progress, during, silent
 from glfuse.checking import outside
+from glfuse.checking.ahead import prepare_verdict
 from glfuse.checking.apart import Apart, is_worth_a_process
 from glfuse.checking.attribution import attribute
 from glfuse.checking.cross_check import cross_check
@@ -115,6 +116,7 @@ class Judge:
         ask_litert = cache(partial(self._ask_litert, expectation, findings))
         if session.is_running:  # then it costs no time
             ask_litert()
+            prepare_verdict(self._engine, session, expectation)
         seen = self._examine(self._engine, expectation, findings)
         if self._engine.options.fp16:
             self._fails_at_worst(self._engine, expectation, seen, findings)

@@ -33,12 +33,16 @@ def watch_runs(monkeypatch):
     return runs
 
 
-@pytest.mark.parametrize(("case", "count"), [(RIGHT, 2), (WRONG, 2), (CRASHING, 0)])
-def test_the_report_is_the_same(case, count, monkeypatch):
-    wanted = glfuse.check(case.content, inputs=case.inputs, engine="drift")
+@pytest.mark.parametrize(
+    ("case", "precision", "count"),
+    [(RIGHT, None, 2), (RIGHT, "fp16", 1), (WRONG, None, 2), (CRASHING, None, 0)],
+)
+def test_the_report_is_the_same(case, precision, count, monkeypatch):
+    choices = {"inputs": case.inputs, "engine": "drift", "precision": precision}
+    wanted = glfuse.check(case.content, **choices)
     runs = watch_runs(monkeypatch)
 
-    assert glfuse.check(case.content, inputs=case.inputs, engine="drift") == wanted
+    assert glfuse.check(case.content, **choices) == wanted
     assert sum(runs) == count
 
 

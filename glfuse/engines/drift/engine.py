@@ -64,7 +64,7 @@ class DriftEngine(Engine):
         if (key := (model, self.options.fp16)) in self._ahead:
             return
         session = self.load(file, model)
-        if not self.worker.adapter:  # a driver may have to be installed, which Ctrl-C must stop
+        if self.worker.may_install:  # not in the background, where Ctrl-C would not stop that
             self.self_test()
         session.begin(inputs)
         self._ahead[key] = session

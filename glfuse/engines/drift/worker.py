@@ -92,11 +92,16 @@ class Worker:
     def holds(self, handle: Handle) -> bool:
         return handle.number in self._loaded and handle.child.is_alive
 
+    @property
+    def may_install(self) -> bool:
+        """Whether the next load may begin by installing a driver."""
+        return self._driver is None and os.environ.get(_SET_UP_UNASKED) == "1"
+
     def _candidates(self) -> Iterator[vulkan.Environment]:
         if self._driver is not None:
             yield self._driver
         yield from vulkan.drivers()
-        if os.environ.get(_SET_UP_UNASKED) == "1":
+        if self.may_install:
             vulkan.install_driver(partial(print, file=sys.stderr))
             yield from list(vulkan.drivers())[-1:]
 
