@@ -56,6 +56,9 @@ def check(
 
     With several models or a folder of them, it goes on past one that is bad or that crashes.
     """
+    if len(models) == 1:
+        common.start_early(request, models[0])
+
     from glfuse.base.files import replacing
     from glfuse.cli.outputs import reserve
     from glfuse.faults import require_codes

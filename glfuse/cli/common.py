@@ -11,6 +11,7 @@ import click
 from glfuse.base.choices import (
     BACKENDS,
     DEVICE_NAMES,
+    DRIFT_ENGINE,
     ENGINE_SUMMARIES,
     FUSIONS,
     PIXEL_RANGES,
@@ -203,3 +204,13 @@ def print_error(message: str, as_json: bool) -> None:
 
 def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(document, allow_nan=False))
+
+
+def start_early(request: Request, model: str) -> None:
+    """ML Drift's process can start while this one imports the rest of glfuse."""
+    choices = request.engine_command, request.captured, request.fusion, request.litert
+    is_likely = model.lower().endswith(".tflite") and all(choice is None for choice in choices)
+    if is_likely and (request.engine is None or DRIFT_ENGINE in request.engine_names):
+        from glfuse.engines.drift.worker import start_child
+
+        start_child()

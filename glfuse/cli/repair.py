@@ -37,6 +37,8 @@ def fix(
     as_json: bool,
 ) -> None:
     """Write an equivalent model that the GPU runs, and computes correctly."""
+    common.start_early(request, model)
+
     from glfuse.base.files import is_bundle, map_file, replacing
     from glfuse.cli.outputs import reserve
     from glfuse.importers.bundles import with_model

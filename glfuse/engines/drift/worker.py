@@ -48,6 +48,12 @@ class Handle(NamedTuple):
     log: str  # of its loading
 
 
+def start_child() -> None:
+    """For the next worker of the installed release. Its imports take a second."""
+    if (driver := next(vulkan.drivers(), None)) is not None:
+        give_back(take_child(_PROCESS, 0, driver))
+
+
 class Worker:
     """Starts a process on first use, and a new one after a crash."""
 
