@@ -85,6 +85,7 @@ class Child:
             model.flush()
             _send(self._connection, {**request, MODEL: np.array("")})
             send_handle(self._connection, model.fileno(), self._process.pid)
+        os.set_blocking(self._connection.fileno(), True)  # a default timeout of sockets ends that
 
     def kill(self) -> None:
         self._process.kill()

@@ -1,9 +1,14 @@
 """Sharing the machine's cores with a second process."""
 
 import os
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import ThreadpoolController
+
+_lock, _limit = threading.Lock(), ExitStack()
+_users: set[object] = set()  # the limit is the whole process's, and they may end in any order
 
 
 def has_spare_core() -> bool:
@@ -11,9 +16,20 @@ def has_spare_core() -> bool:
     return (cores or 1) > 1
 
 
-def with_fewer_threads() -> ExitStack:
-    """Halves NumPy's until it is closed. They meet at each product, so a busy core stalls all."""
-    libraries, stack = ThreadpoolController().select(user_api="blas"), ExitStack()
-    threads = max((library["num_threads"] for library in libraries.info()), default=1)
-    stack.enter_context(libraries.limit(limits=max(threads // 2, 1)))
-    return stack
+@contextmanager
+def fewer_threads() -> Iterator[None]:
+    """Halves NumPy's. They meet at each product, so one busy core stalls them all."""
+    user = object()
+    with _lock:
+        if not _users:
+            libraries = ThreadpoolController().select(user_api="blas")
+            threads = max((library["num_threads"] for library in libraries.info()), default=1)
+            _limit.enter_context(libraries.limit(limits=max(threads // 2, 1)))
+        _users.add(user)
+    try:
+        yield
+    finally:
+        with _lock:
+            _users.remove(user)
+            if not _users:
+                _limit.close()

@@ -5,13 +5,15 @@ A driver compiles shaders on one core, and on a first check that is most of the 
 
 import pickle
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from glfuse.base.background import Background
 from glfuse.base.child import MODEL, Child, Message, serve
-from glfuse.base.cores import has_spare_core, with_fewer_threads
+from glfuse.base.cores import has_spare_core
 from glfuse.base.errors import DelegateError
 from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile, open_model
@@ -30,15 +32,14 @@ class Apart:
     """For a .tflite model, on inputs that all have the same shapes."""
 
     def __init__(self, engine: Engine, file: ModelFile) -> None:
-        self._child, self._thread = Child(__name__, _SECONDS), ThreadPoolExecutor(1)
+        self._child, self._background = Child(__name__, _SECONDS), Background()
         self._file = file
         self._opening = {"choices": np.frombuffer(pickle.dumps((engine, file.signature)), np.uint8)}
         self._has_failed = False
-        self._fewer_threads = with_fewer_threads()
 
     def start(self, inputs: Sequence[Array]) -> Future[list[Array] | None]:
         """The outputs; or None if it fails, so that the caller runs it and meets the real error."""
-        return self._thread.submit(self._run, inputs)
+        return self._background.submit(partial(self._run, inputs))
 
     def _run(self, inputs: Sequence[Array]) -> list[Array] | None:
         if self._has_failed:
@@ -53,9 +54,8 @@ class Apart:
             return None
 
     def close(self) -> None:
-        self._child.close()  # first, since the thread may be waiting for it
-        self._thread.shutdown()
-        self._fewer_threads.close()
+        self._background.stop(self._child.kill)
+        self._child.close()
 
 
 def main() -> None:

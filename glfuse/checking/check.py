@@ -201,6 +201,7 @@ def _report(
         keep_fp32=summary.keep_fp32,
         fp16_ok=summary.fp16.is_ok if summary.fp16 else None,
         fp16_outputs=summary.fp16.outputs if summary.fp16 else (),
+        fp16_partition=summary.fp16.partition if summary.fp16 and not session.starts else None,
         signature=file.signature_name,
         why_not_run=session.why_not_run,
         search_runs=summary.search_runs,

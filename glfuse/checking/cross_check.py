@@ -7,7 +7,7 @@ agree with each other, and only this shows it.
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -36,10 +36,16 @@ _DOUBT = "glfuse itself may be at fault"
 _AFTER_HIDDEN_ROUNDINGS = 0.1  # the error that quantization within a loop's body may cause
 
 
-def cross_check(
-    file: ModelFile, cpu: Session, expectation: Expectation, findings: Findings
-) -> float:
-    """The largest error of the outputs. One that is not right gets a finding or a warning."""
+class CrossCheck(NamedTuple):
+    error: float | None = None  # the largest of the outputs; None if LiteRT was not run
+    hazards: Sequence[Hazard] = ()  # one for each output that is not right
+
+    def add_to(self, findings: Findings) -> None:
+        for hazard in self.hazards:
+            findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
+
+
+def cross_check(file: ModelFile, cpu: Session, expectation: Expectation) -> CrossCheck:
     outputs = zip(expectation.graph.outputs, cpu.run(expectation.inputs), strict=True)
     verdicts = expectation.verdicts({tensor: tensor.to_values(array) for tensor, array in outputs})
     differing = {tensor: verdict for tensor, verdict in verdicts.items() if not verdict.is_right}
@@ -48,10 +54,8 @@ def cross_check(
     except DelegateError:
         inside = None
     theirs = None if inside is None else _Theirs(file, expectation, inside)
-    for tensor, verdict in differing.items():
-        hazard = _explain(expectation, theirs, tensor, verdict)
-        findings.add(hazard, strikes=hazard.fault is REFERENCE_MISMATCH)
-    return max(verdict.error for verdict in verdicts.values())
+    hazards = [_explain(expectation, theirs, *pair) for pair in differing.items()]
+    return CrossCheck(max(verdict.error for verdict in verdicts.values()), hazards)
 
 
 class _Theirs:

@@ -111,7 +111,8 @@ class Expectation:
         )
         verdict = standard.verdict_on(actual)
         if isinstance(self.model, Model) and tensor is self.model.logits:
-            return by_next_token(verdict, actual, standard.right, self.is_half)
+            may_differ = self.is_half and standard.chosen is None  # in fp32 that is a fault
+            return by_next_token(verdict, actual, standard.right, may_differ)
         return verdict
 
     def verdicts(self, values: Values) -> dict[Tensor, Verdict]:

@@ -26,7 +26,7 @@ class Finding:
     blocks: Blocking | None = None  # how it keeps the operator, or the model, off the GPU
     reason: str = ""  # why it does, in words that fit others like it
     signature: str | None = None
-    precision: str | None = None  # "fp16" if both were run, and it shows only there
+    precision: str | None = None  # if both were run, and it shows in only one
     is_worst_case: bool = False  # it rests on the worst fp16 arithmetic allowed, not on a run
     gone_in: str | None = None  # a newer release of the engine that was seen not to have it
 

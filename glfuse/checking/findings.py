@@ -20,7 +20,7 @@ class _Entry(NamedTuple):
     hazard: Hazard
     lines: tuple[str, ...]
     strikes: bool
-    precision: str | None = None  # "fp16" if it shows only in that second run
+    precision: str | None = None  # set if it shows in only one of two
 
     @property
     def weight(self) -> tuple[bool, ...]:
@@ -49,6 +49,12 @@ class Findings:
     def adopt_fp16(self, other: "Findings") -> None:
         for key, entry in self._news_of(other, "in fp16"):
             self._entries[key] = entry._replace(precision="fp16")
+
+    def confine_failures_to_fp32(self, strikes: bool) -> None:
+        """Once the engine has run the model in fp16. They strike only if fp32 was asked for."""
+        for key, entry in self._entries.items():
+            if entry.strikes and entry.hazard.effect is Effect.FAILED:
+                self._entries[key] = entry._replace(strikes=strikes, precision="fp32")
 
     def _news_of(self, other: "Findings", prefix: str) -> Iterator[tuple[_Key, _Entry]]:
         for key, entry in other._entries.items():

@@ -12,7 +12,7 @@ from glfuse.checking import outside
 from glfuse.checking.ahead import prepare_verdict
 from glfuse.checking.apart import Apart, is_worth_a_process
 from glfuse.checking.attribution import attribute
-from glfuse.checking.cross_check import cross_check
+from glfuse.checking.cross_check import CrossCheck, cross_check
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.examiner import Examiner
 from glfuse.checking.examination import Examination, as_values, delivered_by, examine, judge_results
@@ -30,6 +30,7 @@ from glfuse.engines.cpu import CpuEngine
 from glfuse.engines.engine import Engine, Session
 from glfuse.engines.shaders import frugal
 from glfuse.faults.unexplained import MISMATCH
+from glfuse.faults.weighted import WEIGHTS_TOO_LARGE
 from glfuse.importers import ModelFile
 from glfuse.importers.samples import Sample
 from glfuse.ir.fault import Detection, Effect
@@ -113,7 +114,7 @@ class Judge:
         sample = sample._replace(content=list(known.inputs) if known else sample.arrays)
         meanwhile = self._apart.start(sample.arrays) if self._apart else None
         session, expectation = self._session(self._engine), self._expectation(sample, known)
-        ask_litert = cache(partial(self._ask_litert, expectation, findings))
+        ask_litert = cache(partial(self._ask_litert, expectation))
         if session.is_running:  # then it costs no time
             ask_litert()
             prepare_verdict(self._engine, session, expectation)
@@ -130,7 +131,7 @@ class Judge:
         fp16 = self._try_fp16(expectation, seen, findings)
         advice = self._try_mixed(expectation, findings)
         self._make_room()
-        litert_error = ask_litert()
+        ask_litert().add_to(findings)
         self._make_room()
         return Judged(
             sample=sample,
@@ -140,7 +141,7 @@ class Judge:
             outcome=outcome,
             keep_fp32=keep_fp32,
             fp16=fp16,
-            litert_error=litert_error,
+            litert_error=ask_litert().error,
             notes=[
                 *filter(None, [sample.note]),
                 *sample.remarks,
@@ -266,9 +267,9 @@ class Judge:
     ) -> Fp16Try | None:
         is_wanted = self._scope.tries_fp16 and self._engine.is_on_phones and self._file.is_tflite
         why_not_run = self._session(self._engine).why_not_run
-        if not (is_wanted and (in_fp32.results or why_not_run)):
-            return None
-        if not self._session(self._engine).starts:
+        has_run = (in_fp32.results or why_not_run) and self._session(self._engine).starts
+        may_fit = in_fp32.failure and any(h.fault is WEIGHTS_TOO_LARGE for h in findings.striking)
+        if not (is_wanted and (has_run or may_fit)):
             return None
         engine, expectation, found = self._engine.at("fp16"), single.in_fp16(), Findings()
         session = self._session(engine)
@@ -279,11 +280,16 @@ class Judge:
         else:
             seen = self._examine(engine, expectation, found, searches=False, known_in_fp32=in_fp32)
         fails_at_worst = self._fails_at_worst(engine, expectation, seen, found)
+        if in_fp32.failure and not seen.failure:
+            findings.confine_failures_to_fp32(strikes=True)
         findings.adopt_fp16(found)
         if not session.starts or seen.failure or seen.wrong:
             tensors = tensor_rows(seen.run) if seen.run and session.starts else ()
-            return Fp16Try(False, outcome_of(session, expectation, seen, {}, ()).rows, tensors)
-        return None if why_not_run and not fails_at_worst else Fp16Try(not fails_at_worst)
+            rows = outcome_of(session, expectation, seen, {}, ()).rows
+            return Fp16Try(False, session.partition, rows, tensors)
+        if why_not_run and not fails_at_worst:
+            return None
+        return Fp16Try(not fails_at_worst, session.partition)
 
     def _fails_at_worst(
         self, engine: Engine, expectation: Expectation, seen: Examination, findings: Findings
@@ -344,16 +350,16 @@ class Judge:
             findings.add(beyond or half_loss.unplaced_loss(expectation, lost[0]), strikes=True)
         return seen
 
-    def _ask_litert(self, expectation: Expectation, findings: Findings) -> float | None:
+    def _ask_litert(self, expectation: Expectation) -> CrossCheck:
         if not self._asks_litert:
-            return None
+            return CrossCheck()
         single = replace(expectation, is_half=False)
         cpu = CpuEngine(hurries=True)
         try:
-            return cross_check(self._file, self._session(cpu), single, findings)
+            return cross_check(self._file, self._session(cpu), single)
         except DelegateError as refusal:
             self._cpu_refusal = f"the reference was not checked against {cpu.title}: {refusal}"
-            return None
+            return CrossCheck()
 
 
 def _chosen_tolerances(model: AnyModel, tolerance: Tolerance) -> dict[Tensor, float]:

@@ -8,12 +8,14 @@ from glfuse.checking.outcome import Outcome
 from glfuse.checking.report import KeepFp32, OutputErrors, TensorErrors
 from glfuse.checking.spilled import Spilled
 from glfuse.engines.engine import Session
+from glfuse.engines.partition import Partition
 from glfuse.importers.samples import Sample
 from glfuse.ir.tensor import Values
 
 
 class Fp16Try(NamedTuple):
     is_ok: bool
+    partition: Partition
     outputs: tuple[OutputErrors, ...] = ()  # if it fails
     tensors: tuple[TensorErrors, ...] = ()  # if it was also looked into
     sample: str = ""  # its description; it need not be the sample that fared worst

@@ -98,6 +98,7 @@ class Report:
     fp16_outputs: tuple[OutputErrors, ...] = ()  # if fp16 was tried beside fp32, and failed
     why_not_run: str | None = None  # if set, the report rests on the engine's plan alone
     optional: tuple[str, ...] = ()  # the engines whose blockers are only warnings
+    fp16_partition: Partition | None = None  # if fp16 was tried though fp32 does not start
 
     @property
     def ok(self) -> bool:

@@ -106,7 +106,7 @@ def _interest(report: Report) -> tuple[bool, bool]:
 
 
 def _rows(report: Report, reports: Sequence[Report], tries_fp16: bool) -> Iterator[EngineRow]:
-    in_fp32 = [finding for finding in report.findings if finding.precision is None]
+    in_fp32 = [finding for finding in report.findings if finding.precision != "fp16"]
     yield (first := _row(report, in_fp32, reports))
     if not (tries_fp16 and report.engine in ENGINES):
         return
@@ -114,7 +114,9 @@ def _rows(report: Report, reports: Sequence[Report], tries_fp16: bool) -> Iterat
         why = report.why_not_run or "the GPU gave nothing in fp32"
         yield EngineRow(report.engine, "fp16", "not run", cause=why, signature=first.signature)
     else:  # a small fault can stay within the tolerance of fp16, but it is still there
-        yield replace(_row(report, report.findings, reports), precision="fp16")
+        in_fp16 = [finding for finding in report.findings if finding.precision != "fp32"]
+        report = replace(report, partition=report.fp16_partition or report.partition)
+        yield replace(_row(report, in_fp16, reports), precision="fp16")
 
 
 def _row(report: Report, findings: Sequence[Finding], reports: Sequence[Report]) -> EngineRow:

@@ -7,9 +7,10 @@ from glfuse.ir.gather import Gather
 from glfuse.ir.graph import Graph
 from glfuse.ir.ops import Operator
 from glfuse.ir.tensor import Tensor
-from glfuse.reference.kinds import function_of, only_moves
+from glfuse.reference.kinds import function_of
 
-_FEWEST_TOKENS = 4096  # a table of positions seldom has so many rows
+_FEWEST_TOKENS = 10_000  # tables of positions and layers of features are seldom so large
+_SHIFTS = "add", "copy"
 
 
 def logits_of(
@@ -33,12 +34,17 @@ def _vocabulary_sizes(graph: Graph[Operator]) -> set[int]:
 
 
 def _is_linear(graph: Graph[Operator], x: Tensor) -> bool:
-    """Whether it is a layer's result, and not a probability or a weight that is made from that."""
+    """Whether its last axis holds a layer's results, and not probabilities or the like."""
     while (key := graph.producer(x)) is not None:
         node = graph[key]
         if isinstance(node.op, ops.Weighted | ops.MatMul):
             return True
-        if not (only_moves(node.op) or function_of(node.op) in ("add", "copy")):
+        source = max(
+            node.inputs, key=lambda operand: (operand.data is None, operand.size), default=x
+        )
+        is_plain = isinstance(node.op, ops.Reshape | ops.Slice) or function_of(node.op) in _SHIFTS
+        keeps_axis = is_plain and source.shape[-1:] == x.shape[-1:]
+        if not (keeps_axis or isinstance(node.op, ops.Concat)):  # `fix` may split the layer
             return False
-        x = max(node.inputs, key=lambda operand: (operand.data is None, operand.size))
+        x = source
     return False

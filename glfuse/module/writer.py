@@ -20,6 +20,7 @@ _ALIGNMENT = 16  # of constants: the schema asks for it, and its generated write
 _ZIP_TAIL = 1 << 17  # an archive's last record lies within this many bytes of its end
 _ROOM_FOR_TABLES = 1 << 26
 _MOST_WEIGHTS_WITHIN = flatbuffers.Builder.MAX_BUFFER_SIZE - _ROOM_FOR_TABLES
+_MOST_HELD_BYTES = 128 << 20  # of a model's weights
 _LEAST_UNCOPIED = 1 << 16  # bytes of a constant
 
 
@@ -56,6 +57,11 @@ class _Builder(flatbuffers.Builder):  # type: ignore[misc]
 def weight_bytes(module: Module) -> int:
     buffers = module.root.buffers or ()
     return sum(len(buffer.data) for buffer in buffers if buffer.data is not None)
+
+
+def is_heavy(module: Module) -> bool:
+    """Whether a needless copy of it is worth avoiding."""
+    return weight_bytes(module) > _MOST_HELD_BYTES
 
 
 def write_module(module: Module) -> bytes:

@@ -59,6 +59,8 @@ def coverage(report: Report) -> str:
     samples = counted(len(report.inputs), "sample")
     if report.engines:
         return _coverage_of_several(report, samples)
+    if report.fp16_partition and report.fp16_partition.starts:
+        return f"This covers only fp16, on {samples}: {report.engine_title} does not start in fp32."
     if not split.starts:
         what = "failed" if report.engine == "command" else "would not start"
         return f"No output was computed, since {report.engine_title} {what}."

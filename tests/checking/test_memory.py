@@ -132,5 +132,5 @@ def test_the_writer_copies_no_large_constant_and_writes_the_same_bytes(tmp_path,
 def test_a_large_module_is_read_back_from_disk(monkeypatch):
     module = open_model(stack()).module
     assert runner.file_of(module).stored is None
-    monkeypatch.setattr(runner, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(writer, "_MOST_HELD_BYTES", 0)
     assert runner.file_of(module).stored == writer.write_module(module)

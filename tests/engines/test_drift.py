@@ -17,7 +17,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import glfuse
 from glfuse.base.progress import silent
-from glfuse.checking import interim
+from glfuse.checking import interim, several
 from glfuse.checking.check import check_model
 from glfuse.checking.scope import BARE
 from glfuse.engines.drift import log, vulkan
@@ -93,6 +93,28 @@ def tied_layers(s):
     s.inputs[-1] = np.float32([7, 0, 49])
     rows = s.builder.op("EMBEDDING_LOOKUP", [picked, table], (3, 16), dtype="float32")
     return s.op("FULLY_CONNECTED", [rows, table, s.constant((50,))], (3, 50), "FullyConnected")
+
+
+def beyond_a_buffer_in_fp32(gain):
+    def draw(s):
+        x = s.unary("SQRT", s.unary("SQUARE", s.binary("MUL", s.input((1, 2048)), gain)))
+        weights = s.builder.constant(np.random.default_rng(0).normal(0, 0.01, (16400, 2048)))
+        return s.op("FULLY_CONNECTED", [x, weights], (1, 16400), "FullyConnected")
+
+    return draw
+
+
+@pytest.mark.parametrize(("gain", "in_fp16"), [(2.0, None), (1e3, "fp16_overflow")])
+def test_weights_that_fit_a_buffer_only_as_halves_leave_fp16_its_own_verdict(gain, in_fp16):
+    case = sketched(beyond_a_buffer_in_fp32(gain))
+    report = glfuse.check(case.content, inputs=case.inputs, engine="drift")
+
+    rows = several.rows_of([report], tries_fp16=True, optional=())
+    assert [row.cause for row in rows] == ["weights_too_large", in_fp16]
+    assert [row.partition.starts for row in rows] == [False, True]
+    if in_fp16:
+        alone = glfuse.check(case.content, inputs=case.inputs, engine="drift", precision="fp16")
+        assert [finding.code for finding in alone.findings] == [in_fp16]
 
 
 def test_weights_beyond_one_buffer_are_split_until_they_fit(drift, monkeypatch):

@@ -81,6 +81,7 @@ def test_a_given_prefill_hands_its_own_cache_over():
     [
         ([9, 1, 0, 0], [9, 2, 0, 0], "fp16", "differs"),
         ([9, 1, 0, 0], [9, 2, 0, 0], "fp32", "wrong"),
+        ([0.09, 0.01, 0, 0], [0.09, 0.05, 0, 0], "fp16", "wrong"),  # any token is as likely
         ([9, 1, 0, 0], [9, 8.9, 0, 0], "fp16", "wrong"),  # half of the probability has moved
         ([9, 8.99, 0, 0], [8.99, 9, 0, 0], "fp16", "differs"),
         ([900, 899, 0, 0], [899, 900, 0, 0], "fp16", "wrong"),
@@ -92,3 +93,4 @@ def test_logits_are_judged_by_the_next_token(right, actual, precision, status, t
     np.savez(capture := tmp_path / "out.npz", out0=given["kv_cache_0"], out1=np.float32([[actual]]))
     choices = {"captured": capture, "precision": precision, "signature": "decode"}
     assert glfuse.check(MODEL, inputs=given, **choices).outputs[1].status == status
+    assert glfuse.check(MODEL, inputs=given, tolerance=1e-4, **choices).outputs[1].status == "wrong"

@@ -9,11 +9,11 @@ from glfuse.base.progress import Progress
 from glfuse.checking.cutting import half_loss
 from glfuse.checking.cutting.in_floats import wrong_in_floats
 from glfuse.checking.cutting.probe import CutResult, NotRepeated, Probe, Symptom
-from glfuse.checking.cutting.runner import Runner, is_heavy
+from glfuse.checking.cutting.runner import Runner
 from glfuse.checking.cutting.search import Search
 from glfuse.checking.examination import Examination, as_values, delivered_by, judge_results
 from glfuse.checking.expectation import Expectation
-from glfuse.checking.findings import Findings, hazard_of_engine
+from glfuse.checking.findings import Findings, hazard_at, hazard_of_engine
 from glfuse.checking.half_range import first_out_of_range
 from glfuse.engines.engine import Engine, Session
 from glfuse.faults.precision import QUANTIZATION_ROUNDING
@@ -26,6 +26,7 @@ from glfuse.ir.model import Model
 from glfuse.ir.tensor import Tensor, Values
 from glfuse.module.edges import with_own_outputs
 from glfuse.module.standalone import standalone
+from glfuse.module.writer import is_heavy
 
 InFp32 = Callable[[Expectation, Findings], Examination]
 
@@ -127,6 +128,9 @@ class Examiner:
     ) -> None:
         there = in_fp32(expectation, findings) if in_fp32 else None
         if there and there.failure:
+            if not seen.failure:
+                findings.confine_failures_to_fp32(strikes=False)
+                findings.add(self._loss_without_twin(expectation, seen.wrong), strikes=True)
             return
         if seen.failure:
             self._is_done = True
@@ -235,6 +239,14 @@ class Examiner:
         probe = self._probe(expectation, lost, seen.results)
         probe.remember(probe.on_gpu, _wrong(seen, lost))
         return half_loss.first_loss(probe)
+
+    def _loss_without_twin(self, expectation: Expectation, wrong: Sequence[Tensor]) -> Hazard:
+        """With no run in fp32, only the reference can show a cause."""
+        halves = self._engine.halves(self._model, self._session)
+        message = "it is wrong, and with no run in fp32 a fault cannot be told from rounding"
+        unexplained = hazard_at(expectation.graph, wrong[0], MISMATCH, message)
+        cause = first_out_of_range(expectation, wrong, halves) or unexplained
+        return replace(cause, engine=self._engine.name)
 
     def _warn_of_predictions(self, findings: Findings) -> None:
         """Other inputs may set off a fault that this engine is known to have."""

@@ -11,13 +11,7 @@ from glfuse.engines.engine import Engine, Session
 from glfuse.importers import ModelFile, open_model, open_module
 from glfuse.ir.layout import Array
 from glfuse.module.module import Module
-from glfuse.module.writer import weight_bytes, write_module_to
-
-_MOST_HELD_BYTES = 128 << 20  # of a model's weights
-
-
-def is_heavy(module: Module) -> bool:
-    return weight_bytes(module) > _MOST_HELD_BYTES
+from glfuse.module.writer import is_heavy, write_module_to
 
 
 def file_of(module: Module) -> ModelFile:

@@ -23,6 +23,7 @@ from glfuse.ir.model import FileOperator, Model
 from glfuse.module.extraction import Extractor
 from glfuse.module.module import Module
 from glfuse.module.standalone import standalone
+from glfuse.module.writer import is_heavy
 from glfuse.targets.gl.partition import DYNAMIC, largest_run, of_dynamic_size
 
 _NO_EVIDENCE = "LiteRT's log does not show that ML Drift took this model; it may run on the CPU."
@@ -70,13 +71,20 @@ class DriftSession(Session):
         self._started()
 
     def begin(self, inputs: Sequence[Array]) -> None:
-        worker = self._worker
+        self._begun = _Begun(
+            inputs, self._worker.background.submit(partial(self._run_ahead, inputs))
+        )
 
-        def outputs() -> list[Array] | None:
-            """After a failure this run may not be wanted, and a hang would be sat through twice."""
-            return None if worker.has_erred else self._run(inputs)
-
-        self._begun = _Begun(inputs, worker.background.submit(outputs))
+    def _run_ahead(self, inputs: Sequence[Array]) -> list[Array] | None:
+        if self._worker.has_erred:  # it may not be wanted now, and may hang as the last one did
+            return None
+        try:
+            return self._run(inputs)
+        finally:
+            if self._worker.has_erred:  # else the next model might be blamed for a spoilt device
+                self._worker.end_child()
+            if is_heavy(self._file.module):
+                self.unload()
 
     @property
     def is_running(self) -> bool:

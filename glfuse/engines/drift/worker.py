@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glfuse.base.background import Background
 from glfuse.base.child import Child, Message, Writer
 from glfuse.base.errors import (
     BeyondThisMachine,
@@ -19,7 +20,6 @@ from glfuse.base.errors import (
 )
 from glfuse.base.idle_children import give_back, take_child
 from glfuse.engines.drift import log, vulkan
-from glfuse.engines.drift.background import Background
 from glfuse.engines.drift.releases import Release, installed_release
 from glfuse.ir.layout import Array
 
@@ -145,13 +145,14 @@ class Worker:
             raise DelegateError(f"it refuses: {words}")
         raise DelegateError(f"{answer}, after logging: {words}" if words else str(answer))
 
-    def _interrupt(self) -> None:
+    def end_child(self) -> None:
+        """The next load starts another."""
         if child := self._child:
             child.kill()
 
     def close(self) -> None:
         """A device that has seen an error serves no other engine."""
-        self.background.stop(self._interrupt)
+        self.background.stop(self.end_child)
         if self._child and self.has_erred:
             self._child.close()
         elif self._child:

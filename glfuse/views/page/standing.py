@@ -36,7 +36,7 @@ def _as_run(report: Report) -> Standing:
         return Standing("bad", word, _causes(stoppers))
     if any(row.fails for row in rows):
         return Standing("bad", "wrong", _causes(faults))
-    if faults and all(finding.precision for finding in faults):
+    if faults and all(finding.precision == "fp16" for finding in faults):
         return Standing("bad", "wrong in fp16", f"{_causes(faults)}; right in fp32 on these inputs")
     if faults:
         return Standing("bad", counted(len(faults), "finding"), _causes(faults))

@@ -33,7 +33,7 @@ def head_of(model: Model) -> FileOperator | None:
 
 @rule(Stored, "summed what all the logits share apart from the rest", cures=[FP16_ROUNDING])
 def centred_logits(site: Site, stored: Stored) -> Tensor | None:
-    """The shared part errs alike for every token, so it cannot change which one is chosen."""
+    """The shared part errs alike for every token, so its sum leaves their order alone."""
     model = site.around.model
     if stored.operator.origin.name != "FULLY_CONNECTED" or not model:
         return None

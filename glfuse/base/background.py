@@ -1,4 +1,4 @@
-"""Work for the child process that goes on while glfuse does something else."""
+"""Talks to a child process in a thread, while glfuse does something else."""
 
 import threading
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from glfuse.base.cores import with_fewer_threads
+from glfuse.base.cores import fewer_threads
 
 Result = TypeVar("Result")
 
@@ -17,23 +17,26 @@ class Background:
     """Jobs are done one at a time, in order."""
 
     def __init__(self) -> None:
-        self._is_inside = threading.local()
-        self._thread = ThreadPoolExecutor(1, initializer=self._mark)
+        self._inside = threading.local()
+        self._thread: ThreadPoolExecutor | None = None
+        self._until_stopped = ExitStack()
         self._jobs: list[Future[Any]] = []
-        self._fewer_threads: ExitStack | None = None
-
-    def _mark(self) -> None:
-        self._is_inside.value = True
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        self._fewer_threads = self._fewer_threads or with_fewer_threads()
+        if self._thread is None:
+            self._until_stopped.enter_context(fewer_threads())
+            thread = ThreadPoolExecutor(1, initializer=self._mark)
+            self._thread = self._until_stopped.enter_context(thread)
         self._jobs.append(future := self._thread.submit(job))
         return future
 
+    def _mark(self) -> None:
+        self._inside.is_job = True
+
     def finish(self) -> None:
         """So that the caller has the child to itself. A job has that already."""
-        if not hasattr(self._is_inside, "value"):
-            wait([job for job in self._jobs if not job.cancelled()])
+        if not hasattr(self._inside, "is_job"):
+            wait(self._jobs)
             self._jobs.clear()
 
     def stop(self, interrupt: Callable[[], None]) -> None:
@@ -43,6 +46,5 @@ class Background:
             interrupt()
             wait(running, _SECONDS_TO_END)
         self._jobs.clear()
-        if self._fewer_threads:
-            self._fewer_threads.close()
-        self._fewer_threads = None
+        self._thread = None
+        self._until_stopped.close()
