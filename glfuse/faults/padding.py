@@ -26,6 +26,14 @@ INFINITE_PAD_VALUE = Fault(
 )
 
 
+INTEGER_PAD = Fault(
+    "integer_pad",
+    summary="PAD of integers or booleans does not compile",
+    remedy="Join the border on with a CONCATENATION",
+    engines=ON_DRIFT,
+)
+
+
 TRANSPOSE_CONV_PADDING = Fault(
     "transpose_conv_padding",
     summary="a transposed convolution with SAME padding shifts its result",

@@ -19,7 +19,7 @@ from glfuse.repair.attempt import (
 )
 from glfuse.repair.draft import Draft, Job
 from glfuse.repair.gain import gain_in_fp16
-from glfuse.repair.halves import blurs_logits, fails_at_worst, note_on_range
+from glfuse.repair.halves import fails_at_worst, may_fail_unseen, note_on_range
 from glfuse.repair.lowering import after_lowering, with_transposes_cancelled
 from glfuse.repair.original import Original
 from glfuse.repair.result import Change, Repair
@@ -134,7 +134,7 @@ def _best_attempt(untouched: Attempt, draft: Draft) -> Attempt:
     start = with_outputs_repaired(draft)
     start = with_transposes_cancelled(start) if draft.job.has_new_transposes else start
     lowered = cache(partial(after_lowering, start))  # a large model may do without it
-    fails = blurs_logits(start.draft) or (draft.is_large and fails_at_worst(start.draft))
+    fails = may_fail_unseen(start.draft) or (draft.is_large and fails_at_worst(start.draft))
     fails = fails or fails_at_worst(lowered().draft)
     if fails and (stable := with_stable_forms(start)) is not start:
         best = _unless_harmful(untouched, stable, after_lowering(stable))

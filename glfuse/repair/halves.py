@@ -21,7 +21,7 @@ from glfuse.ir.tensor import LARGEST_HALF
 from glfuse.reference.compare import largest_magnitude
 from glfuse.reference.halves import FAINT_INPUT
 from glfuse.repair.draft import Draft
-from glfuse.repair.strain import Strains, strains_in
+from glfuse.repair.strain import Strains, strains_in, sums_patches
 from glfuse.rewriting.repairing import Repairs
 from glfuse.rewriting.rules import stable
 from glfuse.rewriting.rules.stable.logits import head_of, is_far_from_zero
@@ -79,9 +79,15 @@ def fails_at_worst(draft: Draft) -> bool:
         return any(would_strike(expectation, halves) for halves in draft.halves.values())
 
 
-def blurs_logits(draft: Draft) -> bool:
-    """Other tokens than those of the samples may be closer to a tie."""
-    return draft.job.cares_for_fp16 and bool(_strains_of_logits(draft))
+def may_fail_unseen(draft: Draft) -> bool:
+    """Whatever the samples show: other tokens are nearer a tie, and other pictures smoother.
+
+    Patches alone are no reason to touch a model.
+    """
+    has_patches = any(map(sums_patches, draft.model.graph))
+    needs_repair = any(hazard.engine not in draft.job.optional for hazard in draft.predicted)
+    is_at_risk = (has_patches and needs_repair) or bool(_strains_of_logits(draft))
+    return draft.job.cares_for_fp16 and is_at_risk
 
 
 def _strains_of_logits(draft: Draft) -> Strains:

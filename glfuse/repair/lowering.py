@@ -124,12 +124,14 @@ def _objection(old: Draft, new: Draft, goal: Goal) -> str | None:
     cured = [t for t in goal.targets if before[t].is_blocked and not after[t].is_blocked]
     # An engine that was asked for must run the model, even if another then runs less of it.
     is_needed = any(target.name not in optional for target in cured)
+    ends_a_split = any(before[t].on_cpu and not after[t].on_cpu for t in goal.targets)
     for target in before:
-        harm, gives_way = _harm(old, new, target), is_needed and target in goal.targets
-        if harm and gives_way and after[target].is_blocked:
-            return f"its rewrite would {harm}"
-        if harm and not gives_way:
-            return f"its rewrite would {harm}; `--engine {_names(goal)}` makes it anyway"
+        harm, is_served = _harm(old, new, target, ends_a_split), target in goal.targets
+        if not harm or (is_needed and is_served and not after[target].is_blocked):
+            continue
+        has_way_out = not is_served or (cured and not is_needed)
+        way_out = f"; `--engine {_names(goal)}` makes it anyway" if has_way_out else ""
+        return f"its rewrite would {harm}{way_out}"
     growth = costs_of(new.model.graph).work / max(costs_of(old.model.graph).work, 1)
     concerned = (*goal.targets, *goal.bystanders)
     if growth > _MOST_GROWTH_FOR_OPTIONAL and any(t.name in optional for t in concerned):
@@ -141,7 +143,8 @@ def _names(goal: Goal) -> str:
     return ",".join(target.name for target in goal.targets)
 
 
-def _harm(old: Draft, new: Draft, target: Target) -> str | None:
+def _harm(old: Draft, new: Draft, target: Target, may_split_up: bool) -> str | None:
+    """With `may_split_up`, an operator that was on the CPU may become several there."""
     before, after = old.forecasts[target], new.forecasts[target]
     is_optional = target.name in old.job.optional
     runs_any = len(before.on_cpu) < sum(bool(o.parts) for o in old.model.file_operators)
@@ -152,7 +155,8 @@ def _harm(old: Draft, new: Draft, target: Target) -> str | None:
     was, now = (
         {draft.numbers[o.position] for o in draft.forecasts[target].on_cpu} for draft in (old, new)
     )
-    has_more = len(now) > len(was) or (not is_optional and len(after.on_cpu) > len(before.on_cpu))
+    counts_pieces = not (is_optional or may_split_up)
+    has_more = len(now) > len(was) or (counts_pieces and len(after.on_cpu) > len(before.on_cpu))
     return f"leave more operators to the CPU on {target.name}" if has_more else None
 
 

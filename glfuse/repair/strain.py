@@ -18,6 +18,7 @@ from glfuse.ir.tensor import LARGEST_HALF, LEAST_NORMAL_HALF, Tensor
 from glfuse.reference import evaluate, evaluate_operator
 from glfuse.reference.compare import largest_magnitude
 from glfuse.reference.kinds import delicate_operand, function_of, terms_of
+from glfuse.rewriting.rules.stable.sums import cuts_patches
 
 _HIGH = LARGEST_HALF / 2
 _CANCELLED = 16  # a result so much smaller than its operands has lost four of eleven bits
@@ -37,7 +38,7 @@ def strains_in(graph: Graph[Operator], given: Sample, variations: Iterable[Sampl
         found = list(_of_range(node, operands, results[0]))
         if not number and _cancels(node, operands, results[0]):
             found += ((tensor, FP16_ROUNDING) for tensor in (*node.inputs, node.output))
-        if isinstance(node.op, ops.MatMul) and terms_of(node) >= _LONG_SUM:
+        if sums_patches(node) or (isinstance(node.op, ops.MatMul) and terms_of(node) >= _LONG_SUM):
             found.append((node.output, FP16_ROUNDING))
         for tensor, fault in found:
             strains[tensor].setdefault(fault, number)
@@ -46,6 +47,10 @@ def strains_in(graph: Graph[Operator], given: Sample, variations: Iterable[Sampl
     for number, sample in enumerate((given, *variations)):
         evaluate(graph, sample.arrays, keeps=(), step=partial(step, number))
     return strains
+
+
+def sums_patches(node: Operator) -> bool:
+    return cuts_patches(node) and terms_of(node) >= _LONG_SUM
 
 
 def _of_range(

@@ -66,7 +66,7 @@ def _in_part(part: Operator, legality: Legality) -> str | None:
         if tensor.data is None and tensor.value_dtype not in (FLOAT32, BOOL):
             if not legality.has_type(tensor.dtype):
                 return f"it works on {tensor.dtype} values, which the GPU lacks"
-            if not isinstance(part.op, (*MOVEMENTS, Gather)):
+            if not isinstance(part.op, (*MOVEMENTS, Gather, ops.CumulativeSum)):
                 return f"it computes on {tensor.dtype} values, for which there is no other form"
     if part.output.size and part.label != "concat" and not part.inputs[0].size:
         return "it works on an empty tensor"

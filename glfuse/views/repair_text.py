@@ -83,7 +83,8 @@ def _show_changes(repair: Repair, verbose: bool) -> None:
 def _show_conditions(changes: Sequence[Change]) -> None:
     for alike in grouped(changes, lambda change: change.condition):
         if condition := alike[0].condition:
-            subject = f"the new form of operator {_numbers(alike)}"
+            noun = "operators" if len({change.operator for change in alike}) > 1 else "operator"
+            subject = f"the new form of {noun} {_numbers(alike)}"
             say_wrapped(f"Condition: {subject} is equal only if {condition}.", style="yellow")
 
 

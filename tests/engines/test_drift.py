@@ -241,6 +241,27 @@ def test_a_mask_of_integers_does_not_split_a_lowered_model(drift):
     assert report.partition.on_cpu == 4  # the lookup, two casts, and the reshape that it claims
 
 
+def test_positions_that_are_counted_from_the_tokens_go_onto_the_gpu(drift):
+    def draw(s):
+        op, ids = s.builder.op, s.builder.input((1, 12), "int32")
+        s.inputs.append(np.int32([[5, 9, 1, 7, 7, 3, 2, 8, 1, 1, 1, 1]]))
+        is_token = op("NOT_EQUAL", [ids, s.integers(1)], ids.shape, dtype="bool")
+        ones = op("CAST", [is_token], dtype="int32")
+        positions = op("CUMSUM", [ones, s.integers(1)], table=options("Cumsum"))
+        lookup = [op("RESHAPE", [positions, s.integers([12])], (12,)), s.constant((13, 8))]
+        return s.unary("TANH", op("EMBEDDING_LOOKUP", lookup, (12, 8), dtype="float32"))
+
+    case = sketched(draw)
+    repair = fix_model(
+        [drift], open_model(case.content), [Sample("drawn", case.inputs)], tries_fp16=True
+    )
+
+    assert (repair.unrepaired, repair.partition.on_cpu, repair.fp16_ok) == ((), 0, True)
+    np.testing.assert_equal(
+        Case(repair.content, case.inputs).litert_outputs(), case.litert_outputs()
+    )
+
+
 def test_a_lowered_one_hot_is_kept_from_it(drift):
     def draw(s):
         hot = one_hot(s, typed(s, "int32", (1, 3, 2)))

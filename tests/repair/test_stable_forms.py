@@ -85,6 +85,24 @@ def test_attention_over_many_keys_sums_only_what_differs_from_the_mean():
     np.testing.assert_allclose(results, case.reference_outputs(), rtol=1e-5)
 
 
+def test_a_smooth_picture_is_summed_without_the_means_of_its_patches():
+    def draw(s):
+        weights = np.random.default_rng(0).normal(0, 1, (8, 16, 16, 3))
+        weights += np.linspace(-1, 1, 16)[:, None, None]  # an edge filter: its sum swells and falls
+        weights -= weights.mean((1, 2), keepdims=True)
+        x = signal(s, 0.2, (1, 32, 32, 3), offset=8)
+        operands = [x, s.builder.constant(weights), s.constant((8,))]
+        return s.op("CONV_2D", operands, (1, 2, 2, 8), "Conv2D", strideH=16, strideW=16, padding=1)
+
+    case = sketched(draw)
+    assert codes_in(case.content, case.inputs) == {"fp16_rounding"}
+
+    repair = fixed(case)
+
+    assert repair.unrepaired == ()
+    assert any("patch's mean" in change.description for change in repair.changes)
+
+
 def partly_repairable(s):
     lost = patterns.softmax(s, s.binary("ADD", signal(s), 30000.0))
     coarse = s.binary("ADD", signal(s), 400.0)

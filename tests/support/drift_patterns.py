@@ -18,6 +18,13 @@ def pad(s, x, amounts, name="PAD", *more):
     return s.op(name, [x, s.integers(amounts), *more], x.shape + amounts.sum(1))
 
 
+def padded_numbers(s, dtype, name="PAD", *more):
+    s.inputs.append((np.arange(np.prod(MAP)) % 3 * 1001).reshape(MAP).astype(dtype))
+    amounts = np.array([(0, 0), (1, 0), (0, 0), (1, 2)])
+    operands = [s.builder.input(MAP, dtype), s.integers(amounts), *more]
+    return s.builder.op(name, operands, MAP + amounts.sum(1))
+
+
 def dense(s, x, depth, weights=None, bias=None):
     operands = [x, weights or s.constant((5, depth)), bias or s.constant((5,))]
     shape = int(np.prod(x.shape)) // depth, 5
@@ -342,6 +349,14 @@ PATTERNS = {
             lambda s: [y := s.binary("ADD", s.input((3, 4)), 2.0), dense(s, y, 4)],
             lambda s: [y := int8_convolution(s, s.input(MAP)), s.binary("MUL", y, 2.0)],
         ],
+    ),
+    "integer_pad": (
+        [
+            lambda s: padded_numbers(s, "int32"),
+            lambda s: padded_numbers(s, "int32", "PADV2", s.integers([7])),
+            lambda s: padded_numbers(s, "bool"),
+        ],
+        [lambda s: padded_numbers(s, "float32")],
     ),
     "pad_axes_shifted": (
         [

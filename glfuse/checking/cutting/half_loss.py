@@ -15,7 +15,8 @@ _SUMS = ops.Weighted, ops.MatMul, ops.Reduce, ops.Pool, ops.CumulativeSum
 
 
 def unplaced_loss(expectation: Expectation, lost: Tensor) -> Hazard:
-    message = f"{lost.name!r} is wrong, and right in fp32; --precision fp16 searches for the place"
+    advice = "`check --precision fp16` searches for the place"
+    message = f"{lost.name!r} is wrong, and right in fp32; {advice}"
     return hazard_at(expectation.graph, lost, FP16_ROUNDING, message)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from glfuse.faults import axes, splitting
 from glfuse.faults.broadcasting import ONE_HOT_FIRST_INDEX
+from glfuse.faults.padding import INTEGER_PAD
 from glfuse.ir import ops
 from glfuse.ir.gather import Gather
 from glfuse.ir.layout import Array, with_size
@@ -127,6 +128,22 @@ def symmetric_border(site: Site, op: ops.Pad) -> Tensor | None:
     return x
 
 
+@rule(ops.Pad, "joined it to constant borders", cures=[INTEGER_PAD])
+def integer_border(site: Site, op: ops.Pad) -> Tensor | None:
+    x = site.x
+    if op.mode != "constant" or x.value_dtype.kind == "f" or site.node.inputs[1:]:
+        return None
+
+    def border(axis: int, size: int) -> list[Tensor]:
+        values = np.full(with_size(x.shape, axis, size), op.value, x.dtype)
+        return [Tensor.constant(values)] if size else []
+
+    for axis, (before, total) in enumerate(zip(op.before, site.output.shape, strict=True)):
+        after = total - before - x.shape[axis]
+        x = site.concat([*border(axis, before), x, *border(axis, after)], axis)
+    return x
+
+
 @rule(ops.Resize, "wrote it as a weighted sum of slices")
 def shrinking_resize(site: Site, op: ops.Resize) -> Tensor | None:
     x, shape = site.x, site.output.shape
@@ -199,11 +216,12 @@ def one_hot_of_vector(site: Site, stored: Stored) -> Tensor:
     return site.emit_stored(rows, (indices.size, site.output.shape[-1]))
 
 
-REPAIRS = (reversal_on_maps, split_as_slices, gather_on_maps, one_hot_of_vector)
+REPAIRS = (reversal_on_maps, split_as_slices, gather_on_maps, one_hot_of_vector, integer_border)
 RULES = (
     scattered_gather,
     gather_by_constants,
     reversal_as_mirror,
     symmetric_border,
+    integer_border,
     shrinking_resize,
 )

@@ -28,7 +28,7 @@ def _shifted(site: Site, x: Tensor, axis: int, distance: int) -> Tensor:
     size = x.shape[axis]
     if abs(distance) >= size:
         site.needs_finite(x)
-        return site.elementwise("mul", x, 0.0)
+        return site.elementwise("mul", x, 0)
     kept = site.take(x, axis, max(-distance, 0), size - abs(distance))
     return site.emit(ops.Pad(with_size((0,) * x.rank, axis, max(distance, 0))), [kept], x.shape)
 

@@ -2,9 +2,13 @@
 
 import math
 
+import numpy as np
+
 from glfuse.faults.precision import FP16_OVERFLOW, FP16_ROUNDING, OF_RANGE
 from glfuse.ir import ops
-from glfuse.ir.tensor import Tensor
+from glfuse.ir.ops import Operator
+from glfuse.ir.tensor import FLOAT32, Tensor
+from glfuse.rewriting.forms import is_quantized
 from glfuse.rewriting.rule import Site, rule
 from glfuse.rewriting.rules.stable.matching import (
     Mean,
@@ -90,4 +94,36 @@ def centred_attention(site: Site, op: ops.MatMul) -> Tensor | None:
     return site.elementwise("add", product, row)
 
 
-RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means, centred_attention)
+def cuts_patches(node: Operator) -> bool:
+    """Whether it is a convolution of whole tiles, like a vision transformer's first."""
+    if not isinstance(op := node.op, ops.Convolution) or node.inputs[0].rank != 4:
+        return False
+    (_, height, width, channels), (rows, columns) = node.inputs[0].shape, op.window.size
+    tiles = (height, width) == (rows * node.output.shape[1], columns * node.output.shape[2])
+    is_plain = op.window == ops.Window(op.window.size, op.window.size)
+    return tiles and is_plain and op.window.taps > 1 and op.weights.shape[3] == channels
+
+
+@rule(ops.Convolution, "took each patch's mean off before it is summed", cures=[FP16_ROUNDING])
+def centred_patches(site: Site, op: ops.Convolution) -> Tensor | None:
+    """A picture varies little within a patch, so the partial sums dwarf the result."""
+    x, (batch, rows, columns, _) = site.x, site.output.shape
+    if not cuts_patches(site.node) or is_quantized(site.operator) or site.operator.parts[1:]:
+        return None
+    if _is_pooled_off(site, x):
+        return None
+    site.needs_finite(x)
+    means = site.emit(ops.Pool("mean", op.window), [x], (batch, rows, columns, x.shape[3]))
+    spread = site.emit(ops.Resize("nearest", False, False), [means], x.shape)
+    detail = site.again([site.elementwise("subtract", x, spread)], site.output.shape)
+    totals = np.asarray(op.weights).sum((1, 2), np.float64, keepdims=True).astype(FLOAT32)
+    shared = site.emit(ops.Convolution(totals, None), [means], site.output.shape)
+    return site.elementwise("add", detail, shared)
+
+
+def _is_pooled_off(site: Site, x: Tensor) -> bool:
+    operands = operands_of(site, x, "subtract")
+    return bool(operands and site.produced_by(operands[1], ops.Resize))
+
+
+RULES = (multiple_of_mean, logarithm_of_mean, quotient_of_means, centred_attention, centred_patches)

@@ -1,8 +1,9 @@
 """The other operators that only ML Drift has, or that it reads in a way of its own."""
 
 from glfuse.faults import axes
-from glfuse.faults.padding import PAD_AXES_SHIFTED
+from glfuse.faults.padding import INTEGER_PAD, PAD_AXES_SHIFTED
 from glfuse.ir import ops
+from glfuse.ir.fault import Effect
 from glfuse.ir.layout import LANES
 from glfuse.ir.tensor import Tensor
 from glfuse.targets.planner.operations import Opaque
@@ -24,6 +25,9 @@ def _pad(context: ParseContext) -> None:
     old, new = context.in_file(0).shape, context.operator.outputs[0].shape
     if len(new) == 4 and old[0] == 1 < new[0]:
         context.hazard(PAD_AXES_SHIFTED, f"pads {list(old)} along the wrong axes")
+    x = context.in_file(0)
+    if x.value_dtype.kind != "f" and context.origin.name != "MIRROR_PAD":
+        context.hazard(INTEGER_PAD, f"pads {x.dtype} values, and does not compile", Effect.FAILED)
 
 
 @parses("CUMSUM")
