@@ -165,7 +165,10 @@ def _show_verdict(
         say(f"Wrote {what}; it was run on {engines}, with no findings.", "bold yellow")
         say("But these inputs prove nothing of an output: give typical ones with --inputs.")
     elif is_changed:
-        say(f"Wrote {written}; it was run, and is right, on {engines}.", "bold green")
+        say(
+            f"Wrote {written}; it was run, and is right, on {engines}, for these inputs.",
+            "bold green",
+        )
     else:
         say(f"No repair was needed on these inputs, on {engines}.", "bold green")
         say(f"The model is left alone: {written} is an unchanged copy.")
