@@ -443,7 +443,7 @@ def test_without_a_driver_each_command_says_what_to_do(no_vulkan, tmp_path, glfu
     faulty = saved(tmp_path, PATTERNS["implicit_flatten"][0][0])
     done = glfuse_cli("fix", *faulty, "-o", tmp_path / "fixed.tflite")
     assert "Not run on drift" in done.stdout
-    assert "is right, on gl and cl." in done.stdout
+    assert "is right, on gl and cl, for" in done.stdout
 
 
 @pytest.mark.parametrize(
