@@ -21,7 +21,7 @@ from glfuse.selftest.builder import ModelBuilder, Ref, options
 
 MODELS = {"dynamic": "dynamic-range", "int8": "fully int8"}
 COMMANDS = ("check", "fix")
-COLUMNS = ("model", "file MB", "command", "result", "glfuse MB", "children MB", "total MB")
+COLUMNS = ("model", "file MB", "command", "result", "glfuse MB", "children MB", "total MB", "s")
 
 _WIDTH = 2048  # so each layer has 4.2 MB of weights
 _PIXELS = (1, 2, 2)
@@ -119,9 +119,11 @@ def _result(status: int, output: str) -> str:
 
 def row_of(title: str, model: Path, command: str) -> list[str]:
     target = ["-o", model.with_name("fixed.tflite")] if command == "fix" else []
+    start = time.perf_counter()
     status, output, peaks = measured([*GLFUSE, command, model, *target, "--json"])
+    seconds = f"{time.perf_counter() - start:.0f}"
     size, *memory = (f"{count / 1e6:,.0f}" for count in (model.stat().st_size, *peaks))
-    return [title, size, command, _result(status, output), *memory]
+    return [title, size, command, _result(status, output), *memory, seconds]
 
 
 def main() -> None:
@@ -131,7 +133,7 @@ def main() -> None:
     parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
     parser.add_argument("--no-fault", action="store_true", help="as after a repair")
     arguments = parser.parse_args()
-    print(f"| {' | '.join(COLUMNS)} |\n|---|--:|---|---|--:|--:|--:|")
+    print(f"| {' | '.join(COLUMNS)} |\n|---|--:|---|---|--:|--:|--:|--:|")
     for name in arguments.models:
         with tempfile.TemporaryDirectory() as scratch:
             model = Path(scratch, f"{name}.tflite")
