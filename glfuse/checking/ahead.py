@@ -20,16 +20,18 @@ _MOST_WEIGHTS = 100 << 20  # with more, the engines take turns, to spare memory
 def run_ahead(
     engines: Iterable[Engine], file: ModelFile, model: Model, sample: Sample, tries_fp16: bool
 ) -> None:
-    constants = {
-        x for node in model.file_operators for x in node.inputs if x and x.data is not None
-    }
-    if not is_worth_a_process(model.graph) or sum(x.size for x in constants) > _MOST_WEIGHTS:
+    if not is_worth_a_process(model.graph) or _count_weights(model) > _MOST_WEIGHTS:
         return
     inputs = sample.arrays_for(model)
     for engine in engines:
         engine.run_ahead(file, model, inputs)
         if tries_fp16:
             engine.at("fp16").run_ahead(file, model, inputs)
+
+
+def _count_weights(model: Model) -> int:
+    operands = {x for operator in model.file_operators for x in operator.inputs if x}
+    return sum(x.size for x in operands if x.data is not None)
 
 
 def prepare_verdict(engine: Engine, session: Session, expectation: Expectation) -> None:

@@ -26,6 +26,7 @@ from glfuse.ir.fault import Hazard
 from glfuse.ir.layout import Array
 from glfuse.ir.model import AnyModel, Model
 from glfuse.module.standalone import standalone
+from glfuse.module.writer import write_module
 
 _FILES = {"{model}": "model.tflite", "{inputs}": "inputs.npz", "{outputs}": "outputs.npz"}
 _PLACEHOLDER = re.compile("|".join(map(re.escape, _FILES)))
@@ -67,7 +68,8 @@ class CommandEngine(Engine):
 class _CommandSession(Session):
     def __init__(self, engine: CommandEngine, file: ModelFile, model: Model) -> None:
         self._engine, self._model = engine, model
-        self._file, self._module = file, standalone(file.module, model, keeps_signatures=True)
+        module = standalone(file.module, model, keeps_signatures=True)
+        self._content = file.content if module is file.module else write_module(module)
         self._has_failed = False
         self._delegation = Delegation()
         self.renderer = Path(engine.words[0]).name
@@ -83,8 +85,7 @@ class _CommandSession(Session):
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with scratch_folder() as folder:
             paths = {name: folder / file for name, file in _FILES.items()}
-            with paths["{model}"].open("wb") as stream:
-                self._file.write_to(stream, self._module)
+            paths["{model}"].write_bytes(self._content)
             arguments = {f"arg{position}": array for position, array in enumerate(inputs)}
             np.savez(paths["{inputs}"], allow_pickle=False, **arguments)
             self._has_failed = True

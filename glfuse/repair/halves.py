@@ -84,10 +84,13 @@ def may_fail_unseen(draft: Draft) -> bool:
 
     Patches alone are no reason to touch a model.
     """
-    has_patches = any(map(sums_patches, draft.model.graph))
-    needs_repair = any(hazard.engine not in draft.job.optional for hazard in draft.predicted)
-    is_at_risk = (has_patches and needs_repair) or bool(_strains_of_logits(draft))
-    return draft.job.cares_for_fp16 and is_at_risk
+    if not draft.job.cares_for_fp16:
+        return False
+    if _strains_of_logits(draft):
+        return True
+    if not any(map(sums_patches, draft.model.graph)):
+        return False
+    return any(hazard.engine not in draft.job.optional for hazard in draft.predicted)
 
 
 def _strains_of_logits(draft: Draft) -> Strains:
